@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The demo reads the samples alone, whatever this machine's agents have.
+DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/samples/home" BACKLORE_HOME="$(CURDIR)/.demo" $(BIN)/backlore
+
+.PHONY: demo test lint docs bench torture clean
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+demo: .venv/installed
+	rm -rf .demo
+	$(DEMO) sync
+	$(DEMO) search --limit 3 AssertionError
+	$(DEMO) search --limit 2 分页
+	$(DEMO) insights query --request samples/requests/query-aggregate-tokens-by-model.json --format json > .demo/reply.json
+	@$(BIN)/python -c "import json; print(*json.load(open('.demo/reply.json'))['groups'], sep='\n')"
+
+test: .venv/installed
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv .demo .bench build *.egg-info

@@ -1,0 +1,1 @@
+"""Reads files on SSH hosts."""

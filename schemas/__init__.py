@@ -1,0 +1,1 @@
+"""The shared vocabulary: facts, sources, requests, responses, config and errors."""

@@ -1,0 +1,42 @@
+"""The agents whose history Backlore reads, and the names that each goes by."""
+
+from typing import NamedTuple
+
+from .errors import UsageError
+
+
+class Agent(NamedTuple):
+    provider: str
+    hub_id: str
+    label: str
+    order: int
+
+
+AGENTS = {
+    agent.provider: agent
+    for agent in (
+        Agent("codex", "codex", "Codex", 10),
+        Agent("claude", "claude-code", "Claude Code", 20),
+        Agent("dsh", "dsh", "DSH", 30),
+        Agent("trae", "trae", "Trae", 40),
+        Agent("gemini", "gemini", "Gemini CLI", 50),
+        Agent("opencode", "opencode", "OpenCode", 60),
+        Agent("inbox", "inbox", "通用接入", 90),
+    )
+}
+_PROVIDERS = {name: agent.provider for agent in AGENTS.values() for name in (agent.provider, agent.hub_id)}
+
+
+def provider_named(name: str) -> str | None:
+    return _PROVIDERS.get(name.strip().lower())
+
+
+def required_provider(name: str) -> str:
+    if provider := provider_named(name):
+        return provider
+    raise UsageError(f"{name!r} is not an agent.", f"Use one of {', '.join(a.hub_id for a in AGENTS.values())}.")
+
+
+def session_name(provider: str, native_id: str) -> str:
+    """How a session is known to the outside."""
+    return f"{AGENTS[provider].hub_id}:{native_id}"

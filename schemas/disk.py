@@ -1,0 +1,82 @@
+"""Where sources are read from: this machine, or a host over SSH."""
+
+import os
+import stat
+from collections.abc import Iterator
+from typing import IO, NamedTuple, Protocol
+
+from .sources import LOCAL
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int
+    modified_at: int
+    # The file's identity, a colon, and whatever differs when its content may.
+    stamp: str
+
+
+class Disk(Protocol):
+    host: str
+    # Folders and files that could not be listed, with the cause. What lay below them is not taken for deleted.
+    unreachable: dict[str, str]
+
+    def walk(self, folder: str) -> Iterator[FileInfo]:
+        """Every regular file below a folder; none if the folder does not exist."""
+        ...
+
+    def info(self, path: str) -> FileInfo | None: ...
+
+    def open(self, path: str) -> IO[bytes]: ...
+
+
+class LocalDisk:
+    host = LOCAL
+
+    def __init__(self) -> None:
+        self.unreachable: dict[str, str] = {}
+
+    def walk(self, folder: str) -> Iterator[FileInfo]:
+        folders, visited = [folder], set()
+        while folders:
+            folder = folders.pop()
+            try:
+                status = os.stat(folder)
+                # Linked folders are followed, and a loop of links is walked once.
+                if (status.st_dev, status.st_ino) in visited:
+                    continue
+                visited.add((status.st_dev, status.st_ino))
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError as error:
+                self._note(folder, error)
+                continue
+            for entry in entries:
+                if not _is_text(entry.name):
+                    self.unreachable[os.fsencode(entry.path).decode(errors="replace")] = "Its name is not UTF-8"
+                elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                    folders.append(entry.path)
+                elif info := self.info(entry.path):
+                    yield info
+
+    def info(self, path: str) -> FileInfo | None:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            self._note(path, error)
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        stamp = f"{status.st_dev}.{status.st_ino}:{status.st_size}.{status.st_mtime_ns}.{status.st_ctime_ns}"
+        return FileInfo(path, status.st_size, status.st_mtime_ns // 1_000_000, stamp)
+
+    def open(self, path: str) -> IO[bytes]:
+        return open(path, "rb")
+
+    def _note(self, path: str, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.unreachable[path] = error.strerror or str(error)
+
+
+def _is_text(name: str) -> bool:
+    return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)

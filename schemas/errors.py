@@ -1,0 +1,82 @@
+"""Expected failures. Each names its cause and the next step; only its code is a contract."""
+
+
+class BackloreError(Exception):
+    code = "TS_OPERATION_FAILED"
+    next_step = "Run `backlore status`."
+
+    def __init__(self, problem: str, next_step: str | None = None, *, code: str | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.next_step = next_step or self.next_step
+        self.code = code or self.code
+
+
+class UsageError(BackloreError):
+    code = "TS_USAGE_INVALID_VALUE"
+    next_step = "Run the command with --help."
+
+
+class ConfigError(BackloreError):
+    next_step = "Correct config.toml; `backlore paths` shows where it is."
+
+
+class NotFound(BackloreError):
+    """Nothing has that name. Commands for people exit with status 3."""
+
+    next_step = "Run `backlore list` to see the sessions."
+
+
+class NotIndexed(BackloreError):
+    code = "TS_INSIGHTS_NOT_INDEXED"
+    next_step = "Run `backlore insights sync`."
+
+
+class NotReady(BackloreError):
+    code = "TS_INSIGHTS_QUERY_V2_NOT_READY"
+    next_step = "Run `backlore insights sync`."
+
+
+class RequestInvalid(BackloreError):
+    code = "TS_INSIGHTS_REQUEST_INVALID"
+    next_step = "Correct the request; see `backlore insights --help` and `backlore fields`."
+
+
+class TooLong(BackloreError):
+    code = "TS_QUERY_TOO_LONG"
+    next_step = "Shorten the search text."
+
+
+class TooBroad(BackloreError):
+    code = "TS_QUERY_TOO_BROAD"
+    next_step = "Narrow the request with a time window or more filters."
+
+
+class CursorStale(BackloreError):
+    code = "TS_INSIGHTS_CURSOR_STALE"
+    next_step = "Repeat the request without its cursor."
+
+
+class EngineTimeout(BackloreError):
+    code = "TS_INSIGHTS_ENGINE_TIMEOUT"
+    next_step = "Narrow the request with a time window or more filters."
+
+
+class EngineUnavailable(BackloreError):
+    code = "TS_INSIGHTS_ENGINE_UNAVAILABLE"
+    next_step = "Run `backlore status --verify`; `backlore reindex` rebuilds a damaged index from the archive."
+
+
+class WriterLocked(BackloreError):
+    code = "TS_INSIGHTS_WRITER_LOCKED"
+    next_step = "Try again when it has finished."
+
+
+class SecretMissing(BackloreError):
+    code = "TS_INSIGHTS_ORIGIN_SECRET_MISSING"
+    next_step = "Run `backlore insights reindex --regenerate-secret`."
+
+
+class SessionTooLarge(BackloreError):
+    code = "session-too-large"
+    next_step = "Raise max_session_bytes in config.toml."

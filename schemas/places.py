@@ -1,0 +1,80 @@
+"""Where Backlore keeps its files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+
+class Places(NamedTuple):
+    state: Path
+    config: Path
+    hub: Path
+
+    @classmethod
+    def from_environment(cls) -> "Places":
+        hub = os.environ.get("DSH_AGENT_CONTEXT_HOME", "").strip()
+        if home := os.environ.get("BACKLORE_HOME", "").strip():
+            state = _absolute(home)
+            return cls(state, state / "config.toml", _absolute(hub) if hub else state / "hub")
+        import platformdirs
+
+        config = platformdirs.user_config_path("backlore") / "config.toml"
+        return cls(platformdirs.user_data_path("backlore"), config, _absolute(hub or "~/.dsh/agent-context"))
+
+    @property
+    def archive(self) -> Path:
+        return self.state / "archive.db"
+
+    @property
+    def pointer(self) -> Path:
+        """Names the generation of the index that readers open."""
+        return self.state / "current"
+
+    @property
+    def secret(self) -> Path:
+        return self.state / "origin-secret"
+
+    @property
+    def writer_lock(self) -> Path:
+        return self.state / "writer.lock"
+
+    @property
+    def staging(self) -> Path:
+        """Holds the queue and the staging files of the running sync, and nothing between syncs."""
+        return self.state / "staging"
+
+    @property
+    def last_sync(self) -> Path:
+        return self.state / "last-sync.json"
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def private_folder(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` whole, or not at all."""
+    temporary = private_folder(path.parent) / f"{path.name}.{os.getpid()}.tmp"
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            yield file
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

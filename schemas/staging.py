@@ -1,0 +1,124 @@
+"""The staging file: what a worker hands to the committer. Its frames are these types, in this order."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from .facts import Completeness, Eligibility, Scope, SourceState
+from .sources import Version
+
+Row = tuple[Any, ...]
+
+
+class Extent(Struct, tag=True):
+    """A stretch of a source. `data` is None if the archive already has the block."""
+
+    source: int
+    offset: int
+    length: int
+    block: int
+    digest: bytes
+    data: bytes | None
+
+
+class Captured(Struct, tag=True):
+    """Ends the archive's part. `versions` are the new and the changed ones."""
+
+    session: int
+    provider: str
+    native_id: str
+    serial: int
+    versions: list[Version]
+
+
+class Begin(Struct, tag=True):
+    """Begins the index's part. It adds to the facts of serial `extends`, or replaces them all if that is None."""
+
+    session: int
+    extends: int | None
+
+
+class Rows(Struct, tag=True):
+    """Rows to add or replace, with columns as in engine/store/index.sql."""
+
+    # (first event id, last event id, UTC day or None)
+    spans: list[Row] = []
+    events: list[Row] = []
+    turns: list[Row] = []
+    turn_texts: list[Row] = []
+    uses: list[Row] = []
+    files: list[Row] = []
+    tokens: list[Row] = []
+    errors: list[Row] = []
+    seen: list[Row] = []
+    anchors: list[Row] = []
+    leaf_titles: list[Row] = []
+    # (mark, event id): turns from that mark on, opened before that event, were undone.
+    undone: list[Row] = []
+    # (span id, text table, [(event's offset in the span, terms)])
+    documents: list[Row] = []
+    # (event id, terms) for each piece of a text that is too long for one document.
+    long_documents: list[Row] = []
+
+
+class SessionFacts(Struct):
+    """What a session's records say about the session as a whole."""
+
+    cwd: str | None = None
+    title: str | None = None
+    parent: str | None = None
+    scope: int = Scope.MAIN
+    # The header's time, which in a fork is later than the events that it copied.
+    born_at: int | None = None
+    originator: str | None = None
+    model: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+    # Set where the provider records lineage: the session that this one was forked from, else itself.
+    lineage: str | None = None
+    has_header: bool = True
+    extra: dict[str, Any] = {}
+    counters: dict[str, int] = {}
+
+
+class End(Struct, tag=True):
+    provider: str
+    native_id: str
+    serial: int
+    facts: SessionFacts
+    checkpoint: bytes
+    digest: bytes
+    host: str | None
+    file: str | None
+    duplicate_files: list[str]
+    size: int
+    modified_at: int
+    source_state: int = SourceState.COMPLETE
+    eligibility: int = Eligibility.ELIGIBLE
+    completeness: int = Completeness.FULL
+
+
+Frame = Extent | Captured | Begin | Rows | End
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Frame).decode
+
+
+def write_frame(file: BinaryIO, frame: Frame) -> None:
+    data = _encode(frame)
+    file.write(len(data).to_bytes(4))
+    file.write(data)
+
+
+def read_frames(file: BinaryIO) -> Iterator[Frame]:
+    while size := file.read(4):
+        yield _decode(file.read(int.from_bytes(size)))
+
+
+def frame_at(file: BinaryIO, offset: int) -> Frame:
+    """Reads a frame back from a file that is still being written."""
+    file.flush()
+    size = int.from_bytes(os.pread(file.fileno(), 4, offset))
+    return _decode(os.pread(file.fileno(), size, offset + 4))

@@ -1,0 +1,44 @@
+"""What a sync reports, while it runs and when it is done."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Failure(Struct, rename="camel"):
+    """A session or a place that could not be read. What the store had of it stays."""
+
+    provider: str
+    session_id: str | None
+    code: str
+    problem: str
+    path: str | None = None
+
+
+class Progress(Struct, rename="camel"):
+    format: Literal["insights-progress@v1"] = "insights-progress@v1"
+    phase: Literal["discovering", "indexing", "finalizing", "ready"] = "discovering"
+    discovered: int = 0
+    planned: int = 0
+    committed: int = 0
+    unchanged: int = 0
+    excluded: int = 0
+    missing: int = 0
+    failed: int = 0
+    provider: str | None = None
+    session_key: str | None = None
+    bytes_processed: int = 0
+    bytes_total: int = 0
+    canonical_bytes: int = 0
+
+
+class Outcome(Struct, rename="camel"):
+    progress: Progress
+    initialized: bool = False
+    interrupted: bool = False
+    failures: list[Failure] = []
+    warnings: list[str] = []
+    # By provider, then by code: what this run's records gave cause to count.
+    counters: dict[str, dict[str, int]] = {}
+    finished_at: int = 0
+    duration_ms: int = 0
