@@ -1,0 +1,75 @@
+"""The main program of a worker and of the committer: `python -m backlore.coordinator.child ROLE`.
+
+Each imports only its own half of the pipeline, since every module counts against the memory ceiling.
+"""
+
+import gc
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from ..schemas.disk import LocalDisk
+from ..schemas.places import Places
+from .messages import Commit, Committed, Done, Failed, Setup, Took, receive, send
+
+_IN, _OUT = 0, 1
+_ORPHAN_CHECK_SECONDS = 0.2
+
+
+def work(setup: Setup, places: Places) -> None:
+    from ..engine.store.database import storage_errors
+    from ..workers.stage import Stager
+    from .queue import JobQueue
+
+    queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index), lambda host: LocalDisk())
+    _calm_collector()
+    while receive(_IN):
+        job = queue.take()
+        send(_OUT, Took(job and job.session))
+        if job:
+            try:
+                with storage_errors():
+                    reply = Done(stager.stage(job))
+            except Exception as error:
+                reply = Failed.of(job.session, error)
+            send(_OUT, reply)
+
+
+def commit(setup: Setup, places: Places) -> None:
+    from ..workers.committer import Committer
+
+    committer = Committer(places, Path(setup.index))
+    _calm_collector()
+    while isinstance(order := receive(_IN), Commit):
+        failures = committer.commit(order.batch)
+        send(_OUT, Committed([Failed.of(session, error) for session, error in failures.items()]))
+    committer.close()
+
+
+def _calm_collector() -> None:
+    """Records and rows hold no cycles, and looking for them every 700 objects costs a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+def _exit_with(coordinator: int) -> None:
+    """A coordinator that was killed could not stop this process, which may be deep in a long job."""
+    while os.getppid() == coordinator:
+        time.sleep(_ORPHAN_CHECK_SECONDS)
+    os._exit(1)
+
+
+def main(role: str, coordinator: str) -> None:
+    threading.Thread(target=_exit_with, args=(int(coordinator),), daemon=True).start()
+    setup = receive(_IN)
+    if isinstance(setup, Setup):
+        try:
+            (work if role == "worker" else commit)(setup, Places(*map(Path, setup.places)))
+        except BrokenPipeError:
+            os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

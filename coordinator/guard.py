@@ -1,0 +1,47 @@
+"""The memory guard. Streaming is what keeps the ceiling; this is the safety net."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import psutil
+
+MIB = 1 << 20
+# Measured: the coordinator and the committer together, and one worker, each at its usual peak.
+_FIXED_MIB, _WORKER_MIB = 68, 28
+_NEAR = 0.94
+_SAMPLE_SECONDS = 0.2
+
+
+def workers_that_fit(memory_mib: int) -> int:
+    return max(1, min(os.cpu_count() or 1, (memory_mib - _FIXED_MIB) // _WORKER_MIB))
+
+
+class Reading(NamedTuple):
+    near: bool
+    over: bool
+    by_process: dict[int, int]
+
+
+class MemoryGuard:
+    interval = _SAMPLE_SECONDS
+
+    def __init__(self, memory_mib: int) -> None:
+        self._ceiling = memory_mib * MIB
+        self._due = 0.0
+
+    def sample(self, children: Iterable[int]) -> Reading | None:
+        """None if the last reading is recent enough."""
+        if time.monotonic() < self._due:
+            return None
+        self._due = time.monotonic() + self.interval
+        by_process = {}
+        for pid in (os.getpid(), *children):
+            with contextlib.suppress(psutil.Error):
+                memory = psutil.Process(pid).memory_full_info()
+                # macOS has no PSS. There a process counts with what it alone holds.
+                by_process[pid] = getattr(memory, "pss", memory.uss)
+        total = sum(by_process.values())
+        return Reading(total > self._ceiling * _NEAR, total > self._ceiling, by_process)

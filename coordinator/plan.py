@@ -1,0 +1,113 @@
+"""Discovery and planning: compare the sources with the archive, and the archive with the index."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..engine.store.archive import Archive, HeldFile
+from ..engine.store.checkpoints import Checkpoints
+from ..schemas.agents import provider_named
+from ..schemas.config import Config
+from ..schemas.disk import Disk, FileInfo
+from ..schemas.errors import ConfigError
+from ..schemas.places import Places
+from ..schemas.sources import Job, Source
+from ..schemas.sync import Failure
+from ..workers.providers import PROVIDERS
+from ..workers.providers.base import Home, Search
+
+_LOG_ROLES = ("log", "document")
+
+
+def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
+    """Each provider's own folders and those that the config adds."""
+    home = Home(os.path.expanduser("~"), os.environ, str(places.hub))
+    roots = {name: provider.roots(home) for name, provider in PROVIDERS.items()}
+    for agent, extra in config.roots.items():
+        if (name := provider_named(agent)) not in roots:
+            raise ConfigError(f"config.toml: [roots] names {agent!r}, which is none of {', '.join(roots)}.")
+        roots[name] += [os.path.join(places.config.parent, os.path.expanduser(root)) for root in extra]
+    return {
+        name: list(dict.fromkeys(os.path.abspath(os.path.expanduser(root)) for root in found))
+        for name, found in roots.items()
+    }
+
+
+class Plan:
+    def __init__(self, places: Places, index: Path) -> None:
+        archive, checkpoints = Archive(places.archive), Checkpoints(index)
+        try:
+            self._held = {(session.provider, session.native_id.lower()): session for session in archive.sessions()}
+            self._files: defaultdict[int, list[HeldFile]] = defaultdict(list)
+            for file in archive.present_files():
+                self._files[file.session].append(file)
+            self._derived = checkpoints.serials()
+        finally:
+            archive.close()
+            checkpoints.close()
+        self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
+        self._unreachable: dict[str, tuple[str, ...]] = {}
+        self.failures: list[Failure] = []
+        self.warnings: list[str] = []
+        self.discovered = self.unchanged = self.missing = 0
+
+    def discover(self, disk: Disk, roots: dict[str, list[str]]) -> None:
+        """Lists one disk in full."""
+        by_path = {
+            file.path: (file, session.native_id)
+            for session in self._held.values()
+            for file in self._files[session.id]
+            if file.host == disk.host
+        }
+
+        def known_session(info: FileInfo) -> str | None:
+            file, native_id = by_path.get(info.path, (None, None))
+            return native_id if file and file.stamp == info.stamp else None
+
+        for name, provider_roots in roots.items():
+            noted = len(disk.unreachable)
+            for source in PROVIDERS[name].discover(Search(disk, provider_roots, known_session, self.warnings.append)):
+                self._found[name, source.session.lower()].append(source)
+            for path, cause in list(disk.unreachable.items())[noted:]:
+                self.failures.append(Failure(name, None, "source-unreachable", f"{cause}.", path))
+        self._unreachable[disk.host] = tuple(disk.unreachable)
+
+    def jobs(self) -> list[Job]:
+        """One for each session whose sources differ from the archive, or whose facts lag behind it."""
+        jobs = sorted(self._jobs(), key=lambda job: -job.bytes)
+        # Ids ascend in the order of work, so that rows go to the ends of their tables.
+        last_id = max((session.id for session in self._held.values()), default=0)
+        for job in jobs:
+            if not job.session:
+                job.session = last_id = last_id + 1
+        return jobs
+
+    def _jobs(self) -> Iterator[Job]:
+        for key in self._found.keys() | self._held.keys():
+            sources, held = self._found.get(key, []), self._held.get(key)
+            has_log = any(source.role in _LOG_ROLES for source in sources)
+            self.discovered += has_log
+            if held is None:
+                if has_log:
+                    native_id = next(source.session for source in sources if source.role in _LOG_ROLES)
+                    yield Job(0, key[0], native_id, sources, [], sum(source.size for source in sources))
+                continue
+            files = {(file.host, file.path, file.name): file for file in self._files[held.id]}
+            changed = [
+                source.size - (file.resume_at if file and file.resume_at < source.size else 0)
+                for source in sources
+                if not (file := files.pop((source.host, source.path, source.name), None)) or file.stamp != source.stamp
+            ]
+            hosts = self._hosts_listed(files.values())
+            gone = [file for file in files.values() if file.host in hosts]
+            self.missing += not has_log and any(file.role in _LOG_ROLES for file in gone)
+            if changed or gone or self._derived.get(held.id) != held.serial:
+                yield Job(held.id, held.provider, held.native_id, sources, hosts, sum(changed))
+            else:
+                self.unchanged += has_log
+
+    def _hosts_listed(self, unseen: Iterable[HeldFile]) -> list[str]:
+        """The hosts on which a file that was not seen is truly gone."""
+        doubtful = {file.host for file in unseen if file.path.startswith(self._unreachable.get(file.host, ()))}
+        return [host for host in self._unreachable if host not in doubtful]

@@ -1,0 +1,161 @@
+"""Runs jobs: workers stage them, and one committer commits what they staged."""
+
+import select
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from ..schemas.config import Config
+from ..schemas.errors import EngineUnavailable
+from ..schemas.places import Places
+from ..schemas.sources import Job
+from ..workers.staged import Staged
+from .guard import MemoryGuard, Reading, workers_that_fit
+from .messages import Commit, Committed, Done, Failed, Setup, TakeJob, Took
+from .processes import Child
+from .queue import JobQueue
+
+# Small sessions share a transaction. Workers wait while this much is staged, which bounds disk use and the WAL.
+_BATCH_BYTES = 24 << 20
+_BATCH_SESSIONS = 200
+_BATCH_SECONDS = 0.5
+_DEATHS_IN_A_ROW = 5
+
+Report = Callable[[Job, Staged | Failed], None]
+
+
+class Pool:
+    """A job whose process dies, or passes the memory ceiling, is tried once more with no other worker beside it."""
+
+    def __init__(self, places: Places, config: Config, index: Path, report: Report) -> None:
+        self._setup = Setup([str(place) for place in places], str(index), config)
+        self._report = report
+        self._queue, self._guard = JobQueue(places), MemoryGuard(config.memory_mib)
+        self._size = config.workers or workers_that_fit(config.memory_mib)
+        self._workers: list[Child] = []
+        self._committer: Child | None = None
+        self._open: dict[int, Job] = {}
+        self._queued = 0
+        self._staged: list[Staged] = []
+        self._committing: list[Staged] = []
+        self._attempts: Counter[int] = Counter()
+        self._commit_by = 0.0
+        self._deaths = 0
+        self._held_back = False
+
+    def run(self, jobs: list[Job]) -> None:
+        self._open = {job.session: job for job in jobs}
+        finished = False
+        try:
+            width = min(self._size, len(jobs))
+            self._committer = Child("committer", self._setup)
+            self._workers = [Child("worker", self._setup) for _ in range(width)]
+            while self._open:
+                self._round(width)
+                width = 1
+            finished = True
+        finally:
+            for worker in self._workers:
+                worker.stop(kill=True)
+            if self._committer:
+                self._committer.stop(kill=not finished and self._committer.busy)
+            self._queue.close()
+
+    def _round(self, width: int) -> None:
+        """Runs every open job once. Those that were lost with a process stay open."""
+        for job in self._open.values():
+            self._queue.put(job)
+        self._queued = len(self._open)
+        while self._dispatch(width):
+            children = [*self._workers, *filter(None, [self._committer])]
+            for child in select.select(children, [], [], self._guard.interval)[0]:
+                self._hear(child)
+            if reading := self._guard.sample(child.process.pid for child in children):
+                self._heed(reading)
+
+    def _dispatch(self, width: int) -> bool:
+        """Gives idle processes their next order. False once nothing is left to wait for."""
+        for worker in [worker for worker in self._workers if not worker.busy]:
+            if not self._queued or len(self._workers) > width:
+                self._retire(worker)
+        staged_bytes = sum(staged.size for staged in self._staged)
+        full = staged_bytes > _BATCH_BYTES or len(self._staged) >= _BATCH_SESSIONS
+        while (
+            self._queued
+            and not full
+            and sum(worker.busy for worker in self._workers) < (1 if self._held_back else width)
+        ):
+            worker = next((worker for worker in self._workers if not worker.busy), None)
+            if worker is None:
+                self._workers.append(worker := Child("worker", self._setup))
+            worker.busy, self._queued = True, self._queued - 1
+            worker.send(TakeJob())
+        reading = any(worker.busy for worker in self._workers)
+        due = staged_bytes > _BATCH_BYTES // 2 or not reading or time.monotonic() > self._commit_by
+        if self._staged and not self._committing and due:
+            self._committer = self._committer or Child("committer", self._setup)
+            self._committing, self._staged, self._committer.busy = self._staged, [], True
+            self._committer.send(Commit(self._committing))
+            return self._dispatch(width)
+        return bool(self._committing) or reading
+
+    def _hear(self, child: Child) -> None:
+        message = child.receive()
+        if message is None:
+            self._lose(child, "TS_INSIGHTS_ENGINE_DISCONNECTED")
+            return
+        self._deaths = 0
+        if isinstance(message, Took):
+            child.session, child.busy = message.session, message.session is not None
+        elif isinstance(message, Committed):
+            failures = {failure.session: failure for failure in message.failures}
+            committed, self._committing, child.busy = self._committing, [], False
+            for staged in committed:
+                self._close(failures.get(staged.session, staged))
+        elif isinstance(message, Done | Failed):
+            child.session, child.busy = None, False
+            if isinstance(message, Done) and message.staged.path:
+                if not self._staged:
+                    self._commit_by = time.monotonic() + _BATCH_SECONDS
+                self._staged.append(message.staged)
+            else:
+                self._close(message.staged if isinstance(message, Done) else message)
+
+    def _heed(self, reading: Reading) -> None:
+        self._held_back = reading.near
+        if not reading.near:
+            return
+        # A fresh process gives back what the allocator has kept.
+        idle = [worker for worker in self._workers if not worker.busy]
+        for worker in idle:
+            self._retire(worker)
+        if reading.over and self._workers and not idle:
+            largest = max(self._workers, key=lambda worker: reading.by_process.get(worker.process.pid, 0))
+            self._lose(largest, "memory-ceiling")
+
+    def _retire(self, worker: Child) -> str:
+        self._workers.remove(worker)
+        return worker.stop(kill=True)
+
+    def _lose(self, child: Child, code: str) -> None:
+        if child is self._committer:
+            ending, lost = child.stop(kill=True), [staged.session for staged in self._committing]
+            self._committer, self._committing = None, []
+        else:
+            ending, lost = self._retire(child), [] if child.session is None else [child.session]
+        # One that died on its way to the queue may have left its job there, or taken it along.
+        self._queued += child.busy and not lost
+        self._deaths += not lost
+        if self._deaths >= _DEATHS_IN_A_ROW:
+            raise EngineUnavailable(f"The sync's processes keep ending at once: {ending}")
+        problem = f"The process that handled it ended twice: {ending}."
+        if code == "memory-ceiling":
+            problem = f"Reading it needs more than {self._setup.config.memory_mib} MiB; raise that with --memory."
+        for session in lost:
+            self._attempts[session] += 1
+            if self._attempts[session] > 1:
+                self._close(Failed(session, code, problem))
+
+    def _close(self, outcome: Staged | Failed) -> None:
+        self._report(self._open.pop(outcome.session), outcome)

@@ -1,0 +1,34 @@
+"""The job queue: huey, in a SQLite file of its own that lives as long as one sync.
+
+A dequeued job is gone from it. The coordinator tracks what is in flight, and the store's checkpoints stay the truth.
+"""
+
+import msgspec
+from huey import SqliteHuey
+
+from ..schemas.places import Places
+from ..schemas.sources import Job
+
+
+def _stage(job: bytes) -> Job:
+    return msgspec.msgpack.decode(job, type=Job)
+
+
+class JobQueue:
+    def __init__(self, places: Places) -> None:
+        path = places.staging / "queue.db"
+        if not path.exists():
+            path.touch(0o600)
+        self._huey = SqliteHuey("backlore", filename=str(path), cache_mb=1, fsync=False, results=False, timeout=30)
+        self._task = self._huey.task(name="stage")(_stage)
+
+    def put(self, job: Job) -> None:
+        """The largest job comes out first, so that no worker is left alone with it at the end."""
+        self._huey.enqueue(self._task.s(msgspec.msgpack.encode(job), priority=job.bytes))
+
+    def take(self) -> Job | None:
+        task = self._huey.dequeue()
+        return task and task.execute()
+
+    def close(self) -> None:
+        self._huey.storage.close()

@@ -1,0 +1,1 @@
+"""The archive of source bytes, and the index derived from it."""

@@ -1,0 +1,192 @@
+"""An event's content is not stored twice: a provider-neutral locator finds it in the archive.
+
+payload/output          a path into the event's own record; `*` takes every item of a list and joins the texts
+@3:1200:540/item/text   a path into the record at offset 1200 of source 3, which is 540 bytes long
+@5:61894                the first 61,894 bytes of source 5, as text
+=/triage SHOP-118       the text itself, where no record holds it in this form
+"""
+
+import codecs
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from . import records
+from .archive import SessionBytes
+from .canonical import canonical_json, sorted_json
+
+_JSON_STARTS = ("{", "[")
+
+
+def literal(text: str) -> str:
+    return "=" + text
+
+
+@lru_cache(maxsize=512)
+def _steps(path: str) -> tuple[str | int, ...]:
+    return tuple(int(step) if step.isdigit() else step for step in path.split("/") if step)
+
+
+def follow(value: Any, path: str) -> Any:
+    """What a path leads to, or None."""
+    steps = _steps(path)
+    try:
+        for step in steps:
+            if step == "*":
+                rest = path.partition("*")[2]
+                found = [item if type(item) is str else follow(item, rest) for item in value]
+                return "\n\n".join([text for text in found if type(text) is str and text])
+            value = value[step]
+    except (KeyError, IndexError, TypeError):
+        return None
+    return value
+
+
+def flatten(value: Any) -> str:
+    """A JSON value as people read and search it, without quotes and escapes."""
+    if type(value) is dict:
+        return "\n".join([f"{key}: {item if type(item) is str else flatten(item)}" for key, item in value.items()])
+    if type(value) is list:
+        return "\n".join([flatten(item) for item in value])
+    return value if type(value) is str else sorted_json(value).decode()
+
+
+class Content:
+    """A payload that is in memory whole."""
+
+    __slots__ = ("value",)
+    streamed = False
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @property
+    def encoding(self) -> str:
+        return "utf-8" if type(self.value) is str else "canonical-json"
+
+    def chunks(self) -> Iterator[bytes]:
+        """The payload's bytes, cut on character boundaries."""
+        yield self.value.encode() if type(self.value) is str else canonical_json(self.value)
+
+    def texts(self) -> Iterator[str]:
+        """The text that is searched and shown."""
+        yield flatten(self.value)
+
+    def measure(self) -> tuple[int, str]:
+        """The payload's length and SHA-256."""
+        size, digest = 0, sha256()
+        for chunk in self.chunks():
+            size += len(chunk)
+            digest.update(chunk)
+        return size, digest.hexdigest()
+
+    def head(self, limit: int) -> tuple[str, bool]:
+        """At most `limit` characters of the text, and whether there is more."""
+        text = ""
+        for piece in self.texts():
+            text += piece
+            if len(text) > limit:
+                return text[:limit], True
+        return text, False
+
+
+class LiftedContent(Content):
+    """A payload of an oversized record, parts of which are read from the archive as they are needed."""
+
+    __slots__ = ("end", "held", "source", "start")
+    streamed = True
+
+    def __init__(self, value: Any, held: SessionBytes, source: int, start: int, end: int) -> None:
+        super().__init__(value)
+        self.held, self.source, self.start, self.end = held, source, start, end
+
+    def chunks(self) -> Iterator[bytes]:
+        is_text = type(self.value) is str
+        for text, lifted in self._spliced(self.value if is_text else canonical_json(self.value).decode()):
+            yield sorted_json(text)[1:-1] if lifted and not is_text else text.encode()
+
+    def texts(self) -> Iterator[str]:
+        return (text for text, _ in self._spliced(flatten(self.value)))
+
+    def _spliced(self, text: str) -> Iterator[tuple[str, bool]]:
+        done = 0
+        for marker in records.MARKER.finditer(text):
+            start, end = int(marker[1]), int(marker[2])
+            if self.start <= start <= end <= self.end:
+                yield text[done : marker.start()], False
+                yield from ((piece, True) for piece in records.unescape(self.held.chunks(self.source, start, end)))
+                done = marker.end()
+        yield text[done:], False
+
+
+class RawContent(Content):
+    """A stretch of a source, as text: a side file, or a line that is no record."""
+
+    __slots__ = ("end", "held", "source", "start")
+    streamed = True
+
+    def __init__(self, held: SessionBytes, source: int, start: int, end: int) -> None:
+        super().__init__("")
+        self.held, self.source, self.start, self.end = held, source, start, end
+
+    def chunks(self) -> Iterator[bytes]:
+        return (text.encode() for text in self.texts())
+
+    def texts(self) -> Iterator[str]:
+        return codecs.iterdecode(self.held.chunks(self.source, self.start, self.end), "utf-8", "replace")
+
+
+class SessionContent:
+    """Resolves locators within one session. It keeps the last record, which often holds several events."""
+
+    def __init__(self, held: SessionBytes) -> None:
+        self.held = held
+        self._at: tuple[int, int] | None = None
+        self._record: Any = None
+
+    def record(self, source: int, offset: int, length: int) -> Any:
+        """None for a line that is no record."""
+        if self._at != (source, offset):
+            chunks = self.held.chunks(source, offset, offset + length)
+            data = records.lift(chunks, offset) if length > records.LIFT_ABOVE else b"".join(chunks)
+            try:
+                self._record = None if data is None else records.parse(data)
+            except ValueError:
+                self._record = None
+            self._at = (source, offset)
+        return self._record
+
+    def provider_payload(self, source: int, offset: int, length: int) -> Content:
+        record = self.record(source, offset, length)
+        if type(record) is not dict:
+            return RawContent(self.held, source, offset, offset + length)
+        if length > records.LIFT_ABOVE:
+            return LiftedContent(record, self.held, source, offset, offset + length)
+        return Content(record)
+
+    def resolve(
+        self, locator: str, source: int, offset: int, length: int, *, tool: bool, record: Any = None
+    ) -> Content:
+        """`tool` says that this is a call's input or output, which counts as JSON if it parses as such."""
+        if locator[0] == "=":
+            value = locator[1:]
+        else:
+            if locator[0] == "@":
+                where, _, locator = locator[1:].partition("/")
+                source, *stretch = map(int, where.split(":"))
+                if len(stretch) == 1:
+                    return RawContent(self.held, source, 0, stretch[0])
+                (offset, length), record = stretch, None
+            value = follow(record or self.record(source, offset, length), locator)
+            if length > records.LIFT_ABOVE and records.MARKER_START in flatten(value):
+                return LiftedContent(value, self.held, source, offset, offset + length)
+        if type(value) is not str:
+            return Content("" if value is None else value)
+        if tool and value.startswith(_JSON_STARTS):
+            try:
+                return Content(records.parse(value.encode()))
+            except ValueError:
+                pass
+        # SQLite's string functions stop at a NUL.
+        return Content(value.replace("\0", "\ufffd") if "\0" in value else value)

@@ -1,0 +1,283 @@
+-- The index: everything derived from the archive. Raise INDEX_VERSION with any change to it or to an adapter.
+--
+-- A fact's id is its event's: the session's id << 32 | the event's position. So a session, a turn and a span are
+-- each one range of ids, rows arrive in key order, and no large table needs a second index. A column that refers
+-- to another row of the same session holds its position. Small numbers are the codes of schemas/facts.py.
+-- Times are UTC epoch milliseconds. `copied` marks history that an earlier stored session owns.
+
+CREATE TABLE snapshot (
+    uuid TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    committed_at INTEGER  -- NULL before the first commit
+);
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,  -- the same as in the archive
+    eligibility INTEGER NOT NULL,
+    provider TEXT NOT NULL,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL DEFAULT 0,
+    source_state INTEGER NOT NULL,
+    started_at INTEGER,
+    ended_at INTEGER,
+    modified_at INTEGER NOT NULL,
+    key TEXT NOT NULL UNIQUE,
+    project_key TEXT,
+    native_id TEXT NOT NULL,
+    cwd TEXT,
+    host TEXT,  -- NULL on this machine
+    parent_key TEXT,
+    title TEXT,  -- its own title, else one that another session's log gave it
+    own_title TEXT,
+    revision TEXT NOT NULL DEFAULT '',
+    -- Dedupe: forked or copied sessions are no independent support.
+    dedupe_key TEXT,  -- NULL if ungrouped
+    explicit_lineage INTEGER NOT NULL,
+    provisional INTEGER NOT NULL DEFAULT 0,
+    second_signature TEXT,  -- of the second turn, once it is sealed
+    -- Sums of event_counts, for the coverage of every reply.
+    searchable_events INTEGER NOT NULL DEFAULT 0,
+    searchable_bytes INTEGER NOT NULL DEFAULT 0,
+    stored_events INTEGER NOT NULL DEFAULT 0,
+    stored_bytes INTEGER NOT NULL DEFAULT 0,
+    born_at INTEGER,
+    serial INTEGER NOT NULL
+);
+
+CREATE INDEX sessions_hidden ON sessions (eligibility) WHERE eligibility != 0;
+CREATE INDEX sessions_by_parent ON sessions (parent_key) WHERE parent_key IS NOT NULL;
+
+-- What queries do not scan, kept apart so that `sessions` stays narrow.
+CREATE TABLE session_details (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL,  -- of the sources that were read
+    file TEXT,
+    size INTEGER NOT NULL,
+    duplicate_files TEXT NOT NULL,  -- JSON array
+    originator TEXT,
+    model TEXT,
+    repository TEXT,
+    branch TEXT,
+    extra TEXT NOT NULL,  -- JSON object, the adapter's own
+    counters TEXT NOT NULL,  -- JSON object
+    checkpoint BLOB NOT NULL
+);
+
+CREATE TABLE spans (
+    id INTEGER PRIMARY KEY,  -- its first event
+    last_id INTEGER NOT NULL,
+    -- Its documents have the rowids slot << 11 | offset in the span. Slots ascend with the day, so the newest
+    -- matches of a word are the cheapest to reach.
+    slot INTEGER NOT NULL UNIQUE,
+    -- Bounds of every time in its facts; NULL if the session has no time at all.
+    first_at INTEGER,
+    last_at INTEGER
+);
+
+-- Serves pages in time order, in place of a time index on each table of facts.
+CREATE INDEX spans_by_time ON spans (last_at);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    kind INTEGER NOT NULL,
+    at INTEGER,
+    near INTEGER,  -- only if `at` is NULL: the nearest earlier time, else the session's start
+    turn INTEGER,  -- NULL before the first turn
+    role INTEGER,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL,
+    tool TEXT,
+    state INTEGER,  -- a result's State, or a lifecycle event's Lifecycle
+    call INTEGER,  -- the use that an invocation or result belongs to; NULL for an orphan result
+    -- The record in the archive. Its first event is the `lead`, which carries it as the provider payload.
+    lead INTEGER NOT NULL,
+    source INTEGER NOT NULL,
+    offset INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    crc INTEGER NOT NULL,
+    content TEXT,  -- a locator (engine/store/content.py); NULL if the event has no content
+    size INTEGER,  -- bytes of that content
+    detail TEXT,  -- JSON object: metadata that has no column
+    identity INTEGER,  -- equal in an event and its copies; NULL for bookkeeping
+    inherited INTEGER NOT NULL,  -- the log itself says that this came from the parent
+    copied INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE INDEX events_not_full ON events (id) WHERE completeness != 0;
+
+CREATE TABLE turns (
+    id INTEGER PRIMARY KEY,
+    last_id INTEGER NOT NULL,
+    at INTEGER,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL,
+    terminal INTEGER,
+    followed INTEGER NOT NULL,  -- a later turn has opened
+    prompt INTEGER,  -- its opening message; NULL in a turn of lifecycle events alone
+    answer INTEGER,  -- its last assistant message
+    mark INTEGER NOT NULL,  -- where it stands by the count that the provider's undo uses
+    signature INTEGER NOT NULL,  -- of its prompt and answers; kept for a session's first two turns
+    rolled_back INTEGER NOT NULL DEFAULT 0,
+    copied INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE turn_texts (
+    id INTEGER PRIMARY KEY,
+    problem TEXT NOT NULL,
+    final_answer TEXT
+);
+
+CREATE TABLE uses (
+    id INTEGER PRIMARY KEY,  -- its invocation, or its skill-load event
+    at INTEGER,
+    turn INTEGER,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    tool TEXT NOT NULL,
+    state INTEGER NOT NULL,
+    strength INTEGER NOT NULL,
+    result INTEGER,  -- NULL if it has none
+    parent INTEGER,  -- the script that made this call
+    chain INTEGER,  -- the first use in its turn with the same tool and fingerprint; NULL for a skill
+    exit_code INTEGER,
+    duration_ms INTEGER,
+    fingerprint BLOB,
+    observed_name TEXT,  -- NULL if it equals `tool`
+    command TEXT,
+    copied INTEGER NOT NULL DEFAULT 0
+);
+
+-- Only the attempt chains that have a status.
+CREATE TABLE chains (
+    id INTEGER PRIMARY KEY,  -- its first use
+    last_id INTEGER NOT NULL,  -- its last use
+    status INTEGER NOT NULL,
+    tool TEXT NOT NULL,
+    events INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    completed INTEGER NOT NULL,
+    first_at INTEGER,
+    last_at INTEGER
+);
+
+CREATE TABLE files (
+    id INTEGER NOT NULL,
+    ordinal INTEGER NOT NULL,
+    at INTEGER,
+    turn INTEGER,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL,
+    action INTEGER NOT NULL,
+    phase INTEGER NOT NULL,
+    role INTEGER NOT NULL,
+    path TEXT NOT NULL,  -- normalised
+    raw_path TEXT,  -- NULL if it equals `path`
+    relative_path TEXT,
+    copied INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (id, ordinal)
+) WITHOUT ROWID;
+
+-- A number is NULL unless the provider states it.
+CREATE TABLE tokens (
+    id INTEGER PRIMARY KEY,
+    at INTEGER,
+    turn INTEGER,
+    scope INTEGER NOT NULL,
+    model TEXT,
+    input INTEGER,
+    cached_input INTEGER,
+    cache_write_input INTEGER,
+    output INTEGER,
+    reasoning INTEGER,
+    total INTEGER,
+    uncached_input INTEGER,
+    copied INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE errors (
+    id INTEGER PRIMARY KEY,
+    at INTEGER,
+    turn INTEGER,
+    scope INTEGER NOT NULL,
+    completeness INTEGER NOT NULL,
+    tool TEXT,
+    call INTEGER,
+    chain INTEGER,
+    exit_code INTEGER,
+    signature TEXT NOT NULL,
+    copied INTEGER NOT NULL DEFAULT 0
+);
+
+-- Rollups. A row stands for `n` rows of one span that agree in every column from `scope` on, and in which columns
+-- are NULL. `id`, `at` and `turn` are the least of those rows, `last_at` the greatest; numbers are sums. Columns
+-- are named as in the table that they count, so one predicate serves both. Only event_counts counts copied rows.
+
+CREATE TABLE event_counts (
+    id INTEGER PRIMARY KEY, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
+    near INTEGER, last_near INTEGER,
+    searchable INTEGER NOT NULL, size INTEGER NOT NULL, lead INTEGER NOT NULL, length INTEGER NOT NULL,
+    null_numbers INTEGER NOT NULL,  -- of the six that each token event may state
+    scope INTEGER NOT NULL, completeness INTEGER NOT NULL, kind INTEGER NOT NULL, role INTEGER, tool TEXT,
+    copied INTEGER NOT NULL
+);
+
+CREATE TABLE use_counts (
+    id INTEGER PRIMARY KEY, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER, parent INTEGER,
+    scope INTEGER NOT NULL, completeness INTEGER NOT NULL, kind INTEGER NOT NULL, tool TEXT NOT NULL,
+    state INTEGER NOT NULL, strength INTEGER NOT NULL
+);
+
+CREATE TABLE token_counts (
+    id INTEGER PRIMARY KEY, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
+    input INTEGER, cached_input INTEGER, cache_write_input INTEGER, output INTEGER, reasoning INTEGER,
+    total INTEGER, uncached_input INTEGER,
+    scope INTEGER NOT NULL, model TEXT
+);
+
+CREATE TABLE file_counts (
+    id INTEGER NOT NULL, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
+    scope INTEGER NOT NULL, completeness INTEGER NOT NULL, action INTEGER NOT NULL, phase INTEGER NOT NULL,
+    PRIMARY KEY (id, action, phase)
+) WITHOUT ROWID;
+
+-- Hashes of the ids that a session's records have had, so that an append needs none of the earlier records.
+CREATE TABLE seen (
+    session INTEGER NOT NULL,
+    hash INTEGER NOT NULL,
+    value INTEGER NOT NULL,
+    PRIMARY KEY (session, hash)
+) WITHOUT ROWID;
+
+-- Identities of turns and compactions. Sessions that share one may share history.
+CREATE TABLE anchors (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL
+);
+
+CREATE INDEX anchors_by_hash ON anchors (hash);
+
+-- Titles that a log gives to whichever session has seen the record with this hash.
+CREATE TABLE leaf_titles (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL,
+    title TEXT NOT NULL
+);
+
+-- Terms come ready from engine/text/terms.py. Prompts and answers stand apart because they rank first.
+CREATE VIRTUAL TABLE prose_text USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
+CREATE VIRTUAL TABLE other_text USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
+
+-- A text too long for one document is indexed in overlapping pieces.
+CREATE VIRTUAL TABLE long_text USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
+
+CREATE TABLE long_pieces (
+    id INTEGER PRIMARY KEY,  -- its rowid in long_text
+    event INTEGER NOT NULL
+);
+
+CREATE INDEX long_pieces_by_event ON long_pieces (event);
+
+-- Merging seldom and in large steps writes each term fewer times.
+INSERT INTO other_text (other_text, rank) VALUES ('automerge', 16), ('crisismerge', 32), ('hashsize', 4000000);
+INSERT INTO prose_text (prose_text, rank) VALUES ('automerge', 8);

@@ -1,0 +1,67 @@
+"""Public keys and digests: 64 hex digits each, and stable for as long as the source is."""
+
+import hmac
+from functools import lru_cache
+from hashlib import blake2b, sha256
+
+from ...schemas import paths
+from ...schemas.facts import POSITION_MASK, CapabilityKind
+
+# A key within a session locates its row: a prefix of the session's key, the position, and a tag for what it names.
+# Keys of one kind therefore sort by (session key, position), and SQL can spell them.
+SESSION_PREFIX = 40
+
+
+def digest(domain: str, *parts: object) -> str:
+    return sha256(_framed(domain, parts)).hexdigest()
+
+
+def keyed_digest(secret: bytes, domain: str, *parts: object) -> str:
+    return hmac.digest(secret, _framed(domain, parts), "sha256").hex()
+
+
+def _framed(domain: str, parts: tuple[object, ...]) -> bytes:
+    encoded = (part if isinstance(part, bytes) else str(part).encode() for part in (domain, *parts))
+    return b"".join(len(part).to_bytes(4) + part for part in encoded)
+
+
+def short_hash(text: str) -> int:
+    """For ids that are compared within one session, or between related ones."""
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def session_key(provider: str, native_id: str) -> str:
+    return digest("session", provider, native_id.lower())
+
+
+def project_key(secret: bytes, cwd: str) -> str:
+    return keyed_digest(secret, "project", paths.normalize(cwd))
+
+
+@lru_cache(maxsize=4096)
+def capability_key(provider: str, kind: int, name: str | None) -> str | None:
+    return None if name is None else digest("capability", provider, CapabilityKind.names[kind], name)
+
+
+@lru_cache
+def _tag(domain: str) -> str:
+    return digest("key", domain)[:16]
+
+
+def row_key(domain: str, session_key: str, position: int) -> str:
+    """`domain` is event, turn, use, correlation, chain, group, or a payload's kind."""
+    return f"{session_key[:SESSION_PREFIX]}{position & POSITION_MASK:08x}{_tag(domain)}"
+
+
+def row_key_sql(domain: str, position: str) -> str:
+    """The same in SQL, where `s` is the session. NULL if the position is."""
+    spelled = f"printf('%.{SESSION_PREFIX}s%08x{_tag(domain)}', s.key, {position} & {POSITION_MASK})"
+    return f"iif({position} IS NULL, NULL, {spelled})"
+
+
+def split_row_key(domain: str, key: str) -> tuple[str, int] | None:
+    """The session key's prefix and the position; None if this is no key of that domain."""
+    position = key[SESSION_PREFIX : SESSION_PREFIX + 8]
+    if len(key) != 64 or not key.endswith(_tag(domain)) or position.strip("0123456789abcdef"):
+        return None
+    return key[:SESSION_PREFIX], int(position, 16)

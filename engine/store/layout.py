@@ -1,0 +1,101 @@
+"""The store's files: the archive, the secret, and the generations of the index behind a pointer."""
+
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+
+from ...schemas.errors import EngineUnavailable, SecretMissing
+from ...schemas.places import Places, private_folder, replacing
+from ...schemas.sync import Outcome
+from . import database
+
+ARCHIVE_VERSION = 1
+INDEX_VERSION = 1
+_SECRET_BYTES = 32
+
+
+def require_supported_platform() -> None:
+    if sys.platform == "win32":
+        raise EngineUnavailable("On Windows the store cannot be kept private.", "Run Backlore in WSL.")
+
+
+def current_index(places: Places) -> Path | None:
+    """The generation that readers open. The file itself may be missing or damaged."""
+    try:
+        name = places.pointer.read_bytes().strip().decode(errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return places.state / name if name.replace("-", "").replace(".", "").isalnum() else None
+
+
+def index_version(index: Path) -> int:
+    db = database.connect(index)
+    try:
+        return db.pragma("user_version")
+    finally:
+        db.close()
+
+
+def new_index(places: Places) -> Path:
+    uuid = os.urandom(16).hex()
+    index = places.state / f"index-{uuid}.db"
+    database.create(index, "index.sql", INDEX_VERSION)
+    db = database.connect(index, write=True)
+    db.execute("INSERT INTO snapshot VALUES (?, 0, NULL)", (uuid,))
+    db.close()
+    return index
+
+
+def publish(places: Places, index: Path) -> None:
+    """Renaming a database under its readers is not safe, so a generation is swapped in by its name."""
+    with replacing(places.pointer) as pointer:
+        pointer.write(index.name.encode())
+    remove_other_generations(places)
+
+
+def other_generations(places: Places) -> set[Path]:
+    stems = {file.name.partition(".")[0] for file in places.state.glob("index-*.db*")}
+    return {places.state / f"{stem}.db" for stem in stems} - {current_index(places)}
+
+
+def remove_other_generations(places: Places) -> None:
+    for index in other_generations(places):
+        database.remove(index)
+
+
+def ensure_archive(places: Places) -> None:
+    """Only the holder of the writer's lock may call this."""
+    private_folder(places.state)
+    if not places.archive.exists():
+        if not places.secret.exists():
+            write_secret(places)
+        database.create(places.archive, "archive.sql", ARCHIVE_VERSION)
+
+
+def write_secret(places: Places) -> None:
+    with replacing(places.secret) as file:
+        file.write(os.urandom(_SECRET_BYTES))
+
+
+def read_secret(places: Places) -> bytes:
+    try:
+        secret = places.secret.read_bytes()
+    except FileNotFoundError:
+        raise SecretMissing("The store's origin secret is missing.") from None
+    if len(secret) != _SECRET_BYTES:
+        raise SecretMissing("The store's origin secret is damaged.", code="TS_INSIGHTS_ORIGIN_SECRET_INVALID")
+    return secret
+
+
+def read_last_sync(places: Places) -> Outcome | None:
+    try:
+        return msgspec.json.decode(places.last_sync.read_bytes(), type=Outcome)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def write_last_sync(places: Places, outcome: Outcome) -> None:
+    with replacing(places.last_sync, durable=False) as file:
+        file.write(msgspec.json.encode(outcome))

@@ -1,0 +1,106 @@
+"""JSON records as logs really hold them: with broken text, and with strings too large to keep in memory."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+# A longer record is parsed with the middle of each oversized string left in the archive, behind a marker.
+LIFT_ABOVE = 1 << 20
+# What remains of it may be this long.
+RECORD_LIMIT = 4 << 20
+_STRING_LIMIT = 64 << 10
+_KEPT = 2048
+MARKER_START = "\ue000"
+MARKER = re.compile("\ue000([0-9]{1,15})-([0-9]{1,15})\ue001")
+
+_decode = msgspec.json.Decoder().decode
+_SURROGATE_ESCAPE = re.compile(
+    r"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
+)
+_STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+# Whole escapes only, and never half of a surrogate pair that the next bytes might complete.
+_WHOLE_ESCAPES = re.compile(
+    rb"(?:[^\\]++|\\[^u]|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=.{6}))|\\u(?![dD][89abAB])....)*+", re.DOTALL
+)
+
+
+def parse(data: bytes) -> Any:
+    """The JSON value, with U+FFFD for bytes that are not UTF-8 and for lone surrogates. ValueError if there is none."""
+    try:
+        try:
+            return _decode(data)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return _decode(_SURROGATE_ESCAPE.sub(lambda m: m[1] or "\ufffd", data.decode("utf-8-sig", "replace")))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def lift(chunks: Iterable[bytes], offset: int) -> bytes | None:
+    """The record that starts at `offset`, less its oversized strings. None if it is still too large."""
+    kept = bytearray()
+    pending = b""
+    # Of the string being read: its bytes not yet lifted, and the source range that was.
+    string: bytearray | None = None
+    lifted_from = lifted_to = 0
+    for chunk in chunks:
+        data, at = pending + chunk, 0
+        while at < len(data):
+            if string is None:
+                quote = data.find(b'"', at) + 1
+                kept += data[at : quote or len(data)]
+                at = quote or len(data)
+                if quote:
+                    string, lifted_from, lifted_to = bytearray(), 0, offset + at
+                continue
+            end = _matched(_STRING_BODY, data, at, len(data))
+            string += data[at:end]
+            at = end
+            if len(string) > _STRING_LIMIT:
+                if not lifted_from:
+                    head = _whole_characters(string, _KEPT)
+                    kept += string[:head]
+                    lifted_from = lifted_to + head
+                cut = _whole_characters(string, len(string) - _KEPT)
+                lifted_to += cut
+                del string[:cut]
+            if data[at : at + 1] != b'"':
+                break
+            if lifted_from:
+                kept += f"\ue000{lifted_from}-{lifted_to}\ue001".encode()
+            kept += string + b'"'
+            string, at = None, at + 1
+        pending, offset = data[at:], offset + at
+        if len(kept) > RECORD_LIMIT:
+            return None
+    return bytes(kept) + (string or b"")
+
+
+def unescape(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The text of a lifted stretch of a JSON string."""
+    pending = b""
+    for chunk in chunks:
+        pending += chunk
+        cut = _whole_characters(pending, max(0, len(pending) - 16))
+        yield _string(pending[:cut])
+        pending = pending[cut:]
+    yield _string(pending)
+
+
+def _string(body: bytes) -> str:
+    try:
+        return parse(b'"' + body + b'"')
+    except ValueError:
+        return body.decode(errors="replace")
+
+
+def _matched(pattern: re.Pattern[bytes], data: bytes | bytearray, start: int, end: int) -> int:
+    match = pattern.match(data, start, end)
+    return match.end() if match else start
+
+
+def _whole_characters(body: bytes | bytearray, limit: int) -> int:
+    """The greatest length up to `limit` that cuts neither an escape nor a UTF-8 sequence."""
+    cut = _matched(_WHOLE_ESCAPES, body, 0, limit) if b"\\" in body else limit
+    return next((at for at in range(cut, max(cut - 4, 0), -1) if body[at] & 0xC0 != 0x80), cut)

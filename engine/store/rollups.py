@@ -1,0 +1,89 @@
+"""Exact counts per span, and the attempt chains. Both are recomputed from the facts, never adjusted."""
+
+from collections.abc import Iterable
+
+import apsw
+
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, State
+
+TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reasoning", "total", "uncached_input")
+NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
+EVENT_NULL_NUMBERS = f"iif(b.kind = {Kind.TOKEN_USAGE}, (SELECT {NULL_NUMBERS} FROM tokens WHERE id = b.id), 0)"
+_SHARED = "min(id), count(*), min(at), max(at), min(turn)"
+_IN_SPAN = "id BETWEEN ?1 AND ?2"
+_NULLS = "(at IS NULL) + 2 * (turn IS NULL)"
+# Small dimensions are packed into one number, which halves the time of the sort.
+_COUNTS = {
+    "event_counts": f"""
+        SELECT {_SHARED}, min(near), max(near), count(content), total(size), sum(lead), sum(lead * length),
+               sum({EVENT_NULL_NUMBERS}),
+               scope, completeness, kind, role, tool, copied
+        FROM events b WHERE {_IN_SPAN}
+        GROUP BY {_NULLS} + 4 * copied + 8 * scope + 32 * completeness + 256 * kind + 4096 * ifnull(role, 7), tool""",
+    "use_counts": f"""
+        SELECT {_SHARED}, min(parent), scope, completeness, kind, tool, state, strength
+        FROM uses WHERE {_IN_SPAN} AND NOT copied
+        GROUP BY {_NULLS} + 4 * (parent IS NULL) + 8 * scope + 32 * completeness + 256 * kind + 512 * state
+                 + 4096 * strength, tool""",
+    "token_counts": f"""
+        SELECT {_SHARED}, {", ".join(f"sum({number})" for number in TOKEN_NUMBERS)}, scope, model
+        FROM tokens WHERE {_IN_SPAN} AND NOT copied
+        GROUP BY {_NULLS} + 4 * scope
+                 + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))}, model""",
+    "file_counts": f"""
+        SELECT {_SHARED}, scope, completeness, action, phase
+        FROM files WHERE {_IN_SPAN} AND NOT copied
+        GROUP BY {_NULLS} + 4 * scope + 16 * completeness + 128 * action + 1024 * phase""",
+}
+TABLES = (*_COUNTS, "chains")
+
+_SPAN_BOUNDS = f"""
+    UPDATE spans SET (first_at, last_at) = (SELECT min(first), max(last) FROM (
+        SELECT ifnull(at, near) AS first, ifnull(last_at, last_near) AS last FROM event_counts WHERE {_IN_SPAN}
+        UNION ALL SELECT at, last_at FROM use_counts WHERE {_IN_SPAN}
+        UNION ALL SELECT at, at FROM turns WHERE {_IN_SPAN}
+    )) WHERE id = ?1"""
+
+_CHAINS = f"""
+    INSERT INTO chains
+    SELECT :base + chain, max(u.id),
+        CASE
+            WHEN max(u.completeness) OR max(u.state = {State.FAILED} AND fingerprint IS NULL) THEN {ChainStatus.UNKNOWN}
+            WHEN max(result) FILTER (WHERE u.state = {State.COMPLETED})
+                 > min(result) FILTER (WHERE u.state = {State.FAILED}) THEN {ChainStatus.RESOLVED}
+            WHEN max(result) FILTER (WHERE u.state > {State.FAILED})
+                 > max(result) FILTER (WHERE u.state = {State.FAILED}) THEN {ChainStatus.UNKNOWN}
+            WHEN max(u.state = {State.FAILED}) THEN {ChainStatus.NEVER_SUCCEEDED}
+            ELSE {ChainStatus.ABANDONED}
+        END,
+        u.tool, count(*) + count(result), sum(u.state = {State.FAILED}), sum(u.state = {State.COMPLETED}),
+        min(min(ifnull(i.at, r.at), ifnull(r.at, i.at))), max(max(ifnull(i.at, r.at), ifnull(r.at, i.at)))
+    FROM uses u CROSS JOIN events i ON i.id = u.id LEFT JOIN events r ON r.id = :base + result
+    WHERE u.id BETWEEN :first AND :last AND NOT u.copied AND +chain IN (
+        SELECT chain FROM uses
+        WHERE id BETWEEN :first AND :last AND NOT copied AND kind = {CapabilityKind.TOOL}
+          AND (state = {State.FAILED} OR completeness OR (result IS NULL AND state != {State.PENDING})))
+    GROUP BY chain"""
+
+
+def spans_of(db: apsw.Connection, ids: Iterable[int]) -> set[int]:
+    return {db.execute("SELECT max(id) FROM spans WHERE id <= ?", (id_,)).get for id_ in ids}
+
+
+def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
+    for first in sorted(spans):
+        span = (first, db.execute("SELECT last_id FROM spans WHERE id = ?", (first,)).get)
+        counted_before = db.execute("SELECT 1 FROM event_counts WHERE id = ?", (first,)).get
+        for table, counts in _COUNTS.items():
+            if counted_before:
+                db.execute(f"DELETE FROM {table} WHERE {_IN_SPAN}", span)
+            db.execute(f"INSERT INTO {table} {counts}", span)
+        db.execute(_SPAN_BOUNDS, span)
+
+
+def rechain(db: apsw.Connection, changed: int) -> None:
+    """A chain lies within one turn, so those before the turn of the first changed id stand."""
+    base = changed >> POSITION_BITS << POSITION_BITS
+    first = db.execute("SELECT max(id) FROM turns WHERE id BETWEEN ? AND ?", (base, changed)).get or base
+    db.execute("DELETE FROM chains WHERE id BETWEEN ? AND ?", (first, base | POSITION_MASK))
+    db.execute(_CHAINS, {"base": base, "first": first, "last": base | POSITION_MASK})

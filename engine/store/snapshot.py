@@ -1,0 +1,128 @@
+"""A reader's view of the store: one read transaction on the current generation of the index."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import apsw
+
+from ...schemas import times
+from ...schemas.errors import EngineUnavailable, NotIndexed, NotReady
+from ...schemas.facts import POSITION_BITS, Eligibility
+from ...schemas.insights import SnapshotId, SourceFreshness
+from ...schemas.places import Places
+from . import database, keys, layout
+from .archive import Archive, SessionBytes
+from .content import SessionContent
+
+TIME_LIMIT_SECONDS = 120
+# In SQL, `s` is always a row of sessions.
+VISIBLE = f"s.eligibility = {Eligibility.ELIGIBLE}"
+
+
+class Snapshot:
+    def __init__(self, places: Places) -> None:
+        layout.require_supported_platform()
+        self.places = places
+        self.db = _open_index(places)
+        try:
+            self.db.execute("BEGIN")
+            if self.db.pragma("user_version") != layout.INDEX_VERSION:
+                raise NotReady("The index was built by another release of Backlore.")
+            self.uuid, self.seq, self.committed_at = self.db.execute("SELECT * FROM snapshot").get
+            if not self.seq:
+                raise NotIndexed("The store holds no session yet.")
+            self.secret = layout.read_secret(places)
+        except BaseException:
+            self.db.close()
+            raise
+        self.db.create_scalar_function("sha256", _sha256, 1, deterministic=True)
+        self.db.create_scalar_function("capability_key", keys.capability_key, 3, deterministic=True)  # pyright: ignore
+        self.db.set_progress_handler(lambda: time.monotonic() > self._deadline, 200_000)
+        self._content: SessionContent | None = None
+        self._temporary: list[str] = []
+        self.begin_request()
+
+    def begin_request(self) -> None:
+        """Sets the clock and the time limit. A server calls this when it serves another page from a held snapshot."""
+        self.clock = times.now()
+        self._deadline = time.monotonic() + TIME_LIMIT_SECONDS
+        while self._temporary:
+            self.db.execute(f"DROP TABLE IF EXISTS {self._temporary.pop()}")
+
+    def close(self) -> None:
+        self.db.close(True)
+        if "archive" in self.__dict__:
+            self.archive.close()
+
+    def rows(self, sql: str, bindings: Any = None) -> list[Any]:
+        return self.db.execute(sql, bindings).fetchall()
+
+    def value(self, sql: str, bindings: Any = None) -> Any:
+        """The one row of a query, or its one value; None if it has no row."""
+        return self.db.execute(sql, bindings).get
+
+    def temporary_table(self) -> str:
+        """A name for a table that lasts for this request."""
+        self._temporary.append(f"temp.t{len(self._temporary)}")
+        return self._temporary[-1]
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.places.archive)
+
+    def content(self, session: int) -> SessionContent:
+        if not self._content or self._content.held.session != session:
+            self._content = SessionContent(SessionBytes(self.archive, session))
+        return self._content
+
+    def locate(self, domain: str, key: str) -> int | None:
+        """The id that a row key stands for, if its session is visible. The row itself may not exist."""
+        if not (parts := keys.split_row_key(domain, key)):
+            return None
+        session = self.value(
+            f"SELECT id FROM sessions s WHERE key >= ?1 AND key < ?1 || 'g' AND {VISIBLE} LIMIT 1", parts[:1]
+        )
+        return session and session << POSITION_BITS | parts[1]
+
+    @property
+    def synced_at(self) -> int:
+        """When the sources were last looked at. A sync that finds nothing new commits nothing."""
+        last = layout.read_last_sync(self.places)
+        return max(self.committed_at, last.finished_at if last else 0)
+
+    @property
+    def identity(self) -> SnapshotId:
+        return SnapshotId(str(self.seq), keys.keyed_digest(self.secret, "snapshot", self.uuid, self.seq))
+
+    @property
+    def freshness(self) -> SourceFreshness:
+        return SourceFreshness("not-evaluated", self.committed_at and times.utc_text(self.committed_at))
+
+
+@contextmanager
+def open_snapshot(places: Places) -> Iterator[Snapshot]:
+    with database.storage_errors():
+        snapshot = Snapshot(places)
+        try:
+            yield snapshot
+        finally:
+            snapshot.close()
+
+
+def _open_index(places: Places) -> apsw.Connection:
+    while index := layout.current_index(places):
+        try:
+            return database.connect(index, cache_kib=8000)
+        except apsw.CantOpenError:
+            # A rebuild may have swapped the generation since the pointer was read.
+            if index == layout.current_index(places):
+                raise EngineUnavailable("The index file is gone or cannot be opened.", "Run `backlore sync`.") from None
+    raise NotIndexed("There is no store yet.")
+
+
+def _sha256(*text: Any) -> str:
+    return sha256(text[0].encode()).hexdigest()

@@ -1,0 +1,180 @@
+"""Applies staged facts to the index. Only the committer uses this, inside its transaction."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from ...schemas import times
+from ...schemas.errors import EngineUnavailable
+from ...schemas.facts import POSITION_BITS, Scope
+from ...schemas.staging import Begin, End, Frame, Rows
+from . import database, keys, ownership, rollups, summary
+from .archive import id_range
+from .text_writer import TextWriter
+
+_TOKEN_COLUMNS = (
+    "model",
+    "input",
+    "cached_input",
+    "cache_write_input",
+    "output",
+    "reasoning",
+    "total",
+    "uncached_input",
+)
+_TURN_COLUMNS = (
+    "last_id",
+    "at",
+    "scope",
+    "completeness",
+    "terminal",
+    "followed",
+    "prompt",
+    "answer",
+    "mark",
+    "signature",
+)
+_USE_COLUMNS = ("completeness", "state", "result", "exit_code", "duration_ms")
+
+
+def _upsert(table: str, values: str, changing: tuple[str, ...]) -> str:
+    changes = ", ".join(f"{column} = excluded.{column}" for column in changing)
+    return f"INSERT INTO {table} VALUES ({values}) ON CONFLICT DO UPDATE SET {changes}"
+
+
+_INSERTS = {
+    "events": f"INSERT INTO events VALUES ({'?, ' * 21}0)",
+    "turns": _upsert("turns", f"{'?, ' * 11}0, 0", _TURN_COLUMNS),
+    "turn_texts": "INSERT OR REPLACE INTO turn_texts VALUES (?, ?, ?)",
+    "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),
+    "files": f"INSERT INTO files VALUES ({'?, ' * 12}0)",
+    "tokens": _upsert("tokens", f"{'?, ' * 12}0", _TOKEN_COLUMNS),
+    "errors": f"INSERT INTO errors VALUES ({'?, ' * 10}0)",
+    "seen": "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)",
+    "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
+    "leaf_titles": "INSERT INTO leaf_titles VALUES (?, ?, ?)",
+}
+_TABLES_BY_ID = [table for table in _INSERTS if table != "seen"] + ["spans", *rollups.TABLES]
+
+
+class IndexWriter:
+    def __init__(self, path: Path, secret: bytes) -> None:
+        self.db = database.connect(path, write=True, cache_kib=5000)
+        # A power cut may cost the last commits, which the next sync derives again from the archive.
+        self.db.pragma("synchronous", "normal")
+        self.db.pragma("wal_autocheckpoint", 4000)
+        self._secret = secret
+        self._text = TextWriter(self.db)
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextmanager
+    def commit(self) -> Iterator[None]:
+        """One step of the snapshot."""
+        self._text = TextWriter(self.db)
+        with database.transaction(self.db):
+            yield
+            self._text.flush()
+            self.db.execute("UPDATE snapshot SET seq = seq + 1, committed_at = ?", (times.now(),))
+
+    def apply(self, frames: Iterable[Frame]) -> None:
+        """Takes one session's frames from `Begin` to `End`."""
+        frames = iter(frames)
+        begin = next(frames)
+        assert isinstance(begin, Begin)
+        session = begin.session
+        before = ownership.standing(self.db, session)
+        titled = summary.sessions_titled_by(self.db, session) if before else set()
+        if begin.extends is None and before:
+            self._delete_facts(session)
+        elif begin.extends != self.db.execute("SELECT serial FROM sessions WHERE id = ?", (session,)).get:
+            raise EngineUnavailable("The index changed while this session was read.", "Sync again.")
+        touched: set[int] = set()
+        added: list[tuple[int, int]] = []
+        for frame in frames:
+            if isinstance(frame, End):
+                self._write_session(session, frame)
+                summary.refresh(self.db, session, touched)
+                summary.retitle(self.db, session, titled)
+                ownership.settle(self.db, session, before, added if begin.extends is not None else None)
+                return
+            assert isinstance(frame, Rows)
+            self._write_rows(session, frame)
+            touched.update(span[0] for span in frame.spans)
+            if frame.events:
+                added.append((frame.events[0][0], frame.events[-1][0]))
+            if begin.extends is not None:
+                touched |= rollups.spans_of(self.db, [row[0] for row in (*frame.turns, *frame.uses, *frame.tokens)])
+        raise EngineUnavailable("A staging file ends early.", "Sync again.")
+
+    def _write_rows(self, session: int, rows: Rows) -> None:
+        for table, insert in _INSERTS.items():
+            if batch := getattr(rows, table):
+                self.db.executemany(insert, batch)
+        for mark, before in rows.undone:
+            self.db.execute(
+                "UPDATE turns SET rolled_back = 1 WHERE id >= ? AND id < ? AND mark >= ?",
+                (session << POSITION_BITS, before, mark),
+            )
+        self._text.add(rows)
+
+    def _delete_facts(self, session: int) -> None:
+        self._text.delete(session)
+        for table in _TABLES_BY_ID:
+            self.db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", id_range(session))
+        self.db.execute("DELETE FROM seen WHERE session = ?", (session,))
+        self.db.execute("DELETE FROM sessions WHERE id = ?", (session,))
+
+    def _write_session(self, session: int, end: End) -> None:
+        facts = end.facts
+        key = keys.session_key(end.provider, end.native_id)
+        parent_key = facts.parent and keys.session_key(end.provider, facts.parent)
+        lineage = facts.lineage if facts.scope == Scope.MAIN else None
+        self._replace(
+            "sessions",
+            id=session,
+            eligibility=end.eligibility,
+            provider=end.provider,
+            scope=facts.scope,
+            completeness=end.completeness,
+            source_state=end.source_state,
+            modified_at=end.modified_at,
+            key=key,
+            project_key=facts.cwd and keys.project_key(self._secret, facts.cwd),
+            native_id=end.native_id,
+            cwd=facts.cwd,
+            host=end.host,
+            parent_key=None if parent_key == key else parent_key,
+            title=facts.title,
+            own_title=facts.title,
+            dedupe_key=lineage and keys.digest("lineage", end.provider, lineage.lower()),
+            explicit_lineage=bool(lineage),
+            born_at=facts.born_at,
+            serial=end.serial,
+        )
+        self._replace(
+            "session_details",
+            id=session,
+            digest=end.digest,
+            file=end.file,
+            size=end.size,
+            duplicate_files=_json(end.duplicate_files),
+            originator=facts.originator,
+            model=facts.model,
+            repository=facts.repository,
+            branch=facts.branch,
+            extra=_json(facts.extra),
+            counters=_json(facts.counters),
+            checkpoint=end.checkpoint,
+        )
+
+    def _replace(self, table: str, **row: object) -> None:
+        marks = ", ".join("?" * len(row))
+        self.db.execute(f"INSERT OR REPLACE INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))  # pyright: ignore
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()

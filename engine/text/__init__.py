@@ -1,0 +1,1 @@
+"""The text index: its terms, and search."""

@@ -1,0 +1,104 @@
+"""Cuts a source into the archive's blocks, and reads them back before they are committed."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import BinaryIO
+
+import zstandard
+
+from ..engine.store.archive import Archive, SessionBytes, decompress
+from ..schemas.sources import Version
+from ..schemas.staging import Extent, frame_at, write_frame
+
+_SHORTEST = 48 << 10
+_LONGEST = 256 << 10
+_REMEMBERED_DIGESTS = 8192
+_compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+
+
+def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks end after a line whose length is a multiple of 8.
+
+    The cuts depend on the content alone. So appends give the blocks of one fresh read, and a rewritten file falls
+    back into step with its earlier version and shares its blocks.
+    """
+    data = b""
+    for chunk in chunks:
+        data, start = data + chunk, 0
+        while end := _block_end(data, start):
+            yield data[start:end]
+            start = end
+        data = data[start:]
+    if data:
+        yield data
+
+
+def _block_end(data: bytes, start: int) -> int | None:
+    limit = start + _LONGEST
+    line = data.find(b"\n", start + _SHORTEST, limit)
+    while line >= 0:
+        previous, line = line, data.find(b"\n", line + 1, limit)
+        if line >= 0 and (line - previous) % 8 == 0:
+            return line + 1
+    return limit if len(data) >= limit else None
+
+
+class StagedBytes(SessionBytes):
+    """A session's bytes as they will be once the staging file is committed."""
+
+    def __init__(self, archive: Archive, session: int, staging: BinaryIO, *, known: bool) -> None:
+        super().__init__(archive, session)
+        self._staging, self._known = staging, known
+        self._first_block = archive.last_block(session) + 1
+        self._frames = array("q")
+        self._extents: dict[int, tuple[array[int], array[int]]] = {}
+        self._blocks_by_digest: dict[bytes, int] = {}
+
+    def block_at(self, source: int, offset: int) -> tuple[int, bytes]:
+        offsets, blocks = self._extents.get(source, ((), ()))
+        if not (found := bisect_right(offsets, offset)):
+            return super().block_at(source, offset)
+        block = blocks[found - 1]
+        if block < self._first_block:
+            return offsets[found - 1], self.archive.block(block)
+        frame = frame_at(self._staging, self._frames[block - self._first_block])
+        assert isinstance(frame, Extent)
+        return offsets[found - 1], decompress(frame.data)
+
+    def append(self, version: Version, chunks: Iterator[bytes]) -> None:
+        """Adds to a version. Its last block is cut anew together with what follows."""
+        first = next(chunks, b"")
+        if not first:
+            return
+        digest = int.from_bytes(version.digest)
+        if version.size:
+            version.size, last = self.block_at(version.number, version.size - 1)
+            digest ^= _placed(version.size, sha256(last).digest())
+            first = last + first
+        offsets, blocks = self._extents.setdefault(version.number, (array("q"), array("q")))
+        for data in cut(chunk for part in ([first], chunks) for chunk in part):
+            extent = self._stage(version, data)
+            offsets.append(extent.offset)
+            blocks.append(extent.block)
+            digest ^= _placed(extent.offset, extent.digest)
+            version.size += len(data)
+        version.digest = digest.to_bytes(32)
+
+    def _stage(self, version: Version, data: bytes) -> Extent:
+        digest = sha256(data).digest()
+        held = self._blocks_by_digest.get(digest) or (self._known and self.archive.block_with(self.session, digest))
+        extent = Extent(version.number, version.size, len(data), held or 0, digest, None)
+        if not held:
+            extent.block, extent.data = self._first_block + len(self._frames), _compress(data)
+            self._frames.append(self._staging.tell())
+            if len(self._blocks_by_digest) < _REMEMBERED_DIGESTS:
+                self._blocks_by_digest[digest] = extent.block
+        write_frame(self._staging, extent)
+        return extent
+
+
+def _placed(offset: int, digest: bytes) -> int:
+    """A version's digest is the XOR of these, so an append need not read what came before."""
+    return int.from_bytes(sha256(offset.to_bytes(8) + digest).digest())

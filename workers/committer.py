@@ -1,0 +1,56 @@
+"""The only writer. Each session commits whole: first its bytes to the archive, then its facts to the index."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..engine.store import database, layout
+from ..engine.store.archive import Archive
+from ..engine.store.writer import IndexWriter
+from ..schemas.places import Places
+from ..schemas.staging import read_frames
+from .staged import Staged
+
+
+class Committer:
+    def __init__(self, places: Places, index: Path) -> None:
+        self._archive = Archive(places.archive, write=True)
+        self._index = IndexWriter(index, layout.read_secret(places))
+
+    def close(self) -> None:
+        self._index.close()
+        self._archive.close()
+
+    def commit(self, batch: list[Staged]) -> dict[int, Exception]:
+        """Commits the sessions together, and returns those that failed. A failure costs only its own session."""
+        failures: dict[int, Exception] = {}
+        batch = sorted(batch, key=lambda staged: staged.session)
+        for step in (self._archive_all, self._index_all):
+            if remaining := [staged for staged in batch if staged.session not in failures]:
+                failures |= _together_or_alone(step, remaining)
+        for staged in batch:
+            Path(str(staged.path)).unlink(missing_ok=True)
+        return failures
+
+    def _archive_all(self, batch: list[Staged]) -> None:
+        with database.transaction(self._archive.db):
+            for staged in batch:
+                with open(str(staged.path), "rb") as file:
+                    self._archive.add(read_frames(file), staged.session)
+
+    def _index_all(self, batch: list[Staged]) -> None:
+        with self._index.commit():
+            for staged in batch:
+                with open(str(staged.path), "rb") as file:
+                    file.seek(staged.facts_at)
+                    self._index.apply(read_frames(file))
+
+
+def _together_or_alone(step: Callable[[list[Staged]], None], batch: list[Staged]) -> dict[int, Exception]:
+    try:
+        with database.storage_errors():
+            step(batch)
+    except Exception as error:
+        if len(batch) == 1:
+            return {batch[0].session: error}
+        return {session: error for staged in batch for session, error in _together_or_alone(step, [staged]).items()}
+    return {}

@@ -1,0 +1,13 @@
+"""One module or small package for each agent. No record's shape is known outside this folder."""
+
+from .base import Provider
+from .claude import Claude
+from .codex import Codex
+
+PROVIDERS: dict[str, Provider] = {
+    provider.name: provider
+    for provider in (
+        Codex(),
+        Claude(),
+    )
+}

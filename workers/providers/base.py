@@ -1,0 +1,101 @@
+"""What an agent's module provides: where its sessions lie, and what their records mean."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from zlib import crc32
+
+from msgspec import Struct
+
+from ...schemas.disk import Disk, FileInfo
+from ...schemas.sources import Source, SourceRole
+
+if TYPE_CHECKING:
+    from ..recording.recorder import Recorder
+
+Record = dict[str, Any]
+
+
+class Home(NamedTuple):
+    """A machine's places, from which a provider works out its roots."""
+
+    folder: str
+    environment: Mapping[str, str]
+    hub: str | None = None
+
+
+class Search(NamedTuple):
+    """One discovery on one disk."""
+
+    disk: Disk
+    roots: list[str]
+    # The session that the archive has for this file, if the file is the same and has not been rewritten in place.
+    known_session: Callable[[FileInfo], str | None]
+    warn: Callable[[str], None]
+
+    def file(self, info: FileInfo, session: str, name: str, role: SourceRole = "log", rank: int = 0) -> Source:
+        form = "zstd" if info.path.endswith((".zst", ".zstd")) else "plain"
+        return Source(
+            session, name, info.path, info.stamp, info.size, info.modified_at, role, form, rank, self.disk.host
+        )
+
+    def extract(self, info: FileInfo, session: str, name: str, data: bytes, role: SourceRole = "log") -> Source:
+        """A session's few bytes of a file that many sessions share."""
+        stamp = f":{len(data)}.{crc32(data)}"
+        return Source(
+            session, name, info.path, stamp, len(data), info.modified_at, role, "extract", 0, self.disk.host, data
+        )
+
+
+class Adapter:
+    """Reads one session's records in order, and tells the recorder what they mean.
+
+    Reading stops after any record and goes on in a later sync, so all that the adapter remembers lives in `state`,
+    and is bounded. A record that yields no event, or whose odd shape raises, is kept as `provider-unknown`.
+    """
+
+    State: ClassVar[type[Struct]] = Struct
+
+    def __init__(self, out: "Recorder", state: Any, native_id: str) -> None:
+        self.out, self.state, self.native_id = out, state, native_id
+
+    def begin_log(self, name: str) -> None:
+        """Called before a log's first record."""
+
+    def read(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def read_side_log(self, record: Record) -> None:
+        """Must not depend on how far the logs have been read."""
+
+    def read_note(self, name: str, record: Record) -> str | None:
+        """A title that takes precedence over the records', if the note gives one."""
+        return None
+
+
+class Provider:
+    name: ClassVar[str]
+
+    def roots(self, home: Home) -> list[str]:
+        """The default folders. They need not exist."""
+        raise NotImplementedError
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        """Every source below the roots. It runs in each sync, so it reads no more than it must."""
+        raise NotImplementedError
+
+    def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
+        """The content of a source whose form is `extract`."""
+        yield source.data or b""
+
+    def adapter(self) -> type[Adapter]:
+        """Imported on demand, since discovery needs none of it."""
+        raise NotImplementedError
+
+
+def as_dict(value: Any) -> Record:
+    return value if type(value) is dict else {}
+
+
+def dicts(value: Any) -> Iterable[tuple[int, Record]]:
+    """The objects in a list, with their indexes."""
+    return [(n, item) for n, item in enumerate(value) if type(item) is dict] if type(value) is list else ()

@@ -1,0 +1,52 @@
+"""Claude Code: where its transcripts, sub-agents and side files lie."""
+
+import re
+from collections.abc import Iterator
+
+from ....schemas.sources import Source
+from ..base import Adapter, Home, Provider, Search
+
+_SIDE_FILE = re.compile(
+    r"/(?P<session>[^/]+)/(?:"
+    r"(?P<attachment>tool-results/.+)"
+    r"|(?P<note>custom-title\.json)"
+    r"|(?P<calls>subagents/model-calls/calls\.jsonl\.record)"
+    r"|subagents/(?:.+/)?(?:agent-(?P<agent>[^/]+?)(?P<suffix>\.jsonl|\.meta\.json)|[^/]+))$"
+)
+
+
+class Claude(Provider):
+    name = "claude"
+
+    def roots(self, home: Home) -> list[str]:
+        return [home.environment.get("CLAUDE_CONFIG_DIR") or f"{home.folder}/.claude"]
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        for root in search.roots:
+            projects = f"{root}/projects"
+            for info in search.disk.walk(projects):
+                below = info.path[len(projects) :]
+                side = _SIDE_FILE.search(below) if below.count("/") > 2 else None
+                if side is None:
+                    name = below.rpartition("/")[2]
+                    if name.endswith(".jsonl"):
+                        agent = name.startswith("agent-")
+                        yield search.file(info, name[6 * agent : -6], "agent" if agent else "log")
+                elif side["suffix"] == ".jsonl":
+                    yield search.file(info, side["agent"], "agent")
+                elif side["suffix"]:
+                    yield search.file(info, side["agent"], "meta", "note")
+                elif side["attachment"]:
+                    yield search.file(info, side["session"], side["attachment"], "attachment")
+                elif side["note"]:
+                    yield search.file(info, side["session"], "title", "note")
+                elif side["calls"]:
+                    yield search.file(info, side["session"], "model-calls", "side-log")
+                else:
+                    # No transcript, but the session resumes whole only with it.
+                    yield search.file(info, side["session"], below[side.end("session") + 1 :], "attachment")
+
+    def adapter(self) -> type[Adapter]:
+        from .adapter import ClaudeAdapter
+
+        return ClaudeAdapter

@@ -1,0 +1,68 @@
+"""Codex: where its rollouts lie, and which thread each belongs to."""
+
+import re
+from collections.abc import Iterator
+
+from ....engine.store.records import parse
+from ....schemas.disk import FileInfo
+from ....schemas.sources import Source
+from ...streams import first_line
+from ..base import Adapter, Home, Provider, Search, as_dict
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
+
+
+class Codex(Provider):
+    name = "codex"
+
+    def roots(self, home: Home) -> list[str]:
+        return [home.environment.get("CODEX_HOME") or f"{home.folder}/.codex"]
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        for root in search.roots:
+            for folder in ("sessions", "archived_sessions"):
+                for info in search.disk.walk(f"{root}/{folder}"):
+                    if info.size and (name := _ROLLOUT.fullmatch(info.path.rpartition("/")[2])):
+                        thread = (
+                            search.known_session(info) or _header_id(search, info) or name["thread"] or name["stem"]
+                        )
+                        # A revert's file continues its thread. Rollout ids ascend with time.
+                        yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
+            yield from _titles(search, f"{root}/session_index.jsonl")
+
+    def adapter(self) -> type[Adapter]:
+        from .adapter import CodexAdapter
+
+        return CodexAdapter
+
+
+def _header_id(search: Search, info: FileInfo) -> str | None:
+    try:
+        with search.disk.open(info.path) as file:
+            header = as_dict(parse(first_line(file, compressed=info.path.endswith(".zst")).rstrip(b"\0")))
+    except (OSError, ValueError):
+        # The job reports a file that cannot be read, and keeps a line that cannot be parsed.
+        return None
+    if "type" in header:
+        header = as_dict(header.get("payload")) if header["type"] == "session_meta" else {}
+    thread = header.get("id")
+    return thread if type(thread) is str and thread.isprintable() and len(thread) <= 200 else None
+
+
+def _titles(search: Search, path: str) -> Iterator[Source]:
+    """Each thread's last line of the index of names."""
+    if not (info := search.disk.info(path)):
+        return
+    lines = {}
+    try:
+        with search.disk.open(path) as file:
+            while line := file.readline(1 << 16):
+                try:
+                    lines[str(as_dict(parse(line)).get("id"))] = line.rstrip()
+                except ValueError:
+                    continue
+    except OSError as error:
+        search.disk.unreachable[path] = error.strerror or str(error)
+    for thread, line in lines.items():
+        yield search.extract(info, thread, "title", line + b"\n", "note")

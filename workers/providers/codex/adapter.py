@@ -1,0 +1,260 @@
+"""Codex rollouts: headers, messages, turns and tokens. Calls are in calls.py."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from ....engine.store.content import follow, literal
+from ....schemas.facts import Lifecycle, Role, Scope, Strength
+from ....schemas.times import recorded_time
+from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
+from ..base import Adapter, Record, as_dict, dicts
+from ..injected import is_injected
+from .calls import CodexCalls
+from .state import CodexState
+
+if TYPE_CHECKING:
+    from ...recording.recorder import Recorder
+
+_IMAGE_TAG = re.compile(r"</image>|<image(?: [^>]*)?>")
+_ONE_ELEMENT = re.compile(r"\s*<([a-z_ -]+)>.*</\1>\s*", re.DOTALL)
+_SKILL = re.compile(r"\s*<skill>\s*<name>(.+?)</name>")
+_CATALOG_ENTRY = re.compile(r"^- ([^\s:]+(?::[^\s:]+)*): .*\(file: (.+)\)\s*$", re.MULTILINE)
+_CWD = re.compile(r"<cwd>(.+?)</cwd>|Current working directory: (.+)")
+_CATALOGUED_SKILLS = 256
+_USAGE_KEYS = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "output_tokens",
+    "reasoning_output_tokens",
+    "total_tokens",
+)
+
+
+class CodexAdapter(Adapter):
+    State = CodexState
+    state: CodexState
+
+    def __init__(self, out: "Recorder", state: CodexState, native_id: str) -> None:
+        super().__init__(out, state, native_id)
+        self._calls = CodexCalls(out, state)
+
+    def begin_log(self, name: str) -> None:
+        if not self.state.log:
+            self.out.facts.has_header, self.out.facts.lineage = False, self.native_id
+        self.state.log, self.state.awaits_header, self.state.inherited_below = name, True, 0
+
+    def read(self, record: Record) -> None:
+        out, kind, payload = self.out, record.get("type"), record.get("payload")
+        out.at = recorded_time(record.get("timestamp"))
+        if self.state.inherited_below and type(ordinal := record.get("ordinal")) is int:
+            out.inherited = int(ordinal < self.state.inherited_below)
+        if type(payload) is not dict:
+            # Before September 2025 there was no envelope.
+            if kind is None and "id" in record:
+                self._read_header(record)
+            else:
+                self._read_item(record, record, "")
+        elif kind == "event_msg":
+            self._read_event(record, payload)
+        elif kind == "response_item":
+            self._read_item(record, payload, "payload/")
+        elif kind == "token_usage_record":
+            self._read_usage_record(payload)
+        elif kind == "turn_context":
+            self.state.model = out.facts.model = text_or_none(payload.get("model")) or self.state.model
+            out.facts.cwd = out.facts.cwd or text_or_none(payload.get("cwd"))
+        elif kind == "session_meta":
+            self._read_header(payload)
+        elif kind == "compacted":
+            out.compaction("payload/message")
+        elif kind == "inter_agent_communication_metadata":
+            out.status("inter-agent-communication")
+
+    def read_note(self, name: str, record: Record) -> str | None:
+        return text_or_none(record.get("thread_name"))
+
+    def _read_header(self, header: Record) -> None:
+        out, facts = self.out, self.out.facts
+        first, self.state.awaits_header = self.state.awaits_header, False
+        if str(header.get("id")).lower() != self.native_id.lower():
+            return
+        if facts.has_header:
+            out.session_event(Lifecycle.RESUMED)
+            kept = follow(header, "history_base/end_ordinal_exclusive")
+            if first and type(kept) is int and 0 <= kept < 1 << 53:
+                out.undo_from(kept)
+            return
+        source, git = as_dict(header.get("source")), as_dict(header.get("git"))
+        forked_from = text_or_none(header.get("forked_from_id"))
+        spawned_by = text_or_none(
+            header.get("parent_thread_id") or follow(source, "subagent/thread_spawn/parent_thread_id")
+        )
+        facts.has_header, facts.born_at = True, recorded_time(header.get("timestamp")) or out.at
+        facts.cwd, facts.originator = text_or_none(header.get("cwd")), text_or_none(header.get("originator"))
+        facts.repository, facts.branch = text_or_none(git.get("repository_url")), text_or_none(git.get("branch"))
+        facts.parent, facts.lineage = spawned_by or forked_from, forked_from or self.native_id
+        if spawned_by or "subagent" in source or header.get("thread_source") == "subagent":
+            facts.scope = out.scope = Scope.SUBAGENT
+            self.state.agent_path = facts.title = text_or_none(header.get("agent_path"))
+        if type(start := header.get("subagent_history_start_ordinal")) is int and 0 < start < 1 << 53:
+            self.state.inherited_below = start
+        if forked_from:
+            out.session_event(Lifecycle.FORKED)
+
+    def _read_event(self, record: Record, event: Record) -> None:
+        out, state, kind = self.out, self.state, event.get("type")
+        if kind == "item_completed":
+            item = event["item"]
+            kind = item.get("type")
+            if kind == "UserMessage":
+                self._read_prompt_event(record, "payload/item/content/*/text")
+            elif kind == "AgentMessage":
+                self._read_answer("payload/item/content/*/text", 1)
+            elif kind == "SubAgentActivity":
+                out.status("inline-subagent-activity")
+            else:
+                self._calls.read_completed(kind, item, "payload/item/")
+        elif kind == "token_count":
+            if not state.has_usage_records:
+                self._read_token_count(as_dict(event.get("info")))
+        elif kind == "task_started":
+            state.unpaired_prompts = state.unpaired_answers = 0
+            state.scripts.clear()
+            out.start_turn(event.get("turn_id"), record.get("ordinal"))
+        elif kind == "task_complete":
+            out.end_turn(Lifecycle.COMPLETED, event.get("turn_id"))
+            out.context(Role.SYSTEM, "payload/error/message")
+        elif kind == "turn_aborted":
+            out.end_turn(Lifecycle.ABORTED, event.get("turn_id"))
+        elif kind == "user_message":
+            self._read_prompt_event(record, "payload/message")
+        elif kind == "agent_message":
+            self._read_answer("payload/message", 1)
+        elif kind == "error":
+            out.context(Role.SYSTEM, "payload/message")
+        elif kind == "thread_rolled_back":
+            self._roll_back(event.get("num_turns"))
+        elif kind == "sub_agent_activity":
+            out.status("inline-subagent-activity")
+        else:
+            self._calls.read_legacy_end(kind, event)
+
+    def _read_item(self, record: Record, item: Record, base: str) -> None:
+        out, kind, role = self.out, item.get("type"), item.get("role")
+        if kind in ("message", "agent_message"):
+            path = f"{base}content" if type(item.get("content")) is str else f"{base}content/*/text"
+            if kind == "agent_message":
+                self._read_mail(record, item, path)
+            elif role == "user":
+                self._read_user_message(record, item, path)
+            elif role != "assistant":
+                out.context(Role.DEVELOPER if role == "developer" else Role.SYSTEM, path)
+                self._read_catalog(str(follow(record, path)))
+            # The summary is in the `compacted` record that follows.
+            elif not follow(record, "metadata/compaction_output"):
+                self._read_answer(path, -1)
+        elif kind == "reasoning":
+            self.state.model_has_spoken = True
+            out.context(Role.ANALYSIS, f"{base}summary/*/text")
+            if item.get("content"):
+                out.context(Role.ANALYSIS, f"{base}content/*/text")
+        else:
+            self._calls.read_item(kind, item, base)
+
+    def _read_user_message(self, record: Record, item: Record, path: str) -> None:
+        out, state, content = self.out, self.state, item.get("content")
+        labels = follow(item, "internal_chat_message_metadata_passthrough/content_item_kinds")
+        parts = [(0, content)] if type(content) is str else [(n, part.get("text")) for n, part in dicts(content)]
+        typed, injected = [], []
+        for n, text in parts:
+            if type(text) is str and text.strip() and not _IMAGE_TAG.fullmatch(text):
+                label = str(follow(labels, str(n)))
+                human = label.startswith("user.") if "." in label else not _ONE_ELEMENT.fullmatch(text)
+                (typed if human and not is_injected(text) else injected).append(text)
+        if injected:
+            self._read_injected(injected, literal("\n\n".join(injected)) if typed else path)
+        if not typed:
+            return
+        if state.unpaired_prompts > 0:
+            state.unpaired_prompts -= 1
+        # Unlabelled text could be the client's own, so in a log that has prompt events it waits for its event.
+        elif labels or not state.has_prompt_events:
+            state.unpaired_prompts, state.unpaired_answers = -1, 0
+            whole = len(typed) == sum(type(text) is str and text != "" for _, text in parts)
+            out.prompt(path if whole else literal("\n\n".join(typed)), record.get("ordinal"))
+
+    def _read_prompt_event(self, record: Record, path: str) -> None:
+        state, text = self.state, follow(record, path)
+        first, state.has_prompt_events = not state.has_prompt_events, True
+        if state.unpaired_prompts < 0:
+            state.unpaired_prompts = 0
+        elif type(text) is str and not is_injected(text):
+            # Only in a log that begins with an event is the model's item still to come.
+            state.unpaired_prompts, state.unpaired_answers = int(first), 0
+            self.out.prompt(path if text.strip() else literal("[image]"), record.get("ordinal"))
+
+    def _read_injected(self, texts: list[str], locator: str) -> None:
+        out = self.out
+        out.context(Role.USER, locator)
+        for text in texts:
+            if skill := _SKILL.match(text):
+                out.calls.skill(skill[1].strip(), Strength.CONFIRMED, "structured-skill-injection")
+            elif out.facts.cwd is None and "<environment_context>" in text and (cwd := _CWD.search(text)):
+                out.facts.cwd = text_or_none((cwd[1] or cwd[2]).strip())
+
+    def _read_answer(self, path: str, side: int) -> None:
+        state = self.state
+        if state.unpaired_answers * side >= 0:
+            self.out.answer(path)
+        state.unpaired_answers, state.model_has_spoken = state.unpaired_answers + side, True
+
+    def _read_mail(self, record: Record, mail: Record, path: str) -> None:
+        is_task = str(follow(record, path)).startswith("Message Type: NEW_TASK")
+        if is_task and self.out.scope == Scope.SUBAGENT and self.state.agent_path in (None, mail.get("recipient")):
+            self.out.prompt(path, record.get("ordinal"))
+        else:
+            self.out.context(Role.USER, path)
+
+    def _read_catalog(self, text: str) -> None:
+        catalog = text.partition("<skills_instructions>")[2].partition("</skills_instructions>")[0]
+        for name, path in _CATALOG_ENTRY.findall(catalog):
+            self.out.catalog_skill(name, path)
+            if len(self.state.skills_by_path) < _CATALOGUED_SKILLS:
+                self.state.skills_by_path[path] = name
+
+    def _read_usage_record(self, record: Record) -> None:
+        out, state, numbers = self.out, self.state, _numbers(record["usage"])
+        counted, state.last_counted, state.has_usage_records = state.last_counted, None, True
+        if numbers == counted:
+            return
+        if str(record.get("thread_id", self.native_id)).lower() != self.native_id.lower():
+            out.inherited = 1
+        out.usage(record.get("response_id"), record.get("model") or state.model, Usage._make([*numbers, True]))
+
+    def _read_token_count(self, info: Record) -> None:
+        """The only source in older logs. It repeats, so each running total counts once."""
+        out, state, last = self.out, self.state, info.get("last_token_usage")
+        # A fork opens with its parent's count.
+        if type(last) is not dict or (out.facts.parent and not state.model_has_spoken):
+            return
+        total = info.get("total_token_usage")
+        state.last_counted = _numbers(last)
+        snapshot = _numbers(total) if type(total) is dict else (state.last_counted, out.lane.position)
+        out.usage(snapshot, state.model, Usage._make([*state.last_counted, True]), unique=False, revisable=False)
+
+    def _roll_back(self, count: Any) -> None:
+        out, marks = self.out, self.out.state.active_marks
+        turn = out.state.turn
+        unsealed = bool(turn and turn.prompt is not None and turn.terminal is None and turn.provider_id)
+        damaged = any(name.endswith("json-record") for name in out.facts.counters)
+        if type(count) is int and 1 <= count <= min(UNDO_DEPTH, len(marks)) and not unsealed and not damaged:
+            out.undo_from(marks[-count])
+            out.status("thread-rolled-back", rolledBackTurnCount=str(count))
+        else:
+            out.count("unresolved-rollback")
+            out.status("thread-rolled-back", valid=False)
+
+
+def _numbers(usage: Record) -> list[int | None]:
+    return [n if type(n := usage.get(key)) is int and 0 <= n < 1 << 53 else None for key in _USAGE_KEYS]

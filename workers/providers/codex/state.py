@@ -1,0 +1,26 @@
+from msgspec import Struct
+
+
+class CodexState(Struct, array_like=True):
+    log: str = ""
+    awaits_header: bool = True
+    inherited_below: int = 0
+    agent_path: str | None = None
+    model: str | None = None
+    model_has_spoken: bool = False
+
+    # Most things are logged twice: for the model, and as an event for the UI. Whichever comes first counts.
+    has_prompt_events: bool = False
+    unpaired_prompts: int = 0  # above 0 the events are ahead, below it the model's items
+    unpaired_answers: int = 0
+
+    has_usage_records: bool = False
+    last_counted: list[int | None] | None = None
+
+    has_calls: bool = False
+    # The positions of code-mode scripts: those that run, by call id, and the latest.
+    scripts: dict[str, int] = {}
+    last_script: int | None = None
+    # Calls that have their result, and whether their command may still be running.
+    ended: dict[str, bool] = {}
+    skills_by_path: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""Provider-neutral bookkeeping behind the adapters: events, turns, calls and their rows."""

@@ -1,0 +1,181 @@
+"""Tool calls: joins results to invocations, and writes the uses, file activity and errors that follow from them."""
+
+import unicodedata
+from hashlib import blake2b
+
+from ...engine.store.canonical import canonical_json
+from ...engine.store.keys import short_hash
+from ...engine.text.signatures import error_signature
+from ...schemas import paths
+from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
+from ..providers import tools
+from .events import EventLog
+from .state import Call
+
+_OPEN_CALLS = 512
+_CHAINS_IN_STATE = 512
+_COMMAND_CHARACTERS = 16 << 10
+_PATH_CHARACTERS = 12_288
+_PHASES = {State.COMPLETED: FilePhase.CONFIRMED, State.FAILED: FilePhase.FAILED}
+
+
+def canonical_name(name: object) -> str:
+    if type(name) is not str or not name:
+        return "unknown"
+    if name.isascii() and len(name) <= 512:
+        return name.replace("\0", "?")
+    return unicodedata.normalize("NFC", name).encode()[:512].decode(errors="ignore")
+
+
+def _number(value: object) -> int | None:
+    return value if type(value) is int and abs(value) < 1 << 53 else None
+
+
+class Calls:
+    def __init__(self, log: EventLog, provider: str, secret: bytes) -> None:
+        self._log, self._open = log, log.state.calls
+        self._fingerprint = blake2b(provider.encode() + b"\0", key=secret, digest_size=32)
+
+    def waiting(self, call_id: object) -> Call | None:
+        return self._open.get(str(call_id))
+
+    def invoke(
+        self,
+        call_id: object,
+        name: object,
+        locator: str,
+        *,
+        parent: int | None = None,
+        files: tools.Files | None = None,
+    ) -> Call:
+        """`locator` finds the input. `files` replaces the paths that the input would give."""
+        log, tool = self._log, canonical_name(name)
+        content = log.load(locator, tool=True)
+        value, position = content.value, log.lane.position
+        key = f"#{position}" if call_id is None else str(call_id)
+        command, directory = tools.shell_command(tool, value)
+        fingerprint = None
+        if value != "":
+            digest = self._fingerprint.copy()
+            digest.update(tool.encode() + b"\0")
+            # A retry often has another description or timeout, so a command is known by itself and its directory.
+            for chunk in content.chunks() if command is None else [canonical_json([command, directory])]:
+                digest.update(chunk)
+            fingerprint = digest.digest()
+        identity = log.identity or (None if call_id is None else short_hash(f"{log.state.context}>{key}"))
+        log.emit(Kind.CAPABILITY_INVOCATION, identity, None, locator, content, tool=tool, call=position)
+        log.state.has_conversation = True
+        turn = log.turn_position
+        at = log.state.turn.at if log.at is None and log.state.turn else log.at
+        call = Call(
+            position, at, turn, log.scope, Completeness.FULL, tool,
+            name[:1024] if type(name) is str and name != tool else None, parent,
+            position if fingerprint is None or turn is None else self._chain(fingerprint, turn, position),
+            fingerprint, command and command[:_COMMAND_CHARACTERS].replace("\0", "\ufffd"),
+            self._located(tools.files_of(tool, value) if files is None else files),
+        )  # fmt: skip
+        self._write_files(call, position, FilePhase.ATTEMPTED, Completeness.FULL)
+        if key in self._open or len(self._open) == _OPEN_CALLS:
+            self._write_use(self._open.pop(key if key in self._open else next(iter(self._open))), State.UNKNOWN)
+        self._open[key] = call
+        return call
+
+    def result(
+        self,
+        call_id: object,
+        locator: str,
+        state: int,
+        exit_code: object = None,
+        duration_ms: object = None,
+        completeness: int = Completeness.FULL,
+    ) -> Call | None:
+        """Ends the call with this id. None ends the one that was just invoked without an id."""
+        log, key = self._log, next(reversed(self._open), "") if call_id is None else str(call_id)
+        call = self._open.pop(key, None) if call_id is not None or key.startswith("#") else None
+        exit_code, duration_ms = _number(exit_code), _number(duration_ms)
+        if exit_code is not None and exit_code < 0:
+            # A signal ended it, which is no failure of the command.
+            exit_code, state = None, State.CANCELLED
+        content = log.load(locator, tool=True)
+        identity = log.identity or (None if call_id is None else short_hash(f"{log.state.context}<{key}"))
+        tool, use, chain = (call.tool, call.position, call.chain) if call else (None, None, None)
+        detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
+        position = log.emit(
+            Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail
+        )
+        if state == State.FAILED:
+            log.rows.errors.append((
+                log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, chain, exit_code,
+                error_signature(content.chunks()),
+            ))  # fmt: skip
+        if call is None:
+            log.count("orphan-tool-result")
+            return None
+        call.completeness = completeness
+        self._write_use(call, state, position, exit_code, None if duration_ms is None else max(0, duration_ms))
+        self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)
+        return call
+
+    def skill(self, name: object, strength: int, evidence: str) -> None:
+        log, tool = self._log, canonical_name(name)
+        identity = log.identity or short_hash(f"{log.state.context}${tool}")
+        detail = {"strength": Strength.names[strength], "evidenceSource": evidence}
+        position = log.emit(Kind.SKILL_LOAD, identity, tool=tool, call=log.lane.position, detail=detail)
+        at = log.state.turn.at if log.at is None and log.state.turn else log.at
+        log.rows.uses.append((
+            log.base + position, at, log.turn_position, log.scope, Completeness.FULL, CapabilityKind.SKILL, tool,
+            State.UNKNOWN, strength, None, None, None, None, None, None, None, None,
+        ))  # fmt: skip
+
+    def write_waiting(self, *, more_to_read: bool) -> None:
+        """A call with no result is pending only while its turn runs and a part of the log is unread."""
+        turn = self._log.state.turn
+        running = more_to_read and not (turn and turn.terminal is not None)
+        for call in self._open.values():
+            state = State.PENDING if running and call.turn == (turn and turn.position) else State.UNKNOWN
+            if state != call.written_state:
+                self._write_use(call, state)
+                call.written_state = state
+
+    def _chain(self, fingerprint: bytes, turn: int, position: int) -> int:
+        chains = self._log.state.chains
+        if fingerprint in chains or len(chains) < _CHAINS_IN_STATE:
+            return chains.setdefault(fingerprint, position)
+        key = short_hash(f"chain {turn} {fingerprint.hex()}")
+        if (first := self._log.seen.get(key)) is None:
+            self._log.seen.put(key, first := position)
+        return first
+
+    def _located(self, files: tools.Files) -> list[tuple[int, int, str, str | None, str | None]]:
+        if not files:
+            return []
+        root = self._log.facts.cwd and paths.normalize(self._log.facts.cwd)
+        located = {}
+        for action, role, raw in files:
+            if type(raw) is str and 0 < len(raw) <= _PATH_CHARACTERS and "\0" not in raw:
+                path = paths.normalize(raw)
+                row = (action, role, path, None if raw == path else raw, paths.relative_to(path, root))
+                located.setdefault((role, raw), row)
+        return list(located.values())
+
+    def _write_files(self, call: Call, position: int, phase: int, completeness: int) -> None:
+        log = self._log
+        for ordinal, (action, role, path, raw, relative) in enumerate(call.files):
+            log.rows.files.append((
+                log.base + position, ordinal, log.at, log.turn_position, log.scope, completeness, action, phase, role,
+                path, raw, relative,
+            ))  # fmt: skip
+
+    def _write_use(
+        self,
+        call: Call,
+        state: int,
+        result: int | None = None,
+        exit_code: int | None = None,
+        duration_ms: int | None = None,
+    ) -> None:
+        self._log.rows.uses.append((
+            self._log.base + call.position, call.at, call.turn, call.scope, call.completeness, CapabilityKind.TOOL,
+            call.tool, state, Strength.OBSERVED, result, call.parent, call.chain, exit_code, duration_ms,
+            call.fingerprint, call.observed_name, call.command,
+        ))  # fmt: skip

@@ -1,0 +1,245 @@
+"""What an adapter tells the store: messages, turns, usage and lifecycle. Calls go to `Recorder.calls`."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple
+from zlib import crc32
+
+from ...engine.store import records
+from ...engine.store.checkpoints import Seen
+from ...engine.store.content import Content, SessionContent, literal
+from ...engine.store.keys import digest, short_hash
+from ...schemas.facts import Completeness, Kind, Lifecycle, Role
+from ...schemas.sources import Version
+from .calls import Calls, canonical_name
+from .events import EventLog
+from .state import RecordingState, Turn
+
+UNDO_DEPTH = 512
+_WANTED_FILES = 1000
+# A shorter turn id is a counter, which unrelated sessions share.
+_UNIQUE_ID_LENGTH = 16
+_COUNT_BITS = 31
+
+
+class Usage(NamedTuple):
+    """One model response, as the provider states it. `output` includes reasoning."""
+
+    input: object = None
+    cached_input: object = None
+    cache_write_input: object = None
+    output: object = None
+    reasoning: object = None
+    total: object = None
+    input_includes_cache: bool = False
+
+
+def text_or_none(value: object, limit: int = 4096) -> str | None:
+    """For the short strings that adapters take from records of any shape."""
+    return value[:limit].replace("\0", "\ufffd") if type(value) is str and value else None
+
+
+class Recorder(EventLog):
+    def __init__(
+        self,
+        session: int,
+        provider: str,
+        secret: bytes,
+        state: RecordingState,
+        content: SessionContent,
+        attachments: dict[str, Version],
+        seen: Seen,
+        staging: BinaryIO,
+    ) -> None:
+        super().__init__(session, state, content, seen, staging)
+        self.calls = Calls(self, provider, secret)
+        self._attachments = attachments
+
+    def attachment(self, name: str) -> str | None:
+        """The locator of a side file. If it is missing and turns up later, the session is read again."""
+        if version := self._attachments.get(name):
+            self.crc = crc32(version.digest, self.crc)
+            return f"@{version.number}:{version.size}"
+        if len(self.state.wanted) < _WANTED_FILES:
+            self.state.wanted.append(name)
+        return None
+
+    def start_turn(self, provider_id: object = None, mark: object = None) -> None:
+        """The provider begins a turn. The next prompt is its prompt; with none it is still a turn."""
+        self._open_turn(mark)
+        assert self.state.turn
+        self.state.turn.provider_id = turn_id = text_or_none(provider_id, 200)
+        self.state.context = turn_id or self.state.context
+        identity = self.identity or (short_hash(turn_id) if turn_id else None)
+        self._lifecycle(Lifecycle.STARTED, identity, turn_id)
+        if identity and len(turn_id or "") >= _UNIQUE_ID_LENGTH:
+            self._anchor(identity)
+
+    def end_turn(self, terminal: int, provider_id: object = None) -> None:
+        turn, turn_id = self.state.turn, text_or_none(provider_id, 200)
+        if turn and turn.terminal is None and (None in (turn_id, turn.provider_id) or turn_id == turn.provider_id):
+            turn.terminal = terminal
+        else:
+            self.count("ambiguous-turn-terminal")
+        self._lifecycle(terminal, self.identity or short_hash(f"{self.state.context} ends"), turn_id)
+
+    def prompt(self, locator: str, mark: object = None, completeness: int = Completeness.FULL) -> None:
+        """What a person sent, or a sub-agent's task. `mark` is the record's place as `undo_from` will count it."""
+        state = self.state
+        locator, content = self._message(locator)
+        turn = state.turn
+        if not turn or turn.prompt is not None or turn.answer is not None or turn.terminal is not None:
+            running = turn.provider_id if turn and turn.terminal is None else None
+            turn = self._open_turn(mark)
+            turn.provider_id = running
+        turn.problem, turn.at = _excerpt(content, 48 << 10, 16 << 10), self.at
+        if not turn.provider_id:
+            state.context = str(short_hash(state.context + turn.problem))
+        identity = self._identity("prompt", turn.problem)
+        turn.prompt = self.emit(Kind.VISIBLE_MESSAGE, identity, Role.USER, locator, content, completeness)
+        if self.identity:
+            self._anchor(self.identity)
+        state.prompts, state.has_conversation = state.prompts + 1, True
+        state.active_marks.append(turn.mark)
+        del state.active_marks[: -UNDO_DEPTH - 1]
+        self._sign(turn, turn.problem)
+
+    def answer(self, locator: str, completeness: int = Completeness.FULL) -> None:
+        locator, content = self._message(locator)
+        if not content.streamed and not content.value:
+            return
+        text = _excerpt(content, 6 << 10, 2 << 10)
+        position = self.emit(
+            Kind.VISIBLE_MESSAGE, self._identity("answer", text), Role.ASSISTANT, locator, content, completeness
+        )
+        self.state.has_conversation = True
+        if (turn := self.state.turn) and self.scope == turn.scope:
+            turn.answer, turn.final_answer = position, text
+            self._sign(turn, text)
+
+    def aside(self, locator: str) -> None:
+        """A user message that opens no turn: the task of a sub-agent that lives in its parent's log."""
+        self._text_event(Kind.VISIBLE_MESSAGE, Role.USER, locator)
+
+    def context(self, role: int, locator: str) -> None:
+        """Thinking (Role.ANALYSIS), or text that the client put before the model."""
+        self._text_event(Kind.CONTEXT_MESSAGE, role, locator)
+
+    def compaction(self, locator: str, completeness: int = Completeness.FULL) -> None:
+        locator, content = self._message(locator)
+        identity = self._identity("compaction", content.head(2000)[0])
+        self.emit(Kind.COMPACTION, identity, None, locator, content, completeness)
+        # A copy may begin at a compaction, and hold none of the prompts before it.
+        if self.identity:
+            self._anchor(self.identity)
+
+    def usage(
+        self, response: object, model: object, usage: Usage, *, unique: bool = True, revisable: bool = True
+    ) -> None:
+        """Counts a response once: if `revisable`, at its largest output. `unique` ids recur only in copies."""
+        given, cached, written, output, reasoning, total = [
+            n if type(n) is int and 0 <= n < 1 << 40 else None for n in usage[:6]
+        ]
+        key = None if response is None else short_hash(f"={response}")
+        rank = min(output or 0, (1 << _COUNT_BITS) - 1)
+        if key is None or (counted := self.seen.get(key)) is None:
+            identity = key if unique else short_hash(f"{self.state.context}={response}")
+            position = self.emit(Kind.TOKEN_USAGE, identity or self.identity)
+        elif revisable and rank > counted & ((1 << _COUNT_BITS) - 1):
+            position = counted >> _COUNT_BITS
+        else:
+            return
+        if key is not None:
+            self.seen.put(key, position << _COUNT_BITS | rank)
+        uncached = max(0, given - (cached or 0) - (written or 0)) if given and usage.input_includes_cache else given
+        model = text_or_none(model, 200)
+        self.facts.model = model or self.facts.model
+        self.rows.tokens.append((
+            self.base + position, self.at, self.turn_position, self.scope, model,
+            given, cached, written, output, reasoning, total, uncached,
+        ))  # fmt: skip
+
+    def session_event(self, lifecycle: int) -> None:
+        self.emit(Kind.SESSION_LIFECYCLE, state=lifecycle)
+
+    def status(self, kind: str, *, valid: bool = True, **detail: str) -> None:
+        self.emit(
+            Kind.PROVIDER_STATUS,
+            detail={"statusKind": kind, "providerState": "observed" if valid else "invalid", **detail},
+        )
+
+    def catalog_skill(self, name: str, path: str) -> None:
+        self.emit(Kind.SKILL_CATALOG_ENTRY, tool=canonical_name(name), detail={"pathFingerprint": digest("path", path)})
+
+    def undo_from(self, mark: int) -> None:
+        """Turns from this mark on were undone. They ran and were billed, so they stay, marked."""
+        self._write_turn(followed=False)
+        self.rows.undone.append((mark, self.base + self.state.main.position))
+        self.state.active_marks = [active for active in self.state.active_marks if active < mark]
+
+    def title_for(self, record: int, title: str) -> None:
+        """Titles whichever session has put the hash `record` into `seen`."""
+        self.rows.leaf_titles.append((self.base + self.emit(Kind.PROVIDER_UNKNOWN), record, title))
+
+    def finish(self, *, more_to_read: bool) -> None:
+        self._write_turn(followed=False)
+        self.calls.write_waiting(more_to_read=more_to_read)
+        self.flush(last=True)
+
+    def _message(self, locator: str) -> tuple[str, Content]:
+        content = self.load(locator)
+        if self.length > records.LIFT_ABOVE and not content.streamed and len(text := content.value) < 1 << 16:
+            # Reading a prompt should not mean reading the image beside it.
+            return (literal(text) if type(text) is str else locator), content
+        return locator, content
+
+    def _text_event(self, kind: int, role: int, locator: str) -> None:
+        locator, content = self._message(locator)
+        if content.streamed or content.value:
+            self.emit(kind, self._identity(str(role), content.head(2000)[0]), role, locator, content)
+
+    def _identity(self, what: str, text: str) -> int:
+        return self.identity or short_hash(f"{self.state.context} {what} {crc32(text.encode())}")
+
+    def _anchor(self, identity: int) -> None:
+        self.rows.anchors.append((self.base + self.lane.position - 1, identity))
+
+    def _lifecycle(self, lifecycle: int, identity: int | None, turn_id: str | None) -> None:
+        detail = {"providerTurnDigest": digest("provider-turn", turn_id)} if turn_id else None
+        self.emit(Kind.TURN_LIFECYCLE, identity, state=lifecycle, detail=detail)
+
+    def _sign(self, turn: Turn, text: str) -> None:
+        if self.state.prompts <= 2:
+            plain = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+            turn.signature = short_hash(f"{turn.signature} {plain}")
+
+    def _open_turn(self, mark: object) -> Turn:
+        self._write_turn(followed=True)
+        position = self.lane.position
+        mark = mark if type(mark) is int and 0 <= mark < 1 << 53 else position
+        self.state.turn, self.state.chains = Turn(position, position, self.at, self.scope, mark), {}
+        return self.state.turn
+
+    def _write_turn(self, *, followed: bool) -> None:
+        if turn := self.state.turn:
+            self.rows.turns.append((
+                self.base + turn.position, self.base + turn.last, turn.at, turn.scope, turn.completeness,
+                turn.terminal, followed, turn.prompt, turn.answer, turn.mark, turn.signature,
+            ))  # fmt: skip
+            self.rows.turn_texts.append((self.base + turn.position, turn.problem, turn.final_answer))
+
+
+def _excerpt(content: Content, head: int, tail: int) -> str:
+    """The text, or its first `head` and last `tail` bytes, cut on character boundaries."""
+    if not content.streamed and type(text := content.value) is str and len(text) * 4 <= head + tail:
+        return text
+    return _ends(content.chunks(), head, tail).replace("\0", "\ufffd")
+
+
+def _ends(chunks: Iterable[bytes], head: int, tail: int) -> str:
+    kept, cut = b"", False
+    for chunk in chunks:
+        kept += chunk
+        if len(kept) > head + tail:
+            kept, cut = kept[:head] + kept[-tail:], True
+    return kept[:head].decode(errors="ignore") + kept[head:].decode(errors="ignore") if cut else kept.decode()

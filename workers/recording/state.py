@@ -1,0 +1,73 @@
+"""What recording needs to go on after an append. It is bounded, whatever the size of the session."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ...schemas.facts import SIDE_LOG_POSITION, Completeness
+from ...schemas.staging import SessionFacts
+
+
+class Lane(Struct, array_like=True):
+    """The next position in the logs or in the side log, and the span that it would join."""
+
+    position: int
+    span: int
+    day: int | None = None
+    near: int | None = None
+
+
+class Turn(Struct, array_like=True):
+    position: int
+    last: int
+    at: int | None
+    scope: int
+    mark: int
+    provider_id: str | None = None
+    completeness: int = Completeness.FULL
+    terminal: int | None = None
+    prompt: int | None = None
+    answer: int | None = None
+    signature: int = 0
+    problem: str = ""
+    final_answer: str | None = None
+
+
+class Call(Struct, array_like=True):
+    """A call that waits for its result."""
+
+    position: int
+    at: int | None
+    turn: int | None
+    scope: int
+    completeness: int
+    tool: str
+    observed_name: str | None
+    parent: int | None
+    chain: int
+    fingerprint: bytes | None
+    command: str | None
+    # (action, role, path, raw path, relative path)
+    files: list[tuple[int, int, str, str | None, str | None]]
+    written_state: int | None = None
+    # The adapter's own.
+    memo: dict[str, Any] | None = None
+
+
+class RecordingState(Struct, array_like=True):
+    main: Lane = msgspec.field(default_factory=lambda: Lane(0, 0))
+    side: Lane = msgspec.field(default_factory=lambda: Lane(SIDE_LOG_POSITION, SIDE_LOG_POSITION))
+    facts: SessionFacts = msgspec.field(default_factory=SessionFacts)
+    turn: Turn | None = None
+    prompts: int = 0
+    has_conversation: bool = False
+    # The marks of the latest turns that have a prompt and were not undone.
+    active_marks: list[int] = []
+    # Makes the identities of events distinct that have no id of their own, such as equal answers in two turns.
+    context: str = ""
+    calls: dict[str, Call] = {}
+    # Within the current turn: the first use of each fingerprint.
+    chains: dict[bytes, int] = {}
+    # Side files that records named but the archive lacked.
+    wanted: list[str] = []

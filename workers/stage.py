@@ -1,0 +1,50 @@
+"""A worker's job: one session's sources become one staging file. A worker never writes to the store."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from ..engine.store import layout
+from ..engine.store.archive import Archive
+from ..engine.store.checkpoints import Checkpoints
+from ..schemas.config import Config
+from ..schemas.disk import Disk
+from ..schemas.places import Places
+from ..schemas.sources import Job
+from ..schemas.staging import Captured, write_frame
+from .blocks import StagedBytes
+from .capture import Capture
+from .derive import Derivation
+from .providers import PROVIDERS
+from .staged import Staged
+
+
+class Stager:
+    def __init__(self, places: Places, config: Config, index: Path, disk_of: Callable[[str], Disk]) -> None:
+        self._places, self._config, self._disk_of = places, config, disk_of
+        self._archive, self._checkpoints = Archive(places.archive), Checkpoints(index)
+        self._secret = layout.read_secret(places)
+
+    def stage(self, job: Job) -> Staged:
+        provider, path = PROVIDERS[job.provider], self._places.staging / f"{job.session}.staged"
+        serial = self._archive.serial(job.session)
+        try:
+            with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+b") as staging:
+                held = StagedBytes(self._archive, job.session, staging, known=serial > 0)
+                capture = Capture(provider, held, self._archive.versions(job.session), self._config.max_session_bytes)
+                capture.run(job, self._disk_of)
+                if not capture.versions:
+                    path.unlink()
+                    return Staged(job.session, None)
+                changed = capture.changed
+                serial += bool(changed)
+                write_frame(staging, Captured(job.session, job.provider, job.native_id, serial, changed))
+                facts_at = staging.tell()
+                derivation = Derivation(job, provider, held, capture.versions, self._secret)
+                end = derivation.run(serial, self._checkpoints, staging)
+                return Staged(
+                    job.session, str(path), facts_at, staging.tell(), end.size, derivation.counters, capture.warnings
+                )
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise

@@ -1,0 +1,79 @@
+"""A source's content as a stream of chunks, decompressed where the file is Zstandard."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import zstandard
+
+from ..schemas.errors import SessionTooLarge
+
+_READ_BYTES = 256 << 10
+# zstd expands up to 32,768-fold, so input is fed in sips to bound what one call returns.
+_SIP_BYTES = 256
+_WINDOW_LIMIT = 32 << 20
+
+
+class PlainStream:
+    def __init__(self, file: IO[bytes], start: int = 0) -> None:
+        self._file = file
+        # Where a later read can go on: 0 if only reading from the start is safe.
+        self.resume_at = start
+        self.damage: str | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._file.seek(self.resume_at)
+        while chunk := self._file.read(_READ_BYTES):
+            self.resume_at += len(chunk)
+            yield chunk
+
+
+class ZstdStream(PlainStream):
+    """Reads frame after frame. What can be decoded of a torn or damaged frame is kept, like a torn line."""
+
+    def __init__(self, file: IO[bytes], start: int = 0, limit: int | None = None) -> None:
+        super().__init__(file, start)
+        self._limit = limit
+
+    def __iter__(self) -> Iterator[bytes]:
+        decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_LIMIT)
+        frame = None
+        position = boundary = self.resume_at
+        self._file.seek(position)
+        try:
+            while chunk := self._file.read(_READ_BYTES):
+                at = 0
+                while at < len(chunk):
+                    sip = chunk[at : at + _SIP_BYTES]
+                    if frame is None:
+                        self._check_declared_size(sip)
+                        frame = decompressor.decompressobj(write_size=16 << 10)
+                    data = frame.decompress(sip)
+                    at += len(sip)
+                    if frame.eof:
+                        at -= len(frame.unused_data)
+                        frame, boundary = None, position + at
+                    if frame is None or data:
+                        self.resume_at = 0 if frame else boundary
+                    if data:
+                        yield data
+                position += len(chunk)
+        except zstandard.ZstdError as error:
+            self.damage = f"The Zstandard data after byte {boundary} cannot be read ({error})."
+
+    def _check_declared_size(self, header: bytes) -> None:
+        try:
+            declared = zstandard.frame_content_size(header)
+        except zstandard.ZstdError:
+            return
+        if self._limit is not None and declared > self._limit:
+            raise SessionTooLarge(f"It expands to {declared:,} bytes, which is more than max_session_bytes.")
+
+
+def first_line(file: IO[bytes], *, compressed: bool, limit: int = 1 << 20) -> bytes:
+    """The first line that is not blank, cut at `limit`."""
+    head = b""
+    for chunk in ZstdStream(file) if compressed else iter(lambda: file.read(16 << 10), b""):
+        head = (head + chunk).lstrip(b"\0\r\n\t ")
+        if b"\n" in head or len(head) > limit:
+            break
+    return head[:limit].partition(b"\n")[0]
