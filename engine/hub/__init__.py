@@ -1,0 +1,1 @@
+"""The agent context hub's views of the store, and its board."""

@@ -1,0 +1,165 @@
+"""Sessions as people name and choose them: by an id's prefix, an agent, a project, a host or a time."""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..schemas import paths, times
+from ..schemas.agents import provider_named, required_provider, session_name
+from ..schemas.errors import NotFound, UsageError
+from ..schemas.facts import POSITION_BITS, POSITION_MASK
+from .store.snapshot import VISIBLE, Snapshot
+
+# Over the session `s`: that a row's `id` is one of its own.
+OF_SESSION = f"BETWEEN s.id << {POSITION_BITS} AND (s.id << {POSITION_BITS}) + {POSITION_MASK}"
+_TITLE_CHARACTERS = 80
+_ROLLOUT_NAME = re.compile(r"rollout-[0-9t-]{19}-([0-9a-f-]{36})(?:_[0-9a-f-]{36})?(?:\.jsonl(?:\.zst)?)?")
+
+
+class Session(NamedTuple):
+    id: int
+    key: str
+    provider: str
+    native_id: str
+    scope: int
+    source_state: int
+    cwd: str | None
+    host: str | None
+    parent_key: str | None
+    started_at: int
+    ended_at: int
+    title: str
+
+    @property
+    def name(self) -> str:
+        return session_name(self.provider, self.native_id)
+
+
+class Filters(msgspec.Struct, frozen=True):
+    """`project` is an absolute path, which covers the folders below it, or a part of one. `host` may be `local`."""
+
+    agent: str | None = None
+    project: str | None = None
+    host: str | None = None
+    session: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    @classmethod
+    def typed(cls, *, since: str | None = None, until: str | None = None, **names: str | None) -> "Filters":
+        """From text as people type it. An empty value is no filter."""
+        clock = times.now()
+        first = times.typed_time(since, clock) if since else None
+        last = times.typed_time(until, clock, end=True) if until else None
+        if first is not None and last is not None and first >= last:
+            raise UsageError(f"No time lies between {since} and {until}.", "Swap the two.")
+        return cls(since=first, until=last, **{key: name for key, name in names.items() if name and name.strip()})
+
+
+def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) -> list[Session]:
+    """`condition` is SQL over the session `s`, and may end in ORDER BY and LIMIT."""
+    rows = snapshot.rows(
+        f"""
+        SELECT id, key, provider, native_id, scope, source_state, cwd, host, parent_key,
+            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), title, iif(title IS NULL, (
+                SELECT substr(problem, 1, 400) FROM turns t CROSS JOIN turn_texts x ON x.id = t.id
+                WHERE t.id {OF_SESSION} AND prompt IS NOT NULL ORDER BY t.id LIMIT 1), NULL)
+        FROM sessions s WHERE {VISIBLE} AND {condition}
+        """,
+        bindings,
+    )
+    return [
+        Session._make([*row, title or excerpt(prompt or "", _TITLE_CHARACTERS) or _untitled(row[2], row[-1])])
+        for *row, title, prompt in rows
+    ]
+
+
+def session_at(snapshot: Snapshot, id_: int) -> Session:
+    return select_sessions(snapshot, "s.id = ?", (id_,))[0]
+
+
+def excerpt(text: str, characters: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= characters else line[:characters] + "…"
+
+
+def _untitled(provider: str, updated_at: int) -> str:
+    return f"{session_name(provider, '')[:-1]} · {times.local_text(updated_at)[5:16]}"
+
+
+def find_session(snapshot: Snapshot, name: str) -> Session:
+    """By `agent:id` or a bare id, or any prefix of either that fits one session; or by its key or rollout name."""
+    agent, colon, rest = name.strip().partition(":")
+    provider = provider_named(agent) if colon else None
+    wanted = (rest if provider else name.strip()).lower()
+    wanted = rollout[1] if (rollout := _ROLLOUT_NAME.fullmatch(wanted)) else wanted
+    bindings = {"provider": provider, "wanted": wanted, "typed": rest if provider else name.strip()}
+    for condition in (
+        "(lower(native_id) = :wanted OR native_id = :typed OR key = :wanted)",
+        "(instr(lower(native_id), :wanted) = 1 OR instr(lower(native_id), 'session-' || :wanted) = 1)",
+    ):
+        found = (
+            select_sessions(snapshot, f"provider = ifnull(:provider, provider) AND {condition} LIMIT 5", bindings)
+            if wanted
+            else []
+        )
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UsageError(
+                f"{name!r} fits several sessions: {', '.join(s.name for s in found)}.", "Give more of the id."
+            )
+    raise NotFound(f"session not found: {name}")
+
+
+def short_names(snapshot: Snapshot, sessions: list[Session]) -> dict[int, str]:
+    """For each session, `agent:` and a short prefix of its id that no other session's has."""
+    every = sorted(id_.lower() for (id_,) in snapshot.rows("SELECT native_id FROM sessions")) if sessions else []
+    places = {id_: n for n, id_ in enumerate(every)}
+    names = {}
+    for session in sessions:
+        id_ = session.native_id.lower()
+        neighbours = [other for other in every[max(0, places[id_] - 1) : places[id_] + 2] if other != id_]
+        length = len(id_) if len(id_) < 20 or "/" in id_ else 8 + len("session-") * id_.startswith("session-")
+        while length < len(id_) and (
+            id_[length - 1] == "-" or any(other.startswith(id_[:length]) for other in neighbours)
+        ):
+            length += 1
+        names[session.id] = session_name(session.provider, session.native_id[:length])
+    return names
+
+
+def session_conditions(snapshot: Snapshot, filters: Filters, bindings: dict[str, Any]) -> list[str]:
+    """SQL over the session `s` for all filters but the times. Adds its values to `bindings`."""
+    conditions = []
+    if filters.agent is not None:
+        # Any other name may be that of an agent which joined through the inbox.
+        provider, own_name = provider_named(filters.agent), filters.agent.strip().lower() + "/"
+        conditions.append(
+            "(s.provider = :agent OR s.provider = 'inbox' AND instr(lower(s.native_id), :inbox_agent) = 1)"
+        )
+        of_inbox = "SELECT 1 FROM sessions WHERE provider = 'inbox' AND instr(lower(native_id), ?) = 1 LIMIT 1"
+        if not provider and not snapshot.value(of_inbox, (own_name,)):
+            required_provider(filters.agent)
+        bindings |= {"agent": provider or "", "inbox_agent": own_name}
+    if filters.project is not None:
+        conditions.append("s.project_key IN (SELECT value FROM json_each(:projects))")
+        bindings["projects"] = msgspec.json.encode(project_keys(snapshot, filters.project)).decode()
+    if filters.host is not None:
+        conditions.append("ifnull(lower(s.host), 'local') = lower(:host)")
+        bindings["host"] = filters.host.strip()
+    if filters.session is not None:
+        conditions.append(f"s.id = {find_session(snapshot, filters.session).id}")
+    return conditions
+
+
+def project_keys(snapshot: Snapshot, project: str) -> list[str]:
+    """A folder's name means the projects of that name if there are any, else those whose path holds it."""
+    wanted = paths.normalize(project.strip()).lower()
+    rows = snapshot.rows(f"SELECT DISTINCT project_key, cwd FROM sessions s WHERE {VISIBLE} AND cwd IS NOT NULL")
+    projects = {key: paths.normalize(cwd).lower() for key, cwd in rows}
+    if paths.is_absolute(wanted):
+        return [key for key, path in projects.items() if paths.is_absolute(path) and paths.relative_to(path, wanted)]
+    named = [key for key, path in projects.items() if f"/{wanted}/" in path + "/"]
+    return named or [key for key, path in projects.items() if wanted in path]

@@ -1,0 +1,77 @@
+"""A stretch of a session, as people read it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..schemas.errors import NotFound
+from ..schemas.facts import POSITION_BITS, Completeness, Kind, Place, Role
+from .sessions import Session
+from .store import events
+from .store.archive import id_range
+from .store.events import Event
+from .store.snapshot import Snapshot
+
+# Conditions on the event `e`.
+CONVERSATION = f"e.kind IN ({Kind.VISIBLE_MESSAGE}, {Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})"
+READABLE = f"(e.content IS NOT NULL OR e.completeness > {Completeness.TRUNCATED})"
+WITHOUT_INJECTED = (
+    f"({READABLE} AND NOT (e.kind = {Kind.CONTEXT_MESSAGE} AND e.role IN ({Role.USER}, {Role.DEVELOPER})))"
+)
+_OUTPUT_CHARACTERS, _TEXT_CHARACTERS = 4000, 120_000
+
+
+class Entry(NamedTuple):
+    event: Event
+    text: str
+    # The text is longer than what is here.
+    cut: bool
+    # Of a call and of its result.
+    command: str | None
+    state: int | None
+    exit_code: int | None
+    nested: bool
+    undone: bool
+
+
+class Stretch(NamedTuple):
+    ids: list[int]
+    has_earlier: bool
+    has_later: bool
+
+
+def choose(
+    snapshot: Snapshot, session: Session, kinds: str, limit: int, *, start: int = 0, around: int | None = None
+) -> Stretch:
+    """Up to `limit` events of these kinds: from the position `start`, or around one, which is always among them."""
+    first, last = id_range(session.id)
+
+    def ids(low: int, high: int, order: str, count: int) -> list[int]:
+        sql = f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {kinds} ORDER BY id {order} LIMIT ?"
+        return [id_ for (id_,) in snapshot.rows(sql, (low, high, count))]
+
+    if around is None:
+        chosen = ids(min(first + start, last), last, "ASC", limit + 1)
+        return Stretch(
+            chosen[:limit], bool(start and ids(first, min(first + start, last) - 1, "ASC", 1)), len(chosen) > limit
+        )
+    centre = first + around
+    if not 0 <= around <= last - first or not snapshot.value("SELECT 1 FROM events WHERE id = ?", (centre,)):
+        raise NotFound(f"{session.name} has no position {around}.", "Take the position from a search hit.")
+    before, after = ids(first, centre - 1, "DESC", limit), ids(centre + 1, last, "ASC", limit)
+    earlier = min(len(before), max((limit - 1) // 3, limit - 1 - len(after)))
+    later = limit - 1 - earlier
+    return Stretch([*reversed(before[:earlier]), centre, *after[:later]], len(before) > earlier, len(after) > later)
+
+
+def entries(snapshot: Snapshot, ids: list[int], *, whole: int | None = None) -> Iterator[Entry]:
+    """Tool output is cut sooner than other text, but for the event at the position `whole`."""
+    for id_ in ids:
+        event = events.event_at(snapshot, id_)
+        assert event
+        is_output = event.place in (Place.OUTPUT, Place.ERROR) and event.position != whole
+        text, cut = events.content_of(snapshot, event).head(_OUTPUT_CHARACTERS if is_output else _TEXT_CHARACTERS)
+        base = event.session << POSITION_BITS
+        use = snapshot.value("SELECT command, state, exit_code, parent FROM uses WHERE id = ? + ?", (base, event.call))
+        command, state, exit_code, parent = use or (None, event.state, None, None)
+        undone = snapshot.value("SELECT rolled_back FROM turns WHERE id = ? + ?", (base, event.turn))
+        yield Entry(event, text, cut, command, state, exit_code, parent is not None, bool(undone))

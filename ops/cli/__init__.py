@@ -1,0 +1,1 @@
+"""The command line. A module imports the engine inside its commands, so that starting stays quick."""

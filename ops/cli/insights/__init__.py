@@ -1,0 +1,23 @@
+"""`backlore insights`: the Threadshare Insights commands, with their own usage errors and codes."""
+
+import typer
+
+from .arguments import Action, action_help, parse
+from .maintenance import MAINTENANCE
+from .queries import QUERIES
+from .reports import REPORTS
+
+app = typer.Typer()
+ACTIONS: dict[str, Action] = {**QUERIES, **REPORTS, **MAINTENANCE}
+
+
+# The contract tells apart more usage errors than typer does, so the arguments pass through unparsed.
+@app.command(
+    epilog=action_help(ACTIONS),
+    options_metavar="ACTION [TARGET] [OPTIONS]",
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+)
+def insights(context: typer.Context) -> None:
+    """Typed queries for scripts and agents, compatible with Threadshare Insights."""
+    action, given = parse(ACTIONS, context.args)
+    action.run(given)

@@ -1,0 +1,3 @@
+from .arguments import Action
+
+REPORTS: dict[str, Action] = {}

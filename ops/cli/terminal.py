@@ -1,0 +1,119 @@
+"""Writing for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
+
+import os
+import re
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterable
+
+# Whole escape sequences first, so that coloured tool output does not leave "[31m" behind. Then every other control
+# character, and the marks that reorder text.
+_UNSAFE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+_STYLES = {
+    "bold": "1",
+    "dim": "2",
+    "red": "31",
+    "green": "32",
+    "yellow": "33",
+    "blue": "34",
+    "magenta": "35",
+    "cyan": "36",
+}
+
+
+def clean(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(clean(text).split())
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def paint(text: str, *styles: str) -> str:
+    """Cleans the text, and styles it where that can be seen."""
+    text = clean(text)
+    if not text or not styles or not is_terminal() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\x1b[{';'.join(_STYLES[style] for style in styles)}m{text}\x1b[0m"
+
+
+def columns() -> int | None:
+    """None in a pipe, where nothing is cut to fit."""
+    return shutil.get_terminal_size().columns if is_terminal() else None
+
+
+def cells(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def _cells(character: str) -> int:
+    return 0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def fit(text: str, width: int | None) -> str:
+    """One line of at most `width` cells."""
+    text = one_line(text)
+    if width is None or cells(text) <= width:
+        return text
+    used = 0
+    return "".join(character for character in text[:width] if (used := used + _cells(character)) < width) + "…"
+
+
+def pad(text: str, width: int) -> str:
+    return text + " " * (width - cells(text))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+def when(at: int, clock: int) -> str:
+    """An age at a terminal; a local time in a pipe, where it may be read later."""
+    from ...schemas import times
+
+    return times.age_text(at, clock) if is_terminal() else times.local_text(at)[:16].replace("T", " ")
+
+
+def print_json(value: object) -> None:
+    """One line. JSON escapes the C0 controls itself; at a terminal the others are escaped too."""
+    import msgspec
+
+    data = msgspec.json.encode(value)
+    if is_terminal():
+        data = _UNSAFE.sub(lambda unsafe: f"\\u{ord(unsafe[0]):04x}", data.decode()).encode()
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.flush()
+
+
+def page(lines: Iterable[str]) -> None:
+    """Prints the lines, through $PAGER if they overflow a terminal."""
+    text = "".join(f"{line}\n" for line in lines)
+    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    if not (pager and is_terminal() and sys.stdin.isatty() and text.count("\n") >= shutil.get_terminal_size().lines):
+        sys.stdout.write(text)
+        return
+    import signal
+    import subprocess
+
+    # Ctrl-C belongs to the pager while it runs.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)
+    shown = subprocess.run(pager, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ}, check=False)
+    signal.signal(signal.SIGINT, handler)
+    if shown.returncode == 127:
+        sys.stdout.write(text)
