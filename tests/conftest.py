@@ -1,0 +1,37 @@
+import os
+import shutil
+
+import pytest
+from harness import AGENT_VARIABLES, SAMPLES, Lore
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_real_home(tmp_path_factory):
+    """Nothing in a test run may reach the agents' folders of whoever runs it."""
+    for name in [name for name in os.environ if name in AGENT_VARIABLES or name.startswith("XDG_")]:
+        del os.environ[name]
+    os.environ["HOME"] = str(tmp_path_factory.mktemp("unused-home"))
+    os.environ["BACKLORE_HOME"] = str(tmp_path_factory.mktemp("unused-state"))
+
+
+@pytest.fixture
+def lore(tmp_path):
+    """An empty home and no store."""
+    return Lore(tmp_path / "home", tmp_path / "state")
+
+
+@pytest.fixture
+def samples_copy(tmp_path):
+    """A home with the samples, free to change, and no store."""
+    shutil.copytree(SAMPLES / "home", tmp_path / "home")
+    return Lore(tmp_path / "home", tmp_path / "state")
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    """The samples, synced once. Only read it."""
+    folder = tmp_path_factory.mktemp("samples")
+    shutil.copytree(SAMPLES / "home", folder / "home")
+    lore = Lore(folder / "home", folder / "state")
+    lore.sync()
+    return lore

@@ -1,0 +1,85 @@
+"""The figures of logs that the real clients wrote, and of the inputs that other tools got wrong."""
+
+import json
+from collections import Counter
+
+import pytest
+from harness import ROOT, Lore, leaf, truth
+
+from backlore.workers.providers import PROVIDERS
+
+TOKENS = {
+    "uncachedInput": "token.uncachedInput",
+    "cacheRead": "token.cachedInput",
+    "cacheWrite": "token.cacheWriteInput",
+    "output": "token.output",
+}
+SCRIPTS = {"exec", "run_code"}
+MAIN = leaf("originScope", "eq", "main")
+PROMPT = [MAIN, leaf("problem", "ne", "")]
+TOOL = leaf("capability.kind", "eq", "tool")
+NESTED = leaf("capability.parentUseKey", "exists")
+FAILED = leaf("capability.terminalState", "eq", "failed")
+SESSIONS = [session for provider in PROVIDERS if provider != "inbox" for session in truth(provider)]
+
+
+def tokens(lore, *where):
+    rows = lore.rows("token-usage", TOKENS.values(), *where)
+    return {name: sum(int(row[n] or 0) for row in rows) for n, name in enumerate(TOKENS)}
+
+
+@pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session["id"])
+def test_sample_session_has_its_true_figures(samples, session):
+    own = leaf("session.id", "eq", session["id"])
+
+    def calls(*where):
+        return Counter(samples.rows("capability-use", "capability.canonicalName", own, TOOL, *where))
+
+    failures = session["failedToolCalls"]
+    if "calls" in session:
+        direct = sum(call["failed"] for call in session["calls"] if call["name"] not in SCRIPTS)
+        failures = direct + session.get("failedNestedToolCalls", 0)
+    assert samples.rows("session", "project.path", own) == [session["cwd"]]
+    assert samples.rows("turn", "problem", own, *PROMPT) == session.get("intents", session.get("humanPrompts"))
+    assert calls({"not": NESTED}) == session["toolCalls"]
+    assert calls(NESTED) == (session.get("nestedToolCalls") or session.get("innerToolCalls") or {})
+    assert sum(count for name, count in calls(FAILED).items() if name not in SCRIPTS) == failures
+    assert tokens(samples, own) == {name: session["tokens"][name] or 0 for name in TOKENS}
+    if session["title"]:
+        assert samples.rows("session", "session.title", own) == [session["title"]]
+
+
+@pytest.mark.parametrize("session", truth("codex") + truth("claude"), ids=lambda session: session["id"])
+def test_sample_session_has_its_lineage_files_and_undone_turns(samples, session):
+    own = leaf("session.id", "eq", session["id"])
+    parent = samples.rows("session", "sessionKey", leaf("session.id", "eq", session["parent"] or "none"))
+    scope = "subagent" if session["relation"] == "subagent" else "main"
+    assert samples.rows("session", ["session.parentKey", "originScope"], own) == [(*(parent or [None]), scope)]
+    assert samples.rows("turn", "problem", own, leaf("turn.visibility", "eq", "rolled-back")) == session.get(
+        "undonePrompts", []
+    )
+    assert len(samples.rows("token-usage", "eventKey", own)) == session["apiResponses"]
+    compactions = [leaf("event.kind", "eq", "compaction"), leaf("event.copied", "eq", "false")]
+    assert len(samples.rows("event", "eventKey", own, *compactions)) == session["compactions"]
+    done = [leaf("file.phase", "eq", "confirmed"), leaf("file.action", "not-in", ["search", "list"])]
+    touched = samples.rows("file-activity", "file.relativePath", own, *done)
+    paths = [path for operation in session["fileOps"] for path in (operation["path"], operation.get("to")) if path]
+    assert sorted(f"{session['cwd']}/{path}" for path in touched) == sorted(paths)
+
+
+@pytest.mark.parametrize("case", sorted((ROOT / "tests/cases").iterdir()), ids=lambda case: case.name)
+def test_case(case, tmp_path):
+    wanted = json.loads((case / "expect.json").read_text("utf-8"))
+    del wanted["why"]
+    lore = Lore(case / "home", tmp_path / "state")
+    lore.sync()
+    figures = {
+        "sessions": len(lore.rows("session", "sessionKey", MAIN)),
+        "humanPrompts": len(lore.rows("turn", "turnKey", *PROMPT)),
+        "toolCalls": len(lore.rows("capability-use", "useKey", TOOL, {"not": NESTED})),
+        "failedToolCalls": len(lore.rows("capability-use", "useKey", TOOL, FAILED)),
+        "tokens": tokens(lore),
+        "cwd": lore.rows("session", "project.path")[0],
+        "finds": [text for text in wanted.get("finds", []) if lore.search(text)],
+    }
+    assert {name: figures[name] for name in wanted} == wanted
