@@ -10,6 +10,10 @@ from msgspec import Meta, Struct
 from .errors import ConfigError
 from .places import Places, replacing
 
+# [user@]name, as given to ssh. It becomes part of a file name, and must not pass for an option or for this machine.
+HOST_NAME = r"^(?!(?i:local)\Z)(?:\w[\w.+-]{0,63}@)?[\w:][\w.:+-]{0,127}\Z"
+_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+
 
 class Exclusions(Struct, forbid_unknown_fields=True):
     providers: list[str] = []
@@ -17,9 +21,29 @@ class Exclusions(Struct, forbid_unknown_fields=True):
     sessions: list[str] = []
 
 
+class Remote(Struct, forbid_unknown_fields=True):
+    """An SSH host. Without `full`, only the start and the end of each long log are read."""
+
+    full: bool = False
+    # More folders on the host, by agent.
+    roots: dict[str, list[str]] = {}
+
+
+class Price(Struct, forbid_unknown_fields=True):
+    """US dollars per million tokens."""
+
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+
+
 class Config(Struct, forbid_unknown_fields=True):
     roots: dict[str, list[str]] = {}
     exclude: Exclusions = msgspec.field(default_factory=Exclusions)
+    remotes: dict[Annotated[str, Meta(pattern=HOST_NAME)], Remote] = {}
+    # By model name.
+    prices: dict[str, Price] = {}
     workers: Annotated[int, Meta(ge=1, le=64)] | None = None
     memory_mib: Annotated[int, Meta(ge=96)] = 128
     max_session_bytes: Annotated[int, Meta(ge=1)] = 32 << 30

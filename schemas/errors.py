@@ -80,3 +80,18 @@ class SecretMissing(BackloreError):
 class SessionTooLarge(BackloreError):
     code = "session-too-large"
     next_step = "Raise max_session_bytes in config.toml."
+
+
+class HostFailed(BackloreError):
+    """An SSH host cannot be reached, is not trusted, or stopped answering."""
+
+    code = "source-unreachable"
+    next_step = "Check that `ssh` reaches the host without asking anything."
+
+
+class RemoteReadFailed(HostFailed):
+    """A session's text could not be fetched. `stale` says that the store holds a part of it, which can be shown."""
+
+    def __init__(self, problem: str, next_step: str | None = None, *, agent: str, host: str, stale: bool) -> None:
+        super().__init__(problem, next_step)
+        self.agent, self.host, self.stale = agent, host, stale
