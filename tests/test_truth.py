@@ -45,7 +45,7 @@ def test_sample_session_has_its_true_figures(samples, session):
     assert calls(NESTED) == (session.get("nestedToolCalls") or session.get("innerToolCalls") or {})
     assert sum(count for name, count in calls(FAILED).items() if name not in SCRIPTS) == failures
     assert tokens(samples, own) == {name: session["tokens"][name] or 0 for name in TOKENS}
-    if session["title"]:
+    if session.get("title"):
         assert samples.rows("session", "session.title", own) == [session["title"]]
 
 

@@ -3,11 +3,13 @@
 from .base import Provider
 from .claude import Claude
 from .codex import Codex
+from .dsh import Dsh
 
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider
     for provider in (
         Codex(),
         Claude(),
+        Dsh(),
     )
 }

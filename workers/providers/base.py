@@ -6,13 +6,19 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from ...engine.store.content import literal
+from ...engine.store.records import parse
 from ...schemas.disk import Disk, FileInfo
 from ...schemas.sources import Source, SourceRole
+from ..streams import first_line
 
 if TYPE_CHECKING:
     from ..recording.recorder import Recorder
 
 Record = dict[str, Any]
+# Stands for a prompt that holds no text.
+IMAGE_PROMPT = literal("[image]")
+_ZSTD_SUFFIXES = (".zst", ".zstd")
 
 
 class Home(NamedTuple):
@@ -33,10 +39,19 @@ class Search(NamedTuple):
     warn: Callable[[str], None]
 
     def file(self, info: FileInfo, session: str, name: str, role: SourceRole = "log", rank: int = 0) -> Source:
-        form = "zstd" if info.path.endswith((".zst", ".zstd")) else "plain"
+        form = "zstd" if info.path.endswith(_ZSTD_SUFFIXES) else "plain"
         return Source(
             session, name, info.path, info.stamp, info.size, info.modified_at, role, form, rank, self.disk.host
         )
+
+    def header(self, info: FileInfo) -> Record:
+        """A log's first record; empty if there is none."""
+        try:
+            with self.disk.open(info.path) as file:
+                return as_dict(parse(first_line(file, compressed=info.path.endswith(_ZSTD_SUFFIXES)).rstrip(b"\0")))
+        except (OSError, ValueError):
+            # The job reports a file that cannot be read, and keeps a line that cannot be parsed.
+            return {}
 
     def extract(self, info: FileInfo, session: str, name: str, data: bytes, role: SourceRole = "log") -> Source:
         """A session's few bytes of a file that many sessions share."""

@@ -17,8 +17,8 @@ from .state import RecordingState, Turn
 
 UNDO_DEPTH = 512
 _WANTED_FILES = 1000
-# A shorter turn id is a counter, which unrelated sessions share.
-_UNIQUE_ID_LENGTH = 16
+# A shorter id is a counter, which unrelated sessions share.
+UNIQUE_ID_LENGTH = 16
 _COUNT_BITS = 31
 
 
@@ -72,7 +72,7 @@ class Recorder(EventLog):
         self.state.context = turn_id or self.state.context
         identity = self.identity or (short_hash(turn_id) if turn_id else None)
         self._lifecycle(Lifecycle.STARTED, identity, turn_id)
-        if identity and len(turn_id or "") >= _UNIQUE_ID_LENGTH:
+        if identity and len(turn_id or "") >= UNIQUE_ID_LENGTH:
             self._anchor(identity)
 
     def end_turn(self, terminal: int, provider_id: object = None) -> None:

@@ -10,7 +10,7 @@ from ....engine.store.keys import short_hash
 from ....schemas.facts import Completeness, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
-from ..base import Adapter, Record, as_dict, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
 from ..injected import is_injected
 
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
@@ -144,7 +144,7 @@ class ClaudeAdapter(Adapter):
         elif not typed or record.get("rowSource") == "harness":
             out.context(Role.USER, path)
             if not texts and any(block.get("type") in ("image", "document") for _, block in dicts(content)):
-                self._prompt(record, literal("[image]"))
+                self._prompt(record, IMAGE_PROMPT)
         elif len(typed) == len(texts):
             self._prompt(record, path)
         else:

@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterator
 
 from ....engine.store.records import parse
-from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ...streams import first_line
-from ..base import Adapter, Home, Provider, Search, as_dict
+from ..base import Adapter, Home, Provider, Record, Search, as_dict
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
@@ -24,9 +22,8 @@ class Codex(Provider):
             for folder in ("sessions", "archived_sessions"):
                 for info in search.disk.walk(f"{root}/{folder}"):
                     if info.size and (name := _ROLLOUT.fullmatch(info.path.rpartition("/")[2])):
-                        thread = (
-                            search.known_session(info) or _header_id(search, info) or name["thread"] or name["stem"]
-                        )
+                        thread = search.known_session(info) or _header_id(search.header(info))
+                        thread = thread or name["thread"] or name["stem"]
                         # A revert's file continues its thread. Rollout ids ascend with time.
                         yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
             yield from _titles(search, f"{root}/session_index.jsonl")
@@ -37,13 +34,7 @@ class Codex(Provider):
         return CodexAdapter
 
 
-def _header_id(search: Search, info: FileInfo) -> str | None:
-    try:
-        with search.disk.open(info.path) as file:
-            header = as_dict(parse(first_line(file, compressed=info.path.endswith(".zst")).rstrip(b"\0")))
-    except (OSError, ValueError):
-        # The job reports a file that cannot be read, and keeps a line that cannot be parsed.
-        return None
+def _header_id(header: Record) -> str | None:
     if "type" in header:
         header = as_dict(header.get("payload")) if header["type"] == "session_meta" else {}
     thread = header.get("id")

@@ -7,7 +7,7 @@ from ....engine.store.content import follow, literal
 from ....schemas.facts import Lifecycle, Role, Scope, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
-from ..base import Adapter, Record, as_dict, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
 from ..injected import is_injected
 from .calls import CodexCalls
 from .state import CodexState
@@ -192,7 +192,7 @@ class CodexAdapter(Adapter):
         elif type(text) is str and not is_injected(text):
             # Only in a log that begins with an event is the model's item still to come.
             state.unpaired_prompts, state.unpaired_answers = int(first), 0
-            self.out.prompt(path if text.strip() else literal("[image]"), record.get("ordinal"))
+            self.out.prompt(path if text.strip() else IMAGE_PROMPT, record.get("ordinal"))
 
     def _read_injected(self, texts: list[str], locator: str) -> None:
         out = self.out

@@ -1,0 +1,32 @@
+"""DeepSeek Harness: where its logs lie. A session's folder may hold several generations of its log."""
+
+import re
+from collections.abc import Iterator
+
+from ....schemas.sources import Source
+from ..base import Adapter, Home, Provider, Search
+
+_LOG = re.compile(r"session(?:\.v(?P<generation>[0-9]{1,6}))?\.jsonl(?:\.zstd)?")
+_ID = re.compile(r"[\w.:-]{1,200}")
+
+
+class Dsh(Provider):
+    name = "dsh"
+
+    def roots(self, home: Home) -> list[str]:
+        return [home.environment.get("DSH_HOME") or f"{home.folder}/.dsh"]
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        for root in search.roots:
+            for info in search.disk.walk(f"{root}/sessions"):
+                *_, folder, name = info.path.split("/")
+                if info.size and (log := _LOG.fullmatch(name)):
+                    session = search.known_session(info) or search.header(info).get("id")
+                    session = session if type(session) is str and _ID.fullmatch(session) else folder
+                    # A later generation repeats all of the one before.
+                    yield search.file(info, session, "log", rank=int(log["generation"] or 0))
+
+    def adapter(self) -> type[Adapter]:
+        from .adapter import DshAdapter
+
+        return DshAdapter
