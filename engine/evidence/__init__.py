@@ -1,0 +1,1 @@
+"""Evidence: the exact bytes behind an event, a turn, a session or an attempt chain, in pages."""
