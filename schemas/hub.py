@@ -1,4 +1,4 @@
-"""The hub's sessions and transcripts. Times are ISO 8601 in the local zone."""
+"""The hub's sessions, transcripts and board. Times are ISO 8601 in the local zone."""
 
 from typing import Any, Literal
 
@@ -62,3 +62,41 @@ class Transcript(Struct, rename="camel"):
     host: str | UnsetType = UNSET
     fetch_ms: int | UnsetType = UNSET
     summary_only: bool | UnsetType = UNSET
+
+
+class BoardEntry(Struct):
+    id: str
+    at: str
+    agent: str
+    kind: str
+    title: str
+    body: str
+    tags: list[str]
+    refs: list[str]
+    # None for an entry that is seen from every project.
+    cwd: str | None
+
+
+class Shared(Struct, omit_defaults=True):
+    entry: BoardEntry
+    # What was cut to fit.
+    warnings: list[str] = []
+
+
+class Board(Struct, rename="camel", omit_defaults=True):
+    entries: list[BoardEntry]
+    # `total`, `counts` and `agents` are of the entries that fit the filters, `all` of the file.
+    total: int
+    all: int
+    counts: dict[str, int]
+    agents: dict[str, int]
+    bad_lines: int
+    # Which lines were skipped or could not be dated, and why.
+    warnings: list[str] = []
+
+
+class Digest(Struct, omit_defaults=True):
+    count: int
+    markdown: str
+    entries: list[BoardEntry]
+    warnings: list[str] = []

@@ -1,0 +1,202 @@
+"""The board: decisions, hand-offs, tasks and notes that agents and people leave for each other."""
+
+import heapq
+import re
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import msgspec
+
+from ...schemas import paths, times
+from ...schemas.errors import UsageError
+from ...schemas.hub import Board, BoardEntry, Digest, Shared
+from ...schemas.places import Places
+from . import board_file
+
+# In the order of a digest.
+KINDS = ("decision", "handoff", "task", "note")
+_CHARACTERS = {"agent": 60, "title": 200, "body": 20_000}
+# How many, and of how many characters.
+_ITEMS = {"tags": (12, 40), "refs": (20, 400)}
+_CWD_CHARACTERS = 4096
+_MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
+_HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
+
+
+class EmptyEntry(UsageError):
+    def __init__(self) -> None:
+        super().__init__("An entry needs a title or a body.", "Give at least one of the two.")
+
+
+class UnknownKind(UsageError):
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        super().__init__(f"{kind!r} is not a kind of entry.", f"Use one of {', '.join(KINDS)}.")
+
+
+def append(places: Places, fields: Mapping[str, Any]) -> Shared:
+    """Adds an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd."""
+    fields = _by_lower_key(fields)
+    entry = _entry(fields)
+    entry.id, entry.at = str(uuid.uuid4()), times.local_text(times.now())
+    if entry.kind not in KINDS:
+        raise UnknownKind(_text(fields["kind"]))
+    if not entry.title:
+        raise EmptyEntry
+    if len(entry.cwd or "") > _CWD_CHARACTERS:
+        raise UsageError(f"cwd is longer than {_CWD_CHARACTERS:,} characters.", "Give the project's folder.")
+    warnings = list(_cut_to_fit(entry))
+    board_file.append_line(places, msgspec.json.encode(entry))
+    return Shared(entry, warnings)
+
+
+def list_entries(
+    places: Places,
+    *,
+    q: str | None = None,
+    agent: str | None = None,
+    kind: str | None = None,
+    cwd: str | None = None,
+    limit: int = 50,
+) -> Board:
+    """Newest first. An empty filter is none; `cwd` keeps the entries that are seen from that folder."""
+    q, agent, kind = ((text or "").strip().casefold() for text in (q, agent, kind))
+    if kind and kind not in KINDS:
+        raise UnknownKind(kind)
+    folder = paths.normalize(cwd.strip()).lower() if cwd and cwd.strip() else None
+    reader, kinds, agents = _Reader(), Counter[str](), Counter[str]()
+
+    def fitting() -> Iterator[tuple[int, int, BoardEntry]]:
+        for order, (at, entry) in enumerate(reader.entries(places)):
+            if (
+                kind in ("", entry.kind)
+                and agent in ("", entry.agent.casefold())
+                and _is_seen_from(entry, folder)
+                and (not q or q in _searched_text(entry))
+            ):
+                kinds[entry.kind] += 1
+                agents[entry.agent] += 1
+                yield at, order, entry
+
+    newest = [entry for *_, entry in heapq.nlargest(min(max(limit, 1), _MOST_LISTED), fitting())]
+    return Board(newest, kinds.total(), reader.count, dict(kinds), dict(agents), reader.bad_lines, reader.warnings)
+
+
+def digest(places: Places, *, cwd: str | None = None, limit: int = 20) -> Digest:
+    """The newest entries, by kind, as Markdown for a prompt."""
+    board = list_entries(places, cwd=cwd, limit=min(limit, _MOST_DIGESTED))
+    entries = sorted(board.entries, key=lambda entry: KINDS.index(entry.kind) if entry.kind in KINDS else len(KINDS))
+    markdown = "\n".join(line for entry in entries for line in _digest_lines(entry))
+    return Digest(len(entries), markdown, entries, board.warnings)
+
+
+def _digest_lines(entry: BoardEntry) -> Iterator[str]:
+    tags = f" _{','.join(entry.tags)}_" if entry.tags else ""
+    yield " ".join(f"- **{entry.kind}** {entry.title} — {entry.agent} · {entry.at}{tags}".splitlines())
+    yield from (f"  {line}" for line in entry.body.rstrip().splitlines()[:_DIGEST_LINES])
+
+
+def _is_seen_from(entry: BoardEntry, folder: str | None) -> bool:
+    if folder is None or entry.cwd is None:
+        return True
+    return f"{folder}/".startswith(paths.normalize(entry.cwd).lower().rstrip("/") + "/")
+
+
+def _searched_text(entry: BoardEntry) -> str:
+    return "\n".join([entry.title, entry.body, *entry.tags, *entry.refs, entry.agent, entry.kind]).casefold()
+
+
+class _Reader:
+    """The file's entries, and an account of the lines that held none."""
+
+    def __init__(self) -> None:
+        self.count = self.bad_lines = 0
+        self.warnings: list[str] = []
+
+    def entries(self, places: Places) -> Iterator[tuple[int, BoardEntry]]:
+        """Each with its time. One that cannot be dated takes the time of the entry before it."""
+        at = 0
+        for number, content in board_file.read_lines(places):
+            if isinstance(content, str):
+                self._skip(number, content)
+                continue
+            entry = _entry(_by_lower_key(content))
+            if not entry.title:
+                self._skip(number, "has neither a title nor a body")
+                continue
+            if (stated := _time(entry.at)) is not None:
+                at = stated
+                entry.at = entry.at if _HUB_TIME.fullmatch(entry.at) else times.local_text(at)
+            elif entry.at:
+                self._warn(number, f"has the unclear time {entry.at[:40]!r}; write times as 2026-10-30 16:52")
+            self.count += 1
+            yield at, entry
+
+    def _skip(self, number: int, cause: str) -> None:
+        self.bad_lines += 1
+        self._warn(number, f"{cause} and was skipped")
+
+    def _warn(self, number: int, trouble: str) -> None:
+        if len(self.warnings) < _WARNINGS:
+            self.warnings.append(f"Line {number} of shared.jsonl {trouble}.")
+
+
+def _time(text: str) -> int | None:
+    if text.isdecimal() and len(text) in (10, 13):
+        return int(text.ljust(13, "0"))
+    with suppress(UsageError):
+        return times.recorded_time(text) or times.typed_time(text, 0) or None
+    with suppress(ValueError, OverflowError):
+        return times.recorded_time(parsedate_to_datetime(text).isoformat())
+    return None
+
+
+def _by_lower_key(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _entry(fields: dict[str, Any]) -> BoardEntry:
+    id_, at, agent, kind, title, cwd = (
+        _text(fields.get(key)).strip() for key in ("id", "at", "agent", "kind", "title", "cwd")
+    )
+    body = _text(fields.get("body"))
+    return BoardEntry(
+        id=id_,
+        at=at,
+        agent=agent or "unknown",
+        kind=kind.lower() or "note",
+        title=title or body.lstrip().partition("\n")[0][: _CHARACTERS["title"]].rstrip(),
+        body=body,
+        tags=_items(fields.get("tags")),
+        refs=_items(fields.get("refs")),
+        cwd=cwd or None,
+    )
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _items(value: Any) -> list[str]:
+    """From a list, or from text with commas."""
+    items = value if isinstance(value, list) else _text(value).split(",")
+    return [text for item in items if (text := _text(item).strip())]
+
+
+def _cut_to_fit(entry: BoardEntry) -> Iterator[str]:
+    """Cuts the overlong fields, and says which."""
+    for field, characters in _CHARACTERS.items():
+        if len(text := getattr(entry, field)) > characters:
+            setattr(entry, field, text[:characters])
+            yield f"The {field} was cut to {characters:,} characters."
+    for field, (count, characters) in _ITEMS.items():
+        items = getattr(entry, field)
+        setattr(entry, field, [item[:characters] for item in items[:count]])
+        if len(items) > count:
+            yield f"The {field} were cut to the first {count}."
+        if any(len(item) > characters for item in items[:count]):
+            yield f"The {field} were cut to {characters} characters each."

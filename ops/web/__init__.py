@@ -1,0 +1,1 @@
+"""The web server: the hub's routes and the page, on loopback."""

@@ -1,0 +1,96 @@
+"""The hub's routes, under /agent-context/api."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from ...engine.hub import board
+from ...engine.store import records
+from ...schemas import times
+from ...schemas.places import Places
+from .replies import error_reply, in_turn, json_reply, number
+
+_METHODS = ("GET", "HEAD", "POST")
+_BODY_BYTES = 256 << 10
+_BEACONS = 30
+_BEACON_CHARACTERS = {"stage": 60, "detail": 200}
+_PANEL_SCRIPT = Path(__file__).with_name("static") / "client.js"
+
+
+class Hub:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._beacons: deque[dict[str, str]] = deque(maxlen=_BEACONS)
+        self._actions: dict[str, dict[str, Callable[[Request], Awaitable[Response]]]] = {
+            "ping": {"GET": self._ping},
+            "shared": {"GET": self._board, "POST": self._share},
+            "digest": {"GET": self._digest},
+            "client.js": {"GET": self._panel_script},
+            "beacon": {"POST": self._beacon},
+        }
+        self.route = Route("/agent-context/api/{action:path}", self)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reply = await self._answer(Request(scope, receive))
+        await reply(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        """The contract fixes the form of every refusal, so the router's own are not used."""
+        name = request.path_params["action"].strip("/")
+        if request.method in _METHODS and name not in self._actions:
+            return error_reply(404, f"unknown action: {name}")
+        action = self._actions.get(name, {}).get("GET" if request.method == "HEAD" else request.method)
+        if action is None:
+            return Response(status_code=405, headers={"allow": ", ".join(_METHODS)})
+        try:
+            return await action(request)
+        except board.EmptyEntry:
+            return error_reply(400, "标题和正文至少要有一个")
+        except board.UnknownKind as error:
+            return error_reply(400, f"未知的 kind：{error.kind}（可用：decision|handoff|note|task）")
+
+    async def _ping(self, request: Request) -> Response:
+        return json_reply({"ok": True, "at": times.utc_text(times.now()), "name": "agent-context-hub"})
+
+    async def _board(self, request: Request) -> Response:
+        filters = {name: request.query_params.get(name) for name in ("q", "agent", "kind", "cwd")}
+        limit = number(request, "limit", 50)
+        return await in_turn(lambda: json_reply(board.list_entries(self._places, limit=limit, **filters)))
+
+    async def _share(self, request: Request) -> Response:
+        fields = await _json_body(request)
+        return await in_turn(lambda: json_reply(board.append(self._places, fields), 201))
+
+    async def _digest(self, request: Request) -> Response:
+        cwd, limit = request.query_params.get("cwd"), number(request, "limit", 20)
+        return await in_turn(lambda: json_reply(board.digest(self._places, cwd=cwd, limit=limit)))
+
+    async def _panel_script(self, request: Request) -> Response:
+        return FileResponse(_PANEL_SCRIPT, media_type="text/javascript")
+
+    async def _beacon(self, request: Request) -> Response:
+        fields = await _json_body(request)
+        beacon = {name: str(fields.get(name) or "")[:limit] for name, limit in _BEACON_CHARACTERS.items()}
+        self._beacons.append({"at": times.local_text(times.now()), **beacon})
+        return Response(status_code=204)
+
+
+async def _json_body(request: Request) -> dict[str, Any]:
+    """Empty for JSON that is no object."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _BODY_BYTES:
+            raise HTTPException(413, "请求体过大")
+    try:
+        value = records.parse(body.decode("utf-8-sig").encode())
+    except ValueError:
+        raise HTTPException(400, "正文不是合法 JSON") from None
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,56 @@
+"""The application, and serving it on loopback."""
+
+import errno
+import socket
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+
+from ...schemas.errors import BackloreError
+from ...schemas.places import Places
+from . import page
+from .access import Access
+from .hub import Hub
+from .replies import failure_reply
+
+LOOPBACK = "127.0.0.1"
+
+
+def build_app(places: Places, token: str) -> Starlette:
+    app = Starlette(
+        routes=[Hub(places).route, *page.ROUTES],
+        middleware=[Middleware(Access, token=token)],
+        exception_handlers=dict.fromkeys([HTTPException, BackloreError, OSError, Exception], failure_reply),
+    )
+    app.state.places = places
+    return app
+
+
+def listen(port: int) -> socket.socket:
+    """Port 0 takes a free one."""
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        taken = "is taken by another program, perhaps another `backlore serve`"
+        cause = taken if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+        raise BackloreError(f"Port {port} {cause}.", "Choose another with --port; --port 0 picks a free one.") from None
+    # Connections inherit this. Without it, a reply's body waits 40 ms for the acknowledgement of its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+def serve(app: Starlette, listener: socket.socket) -> None:
+    """Until Ctrl-C or SIGTERM."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        # Access goes by the client's address, which no header may replace.
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,57 @@
+"""A running `backlore serve`, and requests to it."""
+
+import http.client
+import json
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+HUB = "/agent-context/api"
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self):
+        return json.loads(self.body)
+
+
+class Server:
+    def __init__(self, process, url):
+        """`url` is the printed one, with the token; `origin` has no path."""
+        self.process, self.url = process, url
+        parts = urlsplit(url)
+        self.port, self.origin = parts.port, f"http://{parts.netloc}"
+        [self.token] = parse_qs(parts.query)["token"]
+
+    def request(self, method, path, body=None, headers=None, **query):
+        """`body` is bytes, or a value to send as JSON."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+            connection.request(method, path + f"?{urlencode(query)}" * bool(query), data, headers or {})
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+
+    def get(self, path, /, **query):
+        """The JSON of a request that must succeed."""
+        reply = self.request("GET", path, **query)
+        assert reply.status == 200, reply.body
+        return reply.json()
+
+
+@contextmanager
+def serving(lore, *, watch=False):
+    """On a free port. The server must end without a traceback; what it complained of is then in `server.errors`."""
+    process = lore.start("serve", "--port", 0, *([] if watch else ["--no-watch"]))
+    try:
+        line = process.stdout.readline()
+        assert "http://" in line, process.communicate()
+        server = Server(process, line.split()[-1])
+        yield server
+    finally:
+        process.terminate()
+        errors = process.communicate(timeout=30)[1]
+    server.errors = errors
+    assert "Traceback" not in errors, errors
