@@ -1,8 +1,10 @@
-"""The hub's sessions, transcripts and board. Times are ISO 8601 in the local zone."""
+"""The hub's index, transcripts and board. Times are ISO 8601 in the local zone."""
 
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
+
+HUB_INDEX_VERSION = 5
 
 
 class HubSession(Struct, rename="camel"):
@@ -29,6 +31,57 @@ class HubSession(Struct, rename="camel"):
 class SessionList(Struct):
     total: int
     sessions: list[HubSession]
+
+
+class HubSource(Struct):
+    id: str
+    label: str
+    order: int
+    detected: bool
+    sessions: int
+    files: int
+    bytes: int
+    ms: int
+    # Set if nothing of this agent could be read.
+    error: str | None
+    warnings: int
+
+
+class AgentCounts(Struct, rename="camel"):
+    sessions: int
+    remote: int
+    with_prompts: int
+
+
+class HubStats(Struct, rename="camel"):
+    files: int
+    sessions: int
+    duplicates: int
+    unreadable: int
+    bad_lines: int
+    bad_lines_scope: Literal["head", "full"]
+    window_truncations: int
+    total_bytes: int
+    groups: int
+    remote_sessions: int
+    remote_files: int
+    remote_bytes: int
+    remote_shadows_local: int
+    with_prompts: int
+    prompt_total: int
+    scan_ms: int
+    by_agent: dict[str, AgentCounts]
+
+
+class Overview(Struct, rename="camel"):
+    """The index but for its groups. The version stands first, where the guard looks for it."""
+
+    version: int
+    generated_at: str
+    sources: list[HubSource]
+    hosts: list[str]
+    stats: HubStats
+    warnings: list[str]
 
 
 class Message(Struct, rename="camel"):

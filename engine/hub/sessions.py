@@ -1,6 +1,5 @@
-"""Sessions in the hub's form, and the list of them."""
+"""The store's sessions in the hub's form."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,20 +8,33 @@ from ...schemas import times
 from ...schemas.agents import AGENTS
 from ...schemas.facts import Kind, Scope
 from ...schemas.hub import HubSession
-from ..sessions import OF_SESSION, Filters, Session, excerpt, select_sessions, session_conditions
+from ..sessions import OF_SESSION, Filters, Session, excerpt, session_at, session_conditions
 from ..store.snapshot import VISIBLE, Snapshot
 from ..transcript import CONVERSATION
 
 _PROMPTS, _PROMPT_CHARACTERS = 20, 200
-_HUMAN_PROMPTS = f"""
-    FROM turns t CROSS JOIN turn_texts x ON x.id = t.id
-    WHERE t.id {OF_SESSION} AND prompt IS NOT NULL AND t.scope = {Scope.MAIN} AND NOT t.copied"""
+_IS_HUMAN_PROMPT = f"t.id {OF_SESSION} AND prompt IS NOT NULL AND t.scope = {Scope.MAIN} AND NOT t.copied"
+# Expressions over the session `s` and its details `d`.
+PROMPT_COUNT = f"(SELECT count(*) FROM turns t WHERE {_IS_HUMAN_PROMPT})"
+BAD_LINES = "ifnull(d.counters ->> 'invalid-json-record', 0) + ifnull(d.counters ->> 'oversized-json-record', 0)"
+# Twice an excerpt's length, since white space is yet to be folded.
+_FIRST_PROMPTS = f"""
+    SELECT substr(problem, 1, {2 * _PROMPT_CHARACTERS}) AS text FROM turns t CROSS JOIN turn_texts x ON x.id = t.id
+    WHERE {_IS_HUMAN_PROMPT} ORDER BY t.id LIMIT {_PROMPTS}"""
+_DETAILS = f"""
+    SELECT originator, model, file, size, duplicate_files, extra, {PROMPT_COUNT},
+        (SELECT total(n) FROM event_counts e WHERE id {OF_SESSION} AND {CONVERSATION}),
+        EXISTS (SELECT 1 FROM event_counts WHERE id {OF_SESSION} AND kind = {Kind.CAPABILITY_INVOCATION}),
+        (SELECT json_group_array(text) FROM ({_FIRST_PROMPTS}))
+    FROM session_details s WHERE id = ?"""
 
 
-def list_sessions(
-    snapshot: Snapshot, filters: Filters, limit: int, *, containing: str | None = None, remote: bool | None = None
-) -> tuple[int, list[Session]]:
-    """How many fit, and the newest. `containing` is sought in the title, folder, id, agent and first prompts."""
+def fitting_ids(
+    snapshot: Snapshot, filters: Filters, *, containing: str | None = None, remote: bool | None = None
+) -> list[tuple[int, int]]:
+    """When each session that fits was last active, and its id; newest first.
+
+    `containing` is sought in the title, folder, id, agent and first prompts."""
     bindings: dict[str, Any] = {}
     conditions = [VISIBLE, *session_conditions(snapshot, filters, bindings)]
     if filters.since is not None:
@@ -35,29 +47,20 @@ def list_sessions(
         wanted = containing.casefold()
         snapshot.db.create_scalar_function("has_wanted", lambda *text: wanted in str(text[0]).casefold(), 1)
         bindings["agents"] = " ".join(agent.provider for agent in AGENTS.values() if wanted in agent.hub_id)
-        prompts = f"SELECT substr(problem, 1, {_PROMPT_CHARACTERS}) AS p {_HUMAN_PROMPTS} LIMIT {_PROMPTS}"
-        prompts = f"(SELECT group_concat(p, char(10)) FROM ({prompts}))"
+        prompts = f"(SELECT group_concat(text, char(10)) FROM ({_FIRST_PROMPTS}))"
         conditions.append(
             f"(instr(:agents, provider) OR has_wanted(concat_ws(char(10), title, cwd, native_id, {prompts})))"
         )
-    ids = snapshot.rows(
-        f"SELECT id FROM sessions s WHERE {' AND '.join(conditions)} ORDER BY ifnull(ended_at, modified_at) DESC, key",
+    return snapshot.rows(
+        f"SELECT ifnull(ended_at, modified_at), id FROM sessions s WHERE {' AND '.join(conditions)} "
+        "ORDER BY 1 DESC, key",
         bindings,
     )
-    return len(ids), [session for id_ in ids[:limit] for session in select_sessions(snapshot, "s.id = ?", id_)]
 
 
 def hub_session(snapshot: Snapshot, session: Session) -> HubSession:
-    originator, model, file, size, duplicates, extra, prompts, messages, calls = snapshot.value(
-        f"""
-        SELECT originator, model, file, size, duplicate_files, extra,
-            (SELECT count(*) FROM turns
-             WHERE id {OF_SESSION} AND prompt IS NOT NULL AND scope = {Scope.MAIN} AND NOT copied),
-            (SELECT total(n) FROM event_counts e WHERE id {OF_SESSION} AND {CONVERSATION}),
-            EXISTS (SELECT 1 FROM event_counts WHERE id {OF_SESSION} AND kind = {Kind.CAPABILITY_INVOCATION})
-        FROM session_details s WHERE id = ?
-        """,
-        (session.id,),
+    originator, model, file, size, duplicates, extra, prompt_count, messages, calls, prompts = snapshot.value(
+        _DETAILS, (session.id,)
     )
     return HubSession(
         id=session.native_id,
@@ -73,17 +76,17 @@ def hub_session(snapshot: Snapshot, session: Session) -> HubSession:
         remote=session.host is not None,
         host=session.host,
         message_count=round(messages),
-        user_prompt_count=prompts,
+        user_prompt_count=prompt_count,
         has_tool_calls=bool(calls),
         duplicate_files=msgspec.json.decode(duplicates),
-        prompts=list(_first_prompts(snapshot, session)),
+        prompts=[excerpt(text, _PROMPT_CHARACTERS - 1) for text in msgspec.json.decode(prompts)],
         extra=msgspec.json.decode(extra),
     )
 
 
-def _first_prompts(snapshot: Snapshot, session: Session) -> Iterator[str]:
-    source = _HUMAN_PROMPTS.replace("FROM turns t", "FROM sessions s CROSS JOIN turns t")
-    rows = snapshot.rows(
-        f"SELECT substr(problem, 1, {2 * _PROMPT_CHARACTERS}) {source} AND s.id = ? LIMIT {_PROMPTS}", (session.id,)
-    )
-    return (excerpt(text, _PROMPT_CHARACTERS - 1) for (text,) in rows)
+def list_sessions(
+    snapshot: Snapshot, filters: Filters, limit: int, *, containing: str | None = None, remote: bool | None = None
+) -> tuple[int, list[Session]]:
+    """How many of the store's sessions fit, and the newest."""
+    found = fitting_ids(snapshot, filters, containing=containing, remote=remote)
+    return len(found), [session_at(snapshot, id_) for _, id_ in found[:limit]]

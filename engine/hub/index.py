@@ -1,0 +1,188 @@
+"""The hub's index: its figures, and its sessions by project. Only a few numbers of each session are held at once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ...schemas import paths, times
+from ...schemas.agents import AGENTS, Agent
+from ...schemas.facts import Eligibility, SourceState
+from ...schemas.hub import HUB_INDEX_VERSION, AgentCounts, HubSource, HubStats, Overview
+from ...schemas.sync import Failure, Outcome, Progress
+from ..store import layout
+from ..store.snapshot import VISIBLE
+from .catalog import Catalog, Listed, updated_at
+from .sessions import BAD_LINES, PROMPT_COUNT
+from .streaming import encoded, object_with_list
+
+_FRESH_MS = 10 * 60_000
+_NO_PROJECT_KEY, _NO_PROJECT_LABEL = "__unknown__", "未知项目"
+_NEVER_SYNCED = "Nothing has been synced yet; run `backlore sync`."
+
+
+class _Row(NamedTuple):
+    listed: Listed
+    updated_at: int
+    provider: str
+    cwd: str | None
+    host: str | None
+    size: int
+    prompts: int
+    duplicates: int
+    bad_lines: int
+    windowed: bool
+
+
+class Index:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._sync = layout.read_last_sync(catalog.places) or Outcome(Progress())
+        self._synced_at = catalog.snapshot.synced_at if catalog.snapshot else self._sync.finished_at
+        self._rows = sorted(self._read_rows(), key=lambda row: -row.updated_at)
+
+    @property
+    def is_stale(self) -> bool:
+        return times.now() - self._synced_at > _FRESH_MS
+
+    @cached_property
+    def overview(self) -> Overview:
+        failures = [_failure_text(failure) for failure in self._failures]
+        return Overview(
+            version=HUB_INDEX_VERSION,
+            generated_at=times.local_text(self._synced_at or times.now()),
+            sources=[self._source(agent) for agent in sorted(AGENTS.values(), key=lambda agent: agent.order)],
+            hosts=sorted(self._catalog.hosts | {row.host for row in self._rows if row.host}),
+            stats=self._stats(),
+            warnings=sorted([*self._sync.warnings, *failures, *self._catalog.warnings])
+            + [_NEVER_SYNCED] * (not self._synced_at),
+        )
+
+    def json(self, **more: Any) -> Iterator[bytes]:
+        """The whole index, with these fields added."""
+        return object_with_list(msgspec.to_builtins(self.overview) | more, "groups", map(self._group, self._projects))
+
+    def _read_rows(self) -> Iterator[_Row]:
+        stored = self._catalog.rows(
+            f"""
+            SELECT s.id, ifnull(ended_at, modified_at), provider, cwd, host, size, {PROMPT_COUNT},
+                json_array_length(duplicate_files), {BAD_LINES}, source_state = {SourceState.WINDOWED}
+            FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE {VISIBLE} ORDER BY key
+            """
+        )
+        yield from map(_Row._make, stored)
+        for (provider, _), s in self._catalog.unstored.items():
+            counts = s.size_bytes, s.user_prompt_count, len(s.duplicate_files)
+            yield _Row(s, updated_at(s), provider, s.cwd, s.host, *counts, bad_lines=0, windowed=True)
+
+    @cached_property
+    def _projects(self) -> list[list[_Row]]:
+        by_cwd = {cwd: cwd and paths.normalize(cwd).lower() for cwd in {row.cwd for row in self._rows}}
+        projects: defaultdict[str | None, list[_Row]] = defaultdict(list)
+        for row in self._rows:
+            projects[by_cwd[row.cwd] or None].append(row)
+        return list(projects.values())
+
+    def _group(self, rows: list[_Row]) -> Iterator[bytes]:
+        cwd = rows[0].cwd
+        fields = {
+            "key": cwd.lower().rstrip("/\\") or "/" if cwd else _NO_PROJECT_KEY,
+            "label": paths.last_segment(cwd) if cwd else _NO_PROJECT_LABEL,
+            "cwd": cwd or None,
+            "agents": dict(Counter(AGENTS[row.provider].hub_id for row in rows)),
+            "updatedAt": times.local_text(rows[0].updated_at),
+            "count": len(rows),
+        }
+        return object_with_list(fields, "sessions", encoded(self._catalog.session(row.listed) for row in rows))
+
+    def _source(self, agent: Agent) -> HubSource:
+        rows = self._rows_of(agent)
+        failures = [failure for failure in self._failures if failure.provider == agent.provider]
+        unlisted = [failure for failure in failures if failure.code == "source-unreachable"]
+        return HubSource(
+            id=agent.hub_id,
+            label=agent.label,
+            order=agent.order,
+            detected=bool(rows or failures),
+            sessions=len(rows),
+            files=self._count_files(rows),
+            bytes=sum(row.size for row in rows),
+            ms=0,
+            error=_failure_text(unlisted[0]) if unlisted and not rows else None,
+            warnings=len(failures),
+        )
+
+    def _stats(self) -> HubStats:
+        rows, remote = self._rows, [row for row in self._rows if row.host]
+        return HubStats(
+            files=self._count_files(rows),
+            sessions=len(rows),
+            duplicates=sum(row.duplicates for row in rows) + sum(map(len, self._catalog.copies.values())),
+            unreadable=len(self._failures),
+            bad_lines=sum(row.bad_lines for row in rows),
+            bad_lines_scope="head" if rows and all(row.windowed for row in rows) else "full",
+            window_truncations=sum(row.windowed for row in rows if isinstance(row.listed, int)),
+            total_bytes=sum(row.size for row in rows),
+            groups=len(self._projects),
+            remote_sessions=len(remote),
+            remote_files=self._count_files(remote),
+            remote_bytes=sum(row.size for row in remote),
+            remote_shadows_local=self._count_local_and_remote(),
+            with_prompts=sum(row.prompts > 0 for row in rows),
+            prompt_total=sum(row.prompts for row in rows),
+            scan_ms=self._sync.duration_ms,
+            by_agent={agent.hub_id: _agent_counts(self._rows_of(agent)) for agent in AGENTS.values()},
+        )
+
+    def _rows_of(self, agent: Agent) -> list[_Row]:
+        return [row for row in self._rows if row.provider == agent.provider]
+
+    @cached_property
+    def _failures(self) -> list[Failure]:
+        """Those of the last sync, and the logs in which it found nothing that it knows."""
+        unknown = self._catalog.rows(
+            f"""
+            SELECT provider, native_id, file FROM sessions CROSS JOIN session_details d USING (id)
+            WHERE eligibility = {Eligibility.UNKNOWN} AND source_state != {SourceState.MISSING} AND {BAD_LINES} > 0
+            """
+        )
+        problem = "It holds no readable conversation."
+        return self._sync.failures + [Failure(*names, "unreadable", problem, file) for *names, file in unknown]
+
+    def _logs(self, columns: str, grouping: str) -> Iterable[Any]:
+        if not self._catalog.snapshot:
+            return []
+        return self._catalog.snapshot.archive.db.execute(
+            f"SELECT {columns} FROM sources WHERE role IN ('log', 'document') AND NOT superseded GROUP BY {grouping}"
+        )
+
+    @cached_property
+    def _files(self) -> dict[int, list[int]]:
+        """A hash for each log of each session, copies apart. A session may have several, and a log several sessions."""
+        files: dict[int, list[int]] = {}
+        for session, host, path in self._logs("session, host, path", "session, name"):
+            files.setdefault(session, []).append(hash((host, path)))
+        return files
+
+    def _count_files(self, rows: list[_Row]) -> int:
+        stored = [row.listed for row in rows if isinstance(row.listed, int)]
+        return len({file for id_ in stored for file in self._files.get(id_, ())}) + len(rows) - len(stored)
+
+    def _count_local_and_remote(self) -> int:
+        both = {id_ for (id_,) in self._logs("session", "session HAVING min(host) = '' AND max(host) != ''")}
+        return sum(
+            row.listed in both or (row.host is None and row.listed in self._catalog.copies)
+            for row in self._rows
+            if isinstance(row.listed, int)
+        )
+
+
+def _agent_counts(rows: list[_Row]) -> AgentCounts:
+    return AgentCounts(len(rows), sum(bool(row.host) for row in rows), sum(row.prompts > 0 for row in rows))
+
+
+def _failure_text(failure: Failure) -> str:
+    place = "" if failure.path is None or failure.path in failure.problem else f"{failure.path}: "
+    return f"Skipped {place}{failure.problem}"
