@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 from zlib import crc32
 
 from ..engine.store import records
-from ..engine.store.archive import SessionBytes
 
 # (offset, length, CRC-32, the record or None)
 Line = tuple[int, int, int, dict[str, Any] | None]
@@ -15,12 +15,19 @@ Line = tuple[int, int, int, dict[str, Any] | None]
 _PIECE = re.compile(rb"[^\0]+")
 _BLANK = b"\0\r\n\t "
 _RECOVERY_ATTEMPTS = 200
+_IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+# Up to a bracket, or to a string that does not end in this chunk.
+_BETWEEN_BRACKETS = re.compile(rb'(?:[^][{}"]++|"%s")*+' % _IN_STRING.pattern, re.DOTALL)
+
+
+class Bytes(Protocol):
+    def chunks(self, source: int, start: int, end: int) -> Iterator[bytes]: ...
 
 
 class LineReader:
     """`offset` ends before an unfinished last line, unless the log is `closed` and cannot finish it."""
 
-    def __init__(self, held: SessionBytes, source: int, start: int, end: int, *, closed: bool) -> None:
+    def __init__(self, held: Bytes, source: int, start: int, end: int, *, closed: bool) -> None:
         self._held, self._source, self._end, self._closed = held, source, end, closed
         self.offset = start
 
@@ -55,6 +62,17 @@ class LineReader:
             yield line
         self.offset = self._end
 
+    def document(self) -> Iterator[Line]:
+        """A source that is one JSON object of any size: first its other fields, then each object in its lists."""
+        start, self.offset = self.offset, self._end
+        if start == self._end:
+            return
+        rest, items = _split_document(self._held.chunks(self._source, start, self._end))
+        offset, length, crc, _ = self.whole(start, items[0] if items else self._end - start)
+        yield offset, length, crc32(rest, crc), _record(rest)
+        for n in range(0, len(items), 2):
+            yield self.whole(start + items[n], items[n + 1] - items[n])
+
     def whole(self, offset: int, length: int) -> Line:
         """A stretch of any size as one record."""
         start, end, crc = None, offset, 0
@@ -69,6 +87,42 @@ class LineReader:
         chunks = self._held.chunks(self._source, start, end)
         data = records.lift(chunks, start) if end - start > records.LIFT_ABOVE else b"".join(chunks)
         return start, end - start, crc, _record(data or b"")
+
+
+def _split_document(chunks: Iterable[bytes]) -> tuple[bytes, "array[int]"]:
+    """The document with `0` in place of each object in its own lists, and where each of those starts and ends."""
+    rest, items = bytearray(), array("q")
+    depth = base = 0
+    in_list = in_item = in_string = escaped = False
+    for chunk in chunks:
+        at, kept_from = int(escaped), 0
+        escaped = False
+        while at < len(chunk):
+            skipped = (_IN_STRING if in_string else _BETWEEN_BRACKETS).match(chunk, at)
+            at = (skipped.end() if skipped else at) + 1
+            mark = chunk[at - 1 : at]
+            if mark == b'"':
+                in_string = not in_string
+            elif mark == b"\\":
+                escaped = True
+            elif mark in (b"{", b"["):
+                depth += 1
+                in_list = mark == b"[" if depth == 2 else in_list
+                if depth == 3 and in_list and mark == b"{":
+                    rest += chunk[kept_from : at - 1] + b"0"
+                    items.append(base + at - 1)
+                    in_item = True
+            elif mark:
+                depth -= 1
+                if depth == 2 and in_item:
+                    items.append(base + at)
+                    in_item, kept_from = False, at
+        if not in_item and len(rest) < records.RECORD_LIMIT:
+            rest += chunk[kept_from:]
+        base += len(chunk)
+    if in_item:
+        items.append(base)
+    return bytes(rest), items
 
 
 def _record(data: bytes) -> dict[str, Any] | None:

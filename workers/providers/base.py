@@ -1,6 +1,8 @@
 """What an agent's module provides: where its sessions lie, and what their records mean."""
 
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from zlib import crc32
 
@@ -37,12 +39,36 @@ class Search(NamedTuple):
     # The session that the archive has for this file, if the file is the same and has not been rewritten in place.
     known_session: Callable[[FileInfo], str | None]
     warn: Callable[[str], None]
+    # A folder in which discovery remembers what it found in large shared files. It may be deleted at any time.
+    memos: Path | None = None
 
     def file(self, info: FileInfo, session: str, name: str, role: SourceRole = "log", rank: int = 0) -> Source:
         form = "zstd" if info.path.endswith(_ZSTD_SUFFIXES) else "plain"
         return Source(
             session, name, info.path, info.stamp, info.size, info.modified_at, role, form, rank, self.disk.host
         )
+
+    def children(self, folder: str) -> list[str]:
+        """The paths directly in a folder of this machine, for agents whose folders hold much that is no log."""
+        try:
+            return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.isprintable()]
+        except OSError as error:
+            self.note_unreachable(folder, error)
+            return []
+
+    def text(self, path: str, limit: int = 4 << 20) -> str:
+        """A small side file; empty if it cannot be read."""
+        try:
+            if self.disk.info(path):
+                with self.disk.open(path) as file:
+                    return file.read(limit).decode("utf-8-sig", "replace")
+        except OSError as error:
+            self.note_unreachable(path, error)
+        return ""
+
+    def note_unreachable(self, path: str, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.disk.unreachable[path] = error.strerror or str(error)
 
     def header(self, info: FileInfo) -> Record:
         """A log's first record; empty if there is none."""
