@@ -96,6 +96,8 @@ class Message(Struct, rename="camel"):
 
 
 class Transcript(Struct, rename="camel"):
+    """All but its `messages`, which are streamed after it."""
+
     id: str
     agent: str
     title: str
@@ -104,7 +106,6 @@ class Transcript(Struct, rename="camel"):
     created_at: str
     updated_at: str
     file: str | None
-    messages: list[Message]
     message_count: int
     user_prompt_count: int
     has_tool_calls: bool

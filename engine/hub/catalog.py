@@ -15,7 +15,9 @@ from ...schemas.facts import Eligibility
 from ...schemas.fragments import FragmentSession, read_fragments
 from ...schemas.hub import HubSession
 from ...schemas.places import Places
+from ...schemas.sync import Outcome, Progress
 from ..sessions import _ROLLOUT_NAME, _TITLE_CHARACTERS, Filters, _untitled, excerpt, session_at
+from ..store import layout
 from ..store.snapshot import Snapshot, open_snapshot
 from .sessions import fitting_ids, hub_session
 
@@ -35,6 +37,9 @@ class Catalog:
     def __init__(self, places: Places, snapshot: Snapshot | None) -> None:
         """`snapshot` is None while the store holds nothing."""
         self.places, self.snapshot = places, snapshot
+        self.last_sync = layout.read_last_sync(places) or Outcome(Progress())
+        # 0 before the first sync.
+        self.synced_at = snapshot.synced_at if snapshot else self.last_sync.finished_at
         self.warnings: list[str] = []
         self.hosts: set[str] = set()
         self.unstored: dict[tuple[str, str], HubSession] = {}

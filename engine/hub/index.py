@@ -11,8 +11,7 @@ from ...schemas import paths, times
 from ...schemas.agents import AGENTS, Agent
 from ...schemas.facts import Eligibility, SourceState
 from ...schemas.hub import HUB_INDEX_VERSION, AgentCounts, HubSource, HubStats, Overview
-from ...schemas.sync import Failure, Outcome, Progress
-from ..store import layout
+from ...schemas.sync import Failure
 from ..store.snapshot import VISIBLE
 from .catalog import Catalog, Listed, updated_at
 from .sessions import BAD_LINES, PROMPT_COUNT
@@ -38,9 +37,7 @@ class _Row(NamedTuple):
 
 class Index:
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._sync = layout.read_last_sync(catalog.places) or Outcome(Progress())
-        self._synced_at = catalog.snapshot.synced_at if catalog.snapshot else self._sync.finished_at
+        self._catalog, self._sync, self._synced_at = catalog, catalog.last_sync, catalog.synced_at
         self._rows = sorted(self._read_rows(), key=lambda row: -row.updated_at)
 
     @property

@@ -1,28 +1,43 @@
 """Transcripts in the hub's form."""
 
+from collections.abc import Iterator
+from itertools import chain
+
+import msgspec
+
 from ...schemas import times
 from ...schemas.disk import LocalDisk
-from ...schemas.facts import Completeness, Kind, Place, Scope
+from ...schemas.facts import Kind, Place, Scope
 from ...schemas.hub import Message, Transcript
 from ...schemas.sources import LOCAL
 from .. import transcript
 from ..sessions import Session
-from ..store.archive import id_range
 from ..store.snapshot import Snapshot
-from .sessions import hub_session
+from .sessions import BAD_LINES, hub_session
+from .streaming import encoded, object_with_list
+
+_INBOX_CHARACTERS = 4000
+_SUMMARY_NOTE = (
+    "Trae keeps its conversations encrypted, so only its own summaries can be read. Each turn below is what it "
+    "noted as the intent, and then as the outcome, the actions and the lessons. These are not the original words."
+)
 
 
-def hub_transcript(
-    snapshot: Snapshot, session: Session, limit: int, *, start: int = 0, around: int | None = None
-) -> Transcript:
-    listed = hub_session(snapshot, session)
-    stretch = transcript.choose(snapshot, session, transcript.CONVERSATION, limit, start=start, around=around)
-    messages = [_message(session, entry) for entry in transcript.entries(snapshot, stretch.ids, whole=around)]
-    bad_lines = snapshot.value(
-        f"SELECT total(n) FROM event_counts WHERE id BETWEEN ? AND ? AND completeness = {Completeness.UNAVAILABLE}",
-        id_range(session.id),
-    )
-    result = Transcript(
+def transcript_json(
+    snapshot: Snapshot,
+    session: Session,
+    limit: int,
+    *,
+    start: int = 0,
+    around: int | None = None,
+    fetch_ms: int | None = None,
+) -> Iterator[bytes]:
+    """A Transcript with its `messages`, which are read one at a time. `fetch_ms` is what fetching the text took."""
+    listed, is_summary = hub_session(snapshot, session), session.provider == "trae"
+    notes = [Message("note", "message", None, None, _SUMMARY_NOTE, False)] * (is_summary and not (start or around))
+    room = max(limit - len(notes), around is not None)
+    stretch = transcript.choose(snapshot, session, transcript.CONVERSATION, room, start=start, around=around)
+    head = Transcript(
         id=listed.id,
         agent=listed.agent,
         title=listed.title,
@@ -31,17 +46,19 @@ def hub_transcript(
         created_at=listed.created_at,
         updated_at=listed.updated_at,
         file=listed.file,
-        messages=messages,
-        message_count=len(messages),
+        message_count=len(notes) + len(stretch.ids),
         user_prompt_count=listed.user_prompt_count,
         has_tool_calls=listed.has_tool_calls,
         truncated=stretch.has_earlier or stretch.has_later,
-        bad_lines=round(bad_lines),
+        bad_lines=snapshot.value(f"SELECT {BAD_LINES} FROM session_details d WHERE id = ?", (session.id,)),
         stale=is_stale(snapshot, session),
     )
     if session.host is not None:
-        result.remote, result.host = True, session.host
-    return result
+        head.remote, head.host, head.fetch_ms = True, session.host, fetch_ms or 0
+    if is_summary:
+        head.summary_only = True
+    messages = (_message(session, entry, around) for entry in transcript.entries(snapshot, stretch.ids, whole=around))
+    return object_with_list(msgspec.to_builtins(head), "messages", encoded(chain(notes, messages)))
 
 
 def is_stale(snapshot: Snapshot, session: Session) -> bool:
@@ -56,10 +73,12 @@ def is_stale(snapshot: Snapshot, session: Session) -> bool:
     )
 
 
-def _message(session: Session, entry: transcript.Entry) -> Message:
+def _message(session: Session, entry: transcript.Entry, whole: int | None) -> Message:
     event = entry.event
     at = None if event.at is None else times.local_text(event.at)
     message = Message("assistant", "message", at, event.tool, entry.text, entry.cut, event.position)
+    if session.provider == "inbox" and len(entry.text) > _INBOX_CHARACTERS and event.position != whole:
+        message.text, message.truncated = entry.text[:_INBOX_CHARACTERS], True
     if event.kind == Kind.CAPABILITY_INVOCATION:
         message.kind = "tool_call"
     elif event.kind == Kind.CAPABILITY_RESULT:
@@ -71,3 +90,7 @@ def _message(session: Session, entry: transcript.Entry) -> Message:
     elif event.place not in (Place.ANSWER, Place.THINKING):
         message.role = "note"
     return message
+
+
+def hub_transcript(snapshot: Snapshot, session: Session, limit: int, **options: int | None) -> msgspec.Raw:
+    return msgspec.Raw(b"".join(transcript_json(snapshot, session, limit, **options)))  # pyright: ignore

@@ -1,3 +1,280 @@
+"""The hub's commands: share, context and digest for the board; scan, stats and paths for its files."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from ...schemas import times
+from ...schemas.errors import UsageError
+from ...schemas.paths import is_absolute, last_segment, normalize
+from ...schemas.places import Places, replacing
+from . import options
+from .terminal import cells, clean, counted, fit, pad, page, paint, print_json, size_text, when
+
+if TYPE_CHECKING:
+    from ...schemas.hub import Board, BoardEntry, Overview
+
 app = typer.Typer()
+SeenFrom = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Only this project's entries (. for here) and the global ones.")
+]
+_KIND_COLOURS = {"decision": "green", "handoff": "yellow", "task": "blue"}
+_STDIN_BYTES = 1 << 20
+_STDIN_WAIT_SECONDS = 2
+
+
+@app.command(epilog='Example: backlore share --kind decision --title "Retry with jitter" --tags http --cwd .')
+def share(
+    title: Annotated[str, typer.Option(metavar="TEXT", help="[default: the body's first line]")] = "",
+    body: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="[default: standard input, if piped; - waits for it]")
+    ] = None,
+    kind: Annotated[str, typer.Option("--kind", metavar="KIND", help="decision, handoff, task or note.")] = "note",
+    tags: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Words to find it by.")] = None,
+    refs: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Sessions, files, URLs, or entries that it replaces.")
+    ] = None,
+    agent: Annotated[str, typer.Option(metavar="NAME", help="Who writes it.")] = "unknown",
+    cwd: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Its project (. for here).  [default: seen from every project]")
+    ] = None,
+) -> None:
+    """Leave a decision, hand-off, task or note on the board."""
+    from ...engine.hub import board
+
+    if body == "-" or (body is None and _has_piped_input(wait=not title.strip())):
+        body = _standard_input()
+    fields = {"title": title, "body": body, "kind": kind, "agent": agent, "cwd": _folder(cwd)}
+    shared = board.append(
+        Places.from_environment(), fields | {"tags": ",".join(tags or ()), "refs": ",".join(refs or ())}
+    )
+    _warn(shared.warnings)
+    entry = shared.entry
+    print(clean(f"Shared {entry.kind} {entry.id} with {entry.cwd or 'every project'}: {fit(entry.title, None)}"))
+
+
+@app.command(epilog="Example: backlore context --cwd . --kind decision")
+def context(
+    q: Annotated[
+        str | None, typer.Option("--q", metavar="TEXT", help="Only if in the title, body, tags, refs, agent or kind.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this writer's.")] = None,
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="KIND", help="Only decision, handoff, task or note.")
+    ] = None,
+    cwd: SeenFrom = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Entries to list, 500 at most.")] = 30,
+    json: options.Json = False,
+) -> None:
+    """Read the board, newest first."""
+    from ...engine.hub import board
+
+    found = board.list_entries(Places.from_environment(), q=q, agent=agent, kind=kind, cwd=_folder(cwd), limit=limit)
+    if json:
+        print_json(found)
+    else:
+        page(_board_lines(found))
+        _warn(found.warnings)
+    if not found.total:
+        raise typer.Exit(3)
+
+
+@app.command(epilog="Example: backlore digest --cwd .")
+def digest(
+    cwd: SeenFrom = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Entries to take, 200 at most.")] = 20,
+    json: options.Json = False,
+) -> None:
+    """Print the board's newest entries as Markdown for a prompt."""
+    from ...engine.hub import board
+
+    found = board.digest(Places.from_environment(), cwd=_folder(cwd), limit=limit)
+    if json:
+        print_json(found)
+    else:
+        # Standard output may go into a prompt, so it holds nothing but entries.
+        print(
+            clean(found.markdown) or "The board has no entry to show.", file=sys.stdout if found.count else sys.stderr
+        )
+        _warn(found.warnings)
+    if not found.count:
+        raise typer.Exit(3)
+
+
+@app.command(epilog="Example: backlore scan --out sessions.json")
+def scan(
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a copy of the index here.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no progress and no summary.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Has no effect: local logs are always read whole.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Sync, then write the hub's index.json."""
+    import shutil
+
+    from ...coordinator.sync import sync
+    from ...engine.hub.index_file import index_path, write_index
+    from .listing import guard_version, print_json_pieces
+    from .sync import configured, progress_shown, summary
+
+    places = Places.from_environment()
+    config, copy = configured(places), out and _output_file(out)
+    guard_version(places)
+    with progress_shown("json" if quiet else "text") as listener:
+        outcome = sync(places, config, listener)
+    if not (quiet or json):
+        print("\n".join(summary(outcome, places, config)))
+    if outcome.interrupted:
+        raise typer.Exit(130)
+    write_index(places)
+    if copy:
+        with index_path(places).open("rb") as index, replacing(copy) as file:
+            shutil.copyfileobj(index, file)
+    if json:
+        with index_path(places).open(encoding="utf-8") as index:
+            print_json_pieces(text.rstrip("\n").encode() for text in iter(lambda: index.read(1 << 16), ""))
+    elif not quiet:
+        print(clean(f"Wrote {copy or index_path(places)}."))
+
+
+@app.command(epilog="Example: backlore stats")
+def stats(json: options.Json = False) -> None:
+    """Count the sessions of each agent."""
+    from ...engine.hub.catalog import open_catalog
+    from ...engine.hub.index import Index
+    from .listing import guard_version
+
+    places = Places.from_environment()
+    guard_version(places)
+    with open_catalog(places) as catalog:
+        overview = Index(catalog).overview
+    if json:
+        fields = {"stats": overview.stats, "sources": overview.sources, "warnings": overview.warnings}
+        print_json({"generatedAt": overview.generated_at, "version": overview.version, **fields})
+    else:
+        page(_stats_lines(overview, catalog.synced_at))
+
+
+@app.command(epilog="Example: backlore paths")
+def paths(json: options.Json = False) -> None:
+    """Show where the store, the config and the hub's files lie."""
+    from ...engine.hub.board_file import board_path
+    from ...engine.hub.index_file import index_path
+    from ...schemas.fragments import fragment_folder
+
+    places = Places.from_environment()
+    hub = [
+        ("dataHome", "Hub folder", places.hub),
+        ("indexPath", "Hub index", index_path(places)),
+        ("remoteDir", "Remote fragments", fragment_folder(places)),
+        ("sharedFile", "Board", board_path(places)),
+        ("inboxDir", "Inbox", places.hub / "inbox"),
+        ("sourcesFile", "Inbox sources", places.hub / "sources.json"),
+    ]
+    if json:
+        print_json({key: str(path) for key, _, path in hub})
+        return
+    for *_, label, path in [("Store", places.state), ("Config", places.config), *hub]:
+        print(f"{label:<17} {paint(str(path))}{'' if path.exists() else paint('  (not there yet)', 'dim')}")
+
+
+def _has_piped_input(*, wait: bool) -> bool:
+    """Agents run commands with a pipe that is never written or closed, so an entry with a title waits only briefly."""
+    import select
+
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    if wait or select.select([sys.stdin], [], [], _STDIN_WAIT_SECONDS)[0]:
+        return True
+    _warn(["Nothing came on standard input, so the entry has no body; `--body -` waits for one."])
+    return False
+
+
+def _standard_input() -> str:
+    data = sys.stdin.buffer.read(_STDIN_BYTES + 1)
+    if len(data) > _STDIN_BYTES:
+        raise UsageError("Standard input is longer than 1 MiB.", "Share a summary, and name the file in --refs.")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").rstrip()
+    except UnicodeDecodeError:
+        raise UsageError("Standard input is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def _folder(typed: str | None) -> str | None:
+    """Absolute. Another system's path stays as it is."""
+    if not (typed := (typed or "").strip()):
+        return None
+    return typed if is_absolute(normalize(typed)) else os.path.abspath(os.path.expanduser(typed))
+
+
+def _output_file(typed: Path) -> Path:
+    path = typed.expanduser().resolve()
+    if path.exists() and not path.is_file():
+        raise UsageError(f"--out {typed} is not a file.", "Name a file, or use --json for standard output.")
+    return path
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(clean(f"Warning: {warning}"), file=sys.stderr)
+
+
+def _board_lines(found: "Board") -> Iterator[str]:
+    if not found.all:
+        yield "The board is empty. `backlore share --title TEXT` adds an entry."
+    elif not found.total:
+        yield f"No entry fits; the board holds {found.all:,}."
+    for n, entry in enumerate(found.entries):
+        if n:
+            yield ""
+        yield from _entry_lines(entry)
+    if found.total > len(found.entries):
+        yield paint(f"\n{len(found.entries):,} of {found.total:,} entries; --limit or a filter shows others.", "dim")
+
+
+def _entry_lines(entry: "BoardEntry") -> Iterator[str]:
+    at = times.recorded_time(entry.at)
+    facts = (
+        entry.agent,
+        entry.at if at is None else when(at, times.now()),
+        last_segment(entry.cwd) if entry.cwd else "every project",
+        " ".join(f"#{tag}" for tag in entry.tags),
+        entry.id,
+    )
+    yield f"{paint(fit(entry.kind, None), _KIND_COLOURS.get(entry.kind, 'cyan'))}  {paint(fit(entry.title, None), 'bold')}"
+    yield "  " + paint(fit(" · ".join(filter(None, facts)), None), "dim")
+    if entry.body.strip() != entry.title:
+        yield from (f"  {line}".rstrip() for line in clean(entry.body).rstrip().splitlines())
+    yield from ("  " + paint(f"→ {fit(ref, None)}", "dim") for ref in entry.refs)
+
+
+def _stats_lines(overview: "Overview", synced_at: int) -> Iterator[str]:
+    totals = overview.stats
+    rows = [
+        (s.label, f"{s.sessions:,}", f"{totals.by_agent[s.id].remote:,}", f"{s.files:,}", size_text(s.bytes))
+        for s in overview.sources
+        if s.sessions
+    ]
+    if rows:
+        sums = (totals.sessions, totals.remote_sessions, totals.files)
+        rows = [
+            ("", "Sessions", "Remote", "Files", "Size"),
+            *rows,
+            ("All", *(f"{n:,}" for n in sums), size_text(totals.total_bytes)),
+        ]
+        widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            line = "  ".join([pad(row[0], widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            yield paint(line, *["dim"] * (row is rows[0]), *["bold"] * (row is rows[-1]))
+        yield ""
+    facts = [f"{counted(totals.prompt_total, 'prompt')} in {counted(totals.groups, 'project')}"]
+    facts += [counted(totals.duplicates, "duplicate file")] * bool(totals.duplicates)
+    facts += [counted(totals.bad_lines, "bad line")] * bool(totals.bad_lines)
+    facts += [f"synced {when(synced_at, times.now())}"] * bool(synced_at)
+    yield "; ".join(facts) + "."
+    if absent := [source.id for source in overview.sources if not source.sessions]:
+        yield paint(f"No session of {', '.join(absent)}.", "dim")
+    yield from (paint(f"Warning: {warning}", "yellow") for warning in overview.warnings)

@@ -1,10 +1,12 @@
 """The hub's routes, under /agent-context/api."""
 
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -12,13 +14,23 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from ...engine.hub import board
+from ...engine.hub.catalog import open_catalog
+from ...engine.hub.index import Index
+from ...engine.hub.index_file import rebuild_other_version
+from ...engine.hub.transcripts import transcript_json
+from ...engine.sessions import find_session
 from ...engine.store import records
+from ...engine.store.snapshot import Snapshot
 from ...schemas import times
+from ...schemas.errors import NotFound, NotIndexed, RemoteReadFailed
+from ...schemas.hub import Overview
 from ...schemas.places import Places
-from .replies import error_reply, in_turn, json_reply, number
+from .children import Scanner
+from .replies import error_reply, in_turn, json_reply, number, reading, spooled_reply
 
 _METHODS = ("GET", "HEAD", "POST")
 _BODY_BYTES = 256 << 10
+_MESSAGES, _MOST_MESSAGES = 5000, 200_000
 _BEACONS = 30
 _BEACON_CHARACTERS = {"stage": 60, "detail": 200}
 _PANEL_SCRIPT = Path(__file__).with_name("static") / "client.js"
@@ -26,10 +38,14 @@ _PANEL_SCRIPT = Path(__file__).with_name("static") / "client.js"
 
 class Hub:
     def __init__(self, places: Places) -> None:
-        self._places = places
+        self._places, self._scanner = places, Scanner(places)
         self._beacons: deque[dict[str, str]] = deque(maxlen=_BEACONS)
         self._actions: dict[str, dict[str, Callable[[Request], Awaitable[Response]]]] = {
             "ping": {"GET": self._ping},
+            "list": {"GET": self._list},
+            "sources": {"GET": self._sources},
+            "stats": {"GET": self._stats},
+            "transcript": {"GET": self._transcript},
             "shared": {"GET": self._board, "POST": self._share},
             "digest": {"GET": self._digest},
             "client.js": {"GET": self._panel_script},
@@ -55,9 +71,72 @@ class Hub:
             return error_reply(400, "标题和正文至少要有一个")
         except board.UnknownKind as error:
             return error_reply(400, f"未知的 kind：{error.kind}（可用：decision|handoff|note|task）")
+        except RemoteReadFailed as error:
+            return error_reply(502, error.problem, agent=error.agent, host=error.host, stale=error.stale)
 
     async def _ping(self, request: Request) -> Response:
         return json_reply({"ok": True, "at": times.utc_text(times.now()), "name": "agent-context-hub"})
+
+    async def _list(self, request: Request) -> Response:
+        notice = await in_turn(self._guard_version)
+        refresh = request.query_params.get("refresh", "").lower() in ("1", "true")
+        failure = await self._scanner.scan() if refresh else None
+
+        def reply() -> Response:
+            with open_catalog(self._places) as catalog:
+                index = Index(catalog)
+                index.overview.warnings += filter(None, (notice, failure))
+                return spooled_reply(index.json(stale=index.is_stale, scanning=self._scanner.is_scanning))
+
+        return await in_turn(reply)
+
+    async def _sources(self, request: Request) -> Response:
+        found = await in_turn(self._overview)
+        return json_reply(
+            {"generatedAt": found.generated_at, "sources": found.sources, "byAgent": found.stats.by_agent}
+        )
+
+    async def _stats(self, request: Request) -> Response:
+        found = await in_turn(self._overview)
+        return json_reply(
+            {
+                "generatedAt": found.generated_at,
+                "stats": found.stats,
+                "warnings": found.warnings,
+                "sources": found.sources,
+                "hosts": found.hosts,
+                "scanning": self._scanner.is_scanning,
+                "lastError": self._scanner.last_error,
+                "client": {"beacons": list(self._beacons)},
+            }
+        )
+
+    def _overview(self) -> Overview:
+        self._guard_version()
+        with open_catalog(self._places) as catalog:
+            return Index(catalog).overview
+
+    def _guard_version(self) -> str | None:
+        if notice := rebuild_other_version(self._places):
+            print(notice, file=sys.stderr)
+        return notice
+
+    async def _transcript(self, request: Request) -> Response:
+        from ..remote_text import fetch_text
+
+        if not (name := request.query_params.get("id", "").strip()):
+            return error_reply(400, "missing id")
+        limit = min(max(number(request, "maxMessages", _MESSAGES), 1), _MOST_MESSAGES)
+        # A slow host must not hold up the reader threads.
+        fetch_ms = await run_in_threadpool(fetch_text, self._places, name)
+
+        def reply(snapshot: Snapshot) -> Response:
+            return spooled_reply(transcript_json(snapshot, find_session(snapshot, name), limit, fetch_ms=fetch_ms))
+
+        try:
+            return await reading(request, reply)
+        except (NotFound, NotIndexed):
+            return error_reply(404, f"session not found: {name}")
 
     async def _board(self, request: Request) -> Response:
         filters = {name: request.query_params.get(name) for name in ("q", "agent", "kind", "cwd")}
