@@ -1,0 +1,175 @@
+"""`error-lines@1`: the lines of a failure's output that say what went wrong, and their gist.
+
+A gist is a line's words in lower case, with "#" for each path, number and id. Stored failures and the text that is
+looked up pass through the same rules, so a change here needs a new INDEX_VERSION.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from .terms import fold
+
+# From most to least telling.
+MESSAGE, TEST, MENTION, TRAILER, OTHER = range(5)
+_LINES_OF_A_RANK = 12
+_LINE_CHARACTERS = 300
+_PIECE_CHARACTERS = 64 << 10
+_HITS_OF_A_CUE = 100
+
+# Only lines that hold one of these are looked at, which spares a sync from running the patterns over whole outputs.
+_CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "no such", "denied", "undefined ", ".go:",
+         "refused", "conflict", "expect(", "fault (", "timed out")  # fmt: skip
+_WIDE_CUES = ("●", "✕", "✖", "×", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
+_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_SOURCE_CODE = re.compile(
+    r"""(?:except|raise|def|class|if|elif|return|import|from|with|throw|catch|const|let|var|at|File)[ (]"""
+    r"""|[#/*>"'})]+(?![\w/])|\d+ *\||[\w.]+(?:\((?!\d+,\d+\)|received\))| = )"""
+)
+# What a runner says after any failure.
+_TRAILER = re.compile(
+    r"error: (?:could not compile|aborting due to|test failed, to rerun|subprocess-exited)|collect2: |[=_ ]{3,}"
+    r"|g?make(?:\[\d+\])?: \*\*\* \[|npm (?:err!|error) (?:code|errno|path|command|a complete log|lifecycle)"
+    r"|failed \(|fail(?:ures:)?$|fail\s+\S+(?:\s+[\d.(]+ ?s\)?|\s+\[.*\])?$|for more information|(?:script )?error:$"
+    r"|(?:\w+:? )?(?:command|script|build|compilation) failed(?:$|\.| with| in)"
+    r"|(?:found |tests?[a-z ]*:? [a-z. ]*|✖ )?(?:\d+ \w+[,;]? \(?)*\d+ (?:failed|errors?)\b"
+)
+_TEST = re.compile(
+    r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console)|test \S+ \.\.\. FAILED"
+    r"|thread '(?!main').*panicked"
+)
+_NO_COMMAND = re.compile(
+    r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found|未找到命令)|^\S*sh: \d+: (\S+): not found"
+)
+# The gist starts where the match does, which drops a logger's prefix and a compiler's location.
+_EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
+_BARE_EXCEPTION = re.compile(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
+_DIAGNOSTIC = re.compile(
+    r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert |^assertion .*failed"
+    r"|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S|undefined reference"
+    r"|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
+)
+_SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
+# What agents put around a command's output, and rules drawn with punctuation.
+_FRAME = re.compile(
+    r"(?:metadata: )?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
+    r"|output:$|\W*$"
+)
+_VARYING = re.compile(
+    r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
+    r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
+)
+_MAY_VARY = re.compile(r"[\d/\\]")
+_WORD = re.compile(r"[a-z0-9_]+|[=!<>]=|#|[^\W\x00-\x7f]")
+
+
+class KeyLine(NamedTuple):
+    rank: int
+    text: str
+    gist: str
+
+    @property
+    def words(self) -> int:
+        """How much it says. Outside ASCII a gist has single characters, two of which count as a word."""
+        return sum(1 + word.isascii() for word in self.gist.split() if word[0] not in "#=!<>") // 2
+
+
+def key_lines(texts: Iterable[str]) -> list[KeyLine]:
+    """The most telling first. An output in which no line tells anything is known by its last lines."""
+    ranks: list[dict[str, KeyLine]] = [{}, {}, {}, {}]
+    raised, tail = None, ""
+    for piece in _pieces(texts):
+        tail = (tail + piece)[-2000:] if len(piece) < 2000 else piece[-2000:]
+        for line in _cued_lines(piece):
+            rank, telling, is_exception = _judge(line)
+            if rank == OTHER or (len(ranks[rank]) == _LINES_OF_A_RANK and not is_exception):
+                continue
+            if words := gist(telling):
+                found = KeyLine(rank, line, words)
+                # A traceback ends with its error, while a compiler's first error is the one to mend.
+                if is_exception and (raised or not ranks[MESSAGE]):
+                    raised = found
+                if len(ranks[rank]) < _LINES_OF_A_RANK:
+                    ranks[rank].setdefault(words, found)
+    messages, tests, mentions, trailers = ranks
+    if raised:
+        messages = {raised.gist: raised} | messages
+    if messages or tests:
+        return [*messages.values(), *tests.values()]
+    return list(mentions.values()) or [*_last_lines(tail, trailers), *trailers.values()]
+
+
+def stored_form(texts: Iterable[str]) -> tuple[str | None, str | None]:
+    """The `line` and `gists` of a row of errors."""
+    lines = key_lines(texts)
+    return (lines[0].text, "".join([f" {line.gist} \n" for line in lines])) if lines else (None, None)
+
+
+def gist(line: str) -> str:
+    line = fold(line)
+    words = " ".join(_WORD.findall(_VARYING.sub(" # ", line) if _MAY_VARY.search(line) else line))
+    while "# #" in words:
+        words = words.replace("# #", "#")
+    return words.removeprefix("#").lstrip()
+
+
+def plain(text: str) -> str:
+    """Without colours, and with a line for each state of a progress bar."""
+    text = _ESCAPE.sub("", text) if "\x1b" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _pieces(texts: Iterable[str]) -> Iterator[str]:
+    """Of bounded size, and cut between lines unless a line is longer than that."""
+    pending = ""
+    for text in texts:
+        for start in range(0, len(text), _PIECE_CHARACTERS):
+            if pending:
+                cut = pending.rfind("\n") + 1 or (len(pending) > _PIECE_CHARACTERS) * len(pending)
+                yield plain(pending[:cut])
+                pending = pending[cut:]
+            pending += text[start : start + _PIECE_CHARACTERS]
+    yield plain(pending)
+
+
+def _cued_lines(text: str) -> list[str]:
+    # "İ" alone grows in lower case, which would shift every offset.
+    lowered, cues = (text.lower(), _CUES) if text.isascii() else (text.replace("İ", "i").lower(), _CUES + _WIDE_CUES)
+    lines = {}
+    for cue in [cue for cue in cues if cue in lowered]:
+        at, hits = lowered.find(cue), 0
+        while at >= 0:
+            start, end = lowered.rfind("\n", 0, at) + 1, lowered.find("\n", at)
+            end = len(text) if end < 0 else end
+            lines[start] = lines.get(start) or text[max(start, at - _LINE_CHARACTERS // 2) : end].strip()
+            hits += 1
+            # In a flood of such lines, the first ones and the last stand for all.
+            at = (lowered.find if hits < _HITS_OF_A_CUE else lowered.rfind)(cue, end)
+    return [lines[start][:_LINE_CHARACTERS] for start in sorted(lines)]
+
+
+def _judge(line: str) -> tuple[int, str, bool]:
+    """A line's rank, the part of it that tells, and whether it is an exception."""
+    if _SOURCE_CODE.match(line):
+        return OTHER, line, False
+    if _TEST.match(line) and not _TRAILER.match(line.lower()):
+        return TEST, line.partition(" - ")[0].partition(" (")[0], False
+    if "Error" in line or "Exception" in line:
+        if found := _EXCEPTION.search(line):
+            return MESSAGE, line[found.start() :], True
+        if found := _BARE_EXCEPTION.fullmatch(line):
+            return MESSAGE, found[1], True
+    lowered = line.lower()
+    if _TRAILER.match(lowered):
+        return TRAILER, line, False
+    if found := _DIAGNOSTIC.search(line):
+        return MESSAGE, line[found.start() :], False
+    if ("not found" in lowered or "未找到" in line) and (found := _NO_COMMAND.search(lowered)):
+        return MESSAGE, f"{found[found.lastindex or 0]} command not found", False
+    return MESSAGE if _SYSTEM_ERROR.search(lowered) else MENTION, line, False
+
+
+def _last_lines(tail: str, trailers: dict[str, KeyLine]) -> list[KeyLine]:
+    lines = [line.strip()[:_LINE_CHARACTERS] for line in tail.rsplit("\n", 12)[::-1]]
+    found = [KeyLine(OTHER, line, gist(line)) for line in lines if not _FRAME.match(line.lower())]
+    return [line for line in found if line.gist and line.gist not in trailers][:3]
