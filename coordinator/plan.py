@@ -7,17 +7,21 @@ from pathlib import Path
 
 from ..engine.store.archive import Archive, HeldFile
 from ..engine.store.checkpoints import Checkpoints
+from ..engine.store.health import LOG_ROLES
 from ..schemas.agents import provider_named
 from ..schemas.config import Config
 from ..schemas.disk import Disk, FileInfo
 from ..schemas.errors import ConfigError
+from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places
 from ..schemas.sources import Job, Source
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home, Search
 
-_LOG_ROLES = ("log", "document")
+
+class IndexAhead(Exception):
+    """The index has what the archive lacks: the archive was deleted, or put back from an older copy."""
 
 
 def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
@@ -35,7 +39,7 @@ def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
 
 
 class Plan:
-    def __init__(self, places: Places, index: Path) -> None:
+    def __init__(self, places: Places, index: Path, rules: Rules) -> None:
         archive, checkpoints = Archive(places.archive), Checkpoints(index)
         try:
             self._held = {(session.provider, session.native_id.lower()): session for session in archive.sessions()}
@@ -43,14 +47,21 @@ class Plan:
             for file in archive.present_files():
                 self._files[file.session].append(file)
             self._derived = checkpoints.serials()
+            self._markers = {marker.id for marker in archive.markers()}
         finally:
             archive.close()
             checkpoints.close()
+        serials = {session.id: session.serial for session in self._held.values()}
+        if any(serial > serials.get(id_, -1) for id_, serial in self._derived.items()):
+            raise IndexAhead
+        self._rules = rules
         self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
         self._unreachable: dict[str, tuple[str, ...]] = {}
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
-        self.discovered = self.unchanged = self.missing = 0
+        self.discovered = self.unchanged = self.missing = self.excluded = 0
+        # New sessions that a rule names. They get a marker in place of a job.
+        self.left_out: list[Excluded] = []
 
     def discover(self, disk: Disk, roots: dict[str, list[str]]) -> None:
         """Lists one disk in full."""
@@ -81,17 +92,28 @@ class Plan:
         for job in jobs:
             if not job.session:
                 job.session = last_id = last_id + 1
-        return jobs
+        left_out = [
+            job
+            for job in jobs
+            if job.session not in self._derived and job.sources and self._rules.cover(job.provider, job.native_id)
+        ]
+        self.left_out = [Excluded(job.session, job.provider, job.native_id, None) for job in left_out]
+        self.excluded += len(left_out)
+        ids = {job.session for job in left_out}
+        return [job for job in jobs if job.session not in ids]
 
     def _jobs(self) -> Iterator[Job]:
         for key in self._found.keys() | self._held.keys():
             sources, held = self._found.get(key, []), self._held.get(key)
-            has_log = any(source.role in _LOG_ROLES for source in sources)
+            has_log = any(source.role in LOG_ROLES for source in sources)
             self.discovered += has_log
             if held is None:
                 if has_log:
-                    native_id = next(source.session for source in sources if source.role in _LOG_ROLES)
+                    native_id = next(source.session for source in sources if source.role in LOG_ROLES)
                     yield Job(0, key[0], native_id, sources, [], sum(source.size for source in sources))
+                continue
+            if held.id in self._markers:
+                self.excluded += has_log
                 continue
             files = {(file.host, file.path, file.name): file for file in self._files[held.id]}
             changed = [
@@ -101,7 +123,7 @@ class Plan:
             ]
             hosts = self._hosts_listed(files.values())
             gone = [file for file in files.values() if file.host in hosts]
-            self.missing += not has_log and any(file.role in _LOG_ROLES for file in gone)
+            self.missing += not has_log and any(file.role in LOG_ROLES for file in gone)
             if changed or gone or self._derived.get(held.id) != held.serial:
                 yield Job(held.id, held.provider, held.native_id, sources, hosts, sum(changed))
             else:

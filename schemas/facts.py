@@ -135,6 +135,7 @@ class Eligibility(Vocabulary):
     UNKNOWN = 2
     EXCLUDED = 3
     PENDING_PURGE = 4
+    PURGED = 5
 
 
 class Place(Vocabulary):

@@ -2,23 +2,21 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, UnsetType
 
+from .config import Exclusions
 from .insights import Decimal, Wire
-from .sync import Outcome
+from .sync import Outcome, Purge
 
 
-class CountedDiagnostic(Wire):
+class Diagnostic(Wire):
+    """A counter with its `count`, or a `session-index-failed` with the session and its error."""
+
     provider: str
     code: str
-    count: int
-
-
-class FailedSession(Wire):
-    provider: str
-    code: Literal["session-index-failed"]
-    session_id: str
-    error_code: str
+    count: int | UnsetType = UNSET
+    session_id: str | UnsetType = UNSET
+    error_code: str | UnsetType = UNSET
 
 
 class IndexReport(Wire):
@@ -31,21 +29,20 @@ class IndexReport(Wire):
     failed: int
     bytes_processed: Decimal
     bytes_total: Decimal
-    # CountedDiagnostic or FailedSession, which no tag tells apart.
-    diagnostics: list[Struct]
+    diagnostics: list[Diagnostic]
 
     @classmethod
     def of(cls, outcome: Outcome) -> "IndexReport":
         progress = outcome.progress
-        diagnostics: list[Struct] = [
-            CountedDiagnostic(provider, code, count)
+        diagnostics = [
+            Diagnostic(provider, code, count)
             for provider, counters in sorted(outcome.counters.items())
             for code, count in sorted(counters.items())
         ]
         diagnostics += [
-            CountedDiagnostic(failure.provider, failure.code, 1)
+            Diagnostic(failure.provider, failure.code, 1)
             if failure.session_id is None
-            else FailedSession(failure.provider, "session-index-failed", failure.session_id, failure.code)
+            else Diagnostic(failure.provider, "session-index-failed", UNSET, failure.session_id, failure.code)
             for failure in outcome.failures
         ]
         return cls(
@@ -62,14 +59,6 @@ class IndexReport(Wire):
         )
 
 
-class Purge(Wire):
-    state: Literal["idle", "pending-purge", "purged"] = "idle"
-    pending_facts: Decimal = "0"
-    pending_maintenance: Decimal = "0"
-    purged: Decimal = "0"
-    batches: int = 0
-
-
 class SyncResult(Wire):
     format: Literal["threadshare-insights-sync@v1"]
     mode: Literal["initialized", "incremental"]
@@ -80,4 +69,90 @@ class SyncResult(Wire):
     @classmethod
     def of(cls, outcome: Outcome) -> "SyncResult":
         mode = "initialized" if outcome.initialized else "incremental"
-        return cls("threadshare-insights-sync@v1", mode, IndexReport.of(outcome), Purge(), [])
+        return cls("threadshare-insights-sync@v1", mode, IndexReport.of(outcome), outcome.purge, [])
+
+
+class ReindexResult(Wire):
+    format: Literal["threadshare-insights-reindex@v1"]
+    reindexed: bool
+    regenerated_secret: bool
+    origin_secret_preserved: bool
+    origin_secret_epoch: str
+    active_bytes_before: Decimal
+    required_bytes: Decimal
+    report: IndexReport
+    purge: Purge
+    repositories: list[None]
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, epoch: str, before: int, required: int, *, new_secret: bool = False
+    ) -> "ReindexResult":
+        """An exclusion is applied in place, and requires no space for a second index."""
+        sizes, report = (str(before), str(required)), IndexReport.of(outcome)
+        format_ = "threadshare-insights-reindex@v1"
+        return cls(format_, required > 0, new_secret, not new_secret, epoch, *sizes, report, outcome.purge, [])
+
+
+class Storage(Wire):
+    database_bytes: Decimal
+    wal_bytes: Decimal
+
+
+class Integrity(Wire):
+    quick_check: Literal["ok"]
+    fts: Literal["ok"]
+
+
+class EngineStatus(Wire):
+    snapshot_seq: Decimal
+    purge: Purge
+    storage: Storage
+    integrity: Integrity
+
+
+class StatusResult(Wire):
+    format: Literal["threadshare-insights-status@v1"]
+    state: Literal[
+        "empty",
+        "not-indexed",
+        "origin-secret-missing",
+        "engine-status-skipped",
+        "ready",
+        "corrupt",
+        "engine-unavailable",
+    ]
+    location: Literal["platform-state-directory"]
+    bytes: Decimal
+    entries: int
+    database_present: bool
+    origin_secret_present: bool
+    diagnostics: list[str]
+    engine: EngineStatus | UnsetType = UNSET
+    recovery_command: str | UnsetType = UNSET
+
+
+class ExclusionList(Wire):
+    format: Literal["threadshare-insights-exclusions@v1"]
+    exclusions: Exclusions
+
+
+class Visibility(Wire):
+    format: Literal["threadshare-insights-exclusion-visibility@v1"]
+    scanned: int
+    hidden: int
+
+
+class ExclusionUpdate(Wire):
+    format: Literal["threadshare-insights-exclusion-update@v1"]
+    operation: Literal["add", "remove"]
+    kind: str
+    changed: bool
+    exclusions: Exclusions
+    visibility: Visibility | None
+    reconciliation: ReindexResult | None
+
+
+class ResetResult(Wire):
+    format: Literal["threadshare-insights-reset@v1"]
+    reset: bool

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Failure(Struct, rename="camel"):
@@ -13,6 +13,11 @@ class Failure(Struct, rename="camel"):
     code: str
     problem: str
     path: str | None = None
+
+    @property
+    def text(self) -> str:
+        place = self.path or self.session_id or self.provider
+        return self.problem if place in self.problem else f"{place}: {self.problem}"
 
 
 class Progress(Struct, rename="camel"):
@@ -32,6 +37,14 @@ class Progress(Struct, rename="camel"):
     canonical_bytes: int = 0
 
 
+class Purge(Struct, rename="camel"):
+    state: Literal["idle", "pending-purge", "purged"] = "idle"
+    pending_facts: str = "0"
+    pending_maintenance: str = "0"
+    purged: str = "0"
+    batches: int = 0
+
+
 class Outcome(Struct, rename="camel"):
     progress: Progress
     initialized: bool = False
@@ -40,5 +53,6 @@ class Outcome(Struct, rename="camel"):
     warnings: list[str] = []
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}
+    purge: Purge = field(default_factory=Purge)
     finished_at: int = 0
     duration_ms: int = 0

@@ -9,6 +9,7 @@ from ..engine.store.archive import Archive
 from ..engine.store.checkpoints import Checkpoints
 from ..schemas.config import Config
 from ..schemas.disk import Disk
+from ..schemas.exclusions import Rules
 from ..schemas.places import Places
 from ..schemas.sources import Job
 from ..schemas.staging import Captured, write_frame
@@ -24,6 +25,7 @@ class Stager:
         self._places, self._config, self._disk_of = places, config, disk_of
         self._archive, self._checkpoints = Archive(places.archive), Checkpoints(index)
         self._secret = layout.read_secret(places)
+        self._rules = Rules(config.exclude)
 
     def stage(self, job: Job) -> Staged:
         provider, path = PROVIDERS[job.provider], self._places.staging / f"{job.session}.staged"
@@ -42,6 +44,9 @@ class Stager:
                 facts_at = staging.tell()
                 derivation = Derivation(job, provider, held, capture.versions, self._secret)
                 end = derivation.run(serial, self._checkpoints, staging)
+                if job.sources and (project := self._rules.project(end.facts.cwd)):
+                    path.unlink()
+                    return Staged(job.session, None, excluded_project=project)
                 return Staged(
                     job.session, str(path), facts_at, staging.tell(), end.size, derivation.counters, capture.warnings
                 )

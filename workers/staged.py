@@ -12,3 +12,5 @@ class Staged(Struct):
     canonical_bytes: int = 0
     counters: dict[str, int] = {}
     warnings: list[str] = []
+    # Set, with no path, if the session turned out to lie in a project that the config excludes.
+    excluded_project: str | None = None

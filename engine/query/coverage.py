@@ -83,7 +83,7 @@ def indexed_history(snapshot: Snapshot) -> IndexedHistory:
         subagent_excluded_session_count="0",
         unknown_eligibility_session_count=str(hidden.get(Eligibility.UNKNOWN, 0)),
         pending_purge_session_count=str(hidden.get(Eligibility.PENDING_PURGE, 0)),
-        purged_session_count="0",
+        purged_session_count=str(hidden.get(Eligibility.PURGED, 0)),
         # A session's rollups commit with its facts.
         missing_coverage_rollup_session_count="0",
         fts=TextCoverage(*(str(round(number)) for number in text)),

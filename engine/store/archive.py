@@ -8,6 +8,7 @@ import msgspec
 import zstandard
 
 from ...schemas.errors import EngineUnavailable
+from ...schemas.exclusions import Excluded
 from ...schemas.facts import POSITION_BITS, POSITION_MASK
 from ...schemas.sources import Version
 from ...schemas.staging import Captured, Extent, Frame
@@ -51,6 +52,12 @@ class Archive:
 
     def sessions(self) -> list[HeldSession]:
         return [HeldSession(*row) for row in self.db.execute("SELECT id, provider, native_id, serial FROM sessions")]
+
+    def markers(self) -> list[Excluded]:
+        rows = self.db.execute(
+            "SELECT id, provider, native_id, excluded_project, exclusion_stage FROM sessions WHERE exclusion_stage NOTNULL"
+        )
+        return list(map(Excluded._make, rows))
 
     def present_files(self) -> Iterator[HeldFile]:
         rows = self.db.execute(
@@ -124,7 +131,7 @@ class Archive:
         if captured.serial != held + 1:
             raise EngineUnavailable("The archive changed while this session was read.", "Sync again.")
         self.db.execute(
-            "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, NULL, NULL)",
             (captured.session, captured.provider, captured.native_id, captured.serial),
         )
         self.db.executemany(

@@ -5,7 +5,10 @@ CREATE TABLE sessions (
     provider TEXT NOT NULL,
     native_id TEXT NOT NULL,
     -- Grows with every change. The index records the serial that it reflects.
-    serial INTEGER NOT NULL
+    serial INTEGER NOT NULL,
+    -- Both NULL unless the config excludes the session, which then has no other rows: see schemas/exclusions.py.
+    exclusion_stage TEXT,
+    excluded_project TEXT
 );
 
 -- One version of one source. The columns are those of schemas.sources.Version.

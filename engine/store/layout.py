@@ -1,6 +1,7 @@
 """The store's files: the archive, the secret, and the generations of the index behind a pointer."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import msgspec
 from ...schemas.errors import EngineUnavailable, SecretMissing
 from ...schemas.places import Places, private_folder, replacing
 from ...schemas.sync import Outcome
-from . import database
+from . import database, keys
 
 ARCHIVE_VERSION = 1
 INDEX_VERSION = 1
@@ -56,7 +57,7 @@ def publish(places: Places, index: Path) -> None:
 
 
 def other_generations(places: Places) -> set[Path]:
-    stems = {file.name.partition(".")[0] for file in places.state.glob("index-*.db*")}
+    stems = {file.name.partition(".")[0] for file in store_files(places) if file.name.startswith("index-")}
     return {places.state / f"{stem}.db" for stem in stems} - {current_index(places)}
 
 
@@ -99,3 +100,32 @@ def read_last_sync(places: Places) -> Outcome | None:
 def write_last_sync(places: Places, outcome: Outcome) -> None:
     with replacing(places.last_sync, durable=False) as file:
         file.write(msgspec.json.encode(outcome))
+
+
+def secret_epoch(places: Places) -> str:
+    """Tells secrets apart, and gives none away."""
+    return keys.keyed_digest(read_secret(places), "epoch")[:32]
+
+
+def store_files(places: Places) -> list[Path]:
+    """In the order in which they can be deleted: the pointer first, and the secret after all that needs it."""
+    named = (places.pointer, places.archive, places.last_sync, places.secret)
+    try:
+        files = sorted(places.state.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    stems = [re.escape(named[0].name), r"index-[0-9a-f]{32}\.db", *(re.escape(path.name) for path in named[1:])]
+    patterns = [re.compile(rf"{stem}(-wal|-shm|(\.[0-9]+)?\.tmp)?") for stem in stems]
+    return [file for pattern in patterns for file in files if pattern.fullmatch(file.name)]
+
+
+def store_bytes(places: Places) -> int:
+    return sum(map(file_bytes, store_files(places)))
+
+
+def file_bytes(file: Path) -> int:
+    """0 for one that is gone: write-ahead logs come and go."""
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return 0

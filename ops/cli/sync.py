@@ -26,9 +26,10 @@ Memory = Annotated[
         min=96, metavar="MIB", help="The memory ceiling, which also sets how many workers fit.  [default: 128]"
     ),
 ]
+PURGE_PENDING = "Excluded sessions are hidden, but a program that is reading the store keeps them from being erased."
 _REDRAW_SECONDS = 0.1
 _LISTED = 10
-_SKIPPED = {"invalid-json-record": "not valid JSON", "oversized-json-record": "too large to parse"}
+SKIPPED_LINES = {"invalid-json-record": "not valid JSON", "oversized-json-record": "too large to parse"}
 
 
 @app.command(epilog="Example: backlore sync --memory 256")
@@ -42,14 +43,12 @@ def sync(
     ] = None,
 ) -> None:
     """Read what is new in your agents' logs into the store."""
-    run_sync(format_, memory=memory, workers=workers)
+    run_sync(checked_format(format_, FORMATS), memory=memory, workers=workers)
 
 
 def run_sync(format_: str, *, memory: int | None = None, workers: int | None = None) -> None:
     from ...coordinator.sync import sync
 
-    if format_ not in FORMATS:
-        raise UsageError(f"--format takes {', '.join(FORMATS)}, not {format_!r}.")
     places = Places.from_environment()
     config = configured(places, memory=memory, workers=workers)
     with progress_shown(format_) as listener:
@@ -68,6 +67,12 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
         print_json(SyncResult.of(outcome))
     if outcome.interrupted:
         raise typer.Exit(130)
+
+
+def checked_format(format_: str, allowed: tuple[str, ...]) -> str:
+    if format_.lower() not in allowed:
+        raise UsageError(f"--format takes {', '.join(allowed)}, not {format_!r}.")
+    return format_.lower()
 
 
 def configured(places: Places, *, memory: int | None = None, workers: int | None = None) -> Config:
@@ -127,11 +132,22 @@ def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
         yield f"Up to date: {counted(progress.unchanged, 'session')}, checked in {seconds}."
     else:
         yield from _nothing_found(places, config)
+    yield from remarks(outcome)
+    if outcome.initialized and progress.committed and not outcome.interrupted:
+        yield paint("Next: `backlore search WORDS`, or `backlore list`.", "dim")
+
+
+def remarks(outcome: Outcome) -> Iterator[str]:
+    """What was left out or skipped, and why."""
+    progress = outcome.progress
+    if outcome.purge.state != "idle":
+        erased = f"Erased {counted(int(outcome.purge.purged), 'excluded session')} from the store."
+        yield erased if outcome.purge.state == "purged" else paint(PURGE_PENDING, "yellow")
     if progress.excluded:
         yield f"Left out {counted(progress.excluded, 'session')} that config.toml excludes."
     if progress.missing:
         yield f"The logs of {counted(progress.missing, 'session')} are gone; the store keeps them."
-    for counter, reason in _SKIPPED.items():
+    for counter, reason in SKIPPED_LINES.items():
         if lines := sum(counters.get(counter, 0) for counters in outcome.counters.values()):
             yield paint(
                 f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where.",
@@ -140,12 +156,9 @@ def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
     for warning in outcome.warnings[:_LISTED]:
         yield paint(f"Warning: {warning}", "yellow")
     for failure in outcome.failures[:_LISTED]:
-        place = "" if failure.path is None or failure.path in failure.problem else f"{failure.path}: "
-        yield paint(f"Skipped {place}{failure.problem}", "red")
+        yield paint(f"Skipped {failure.text}", "red")
     if (unlisted := len(outcome.warnings[_LISTED:]) + len(outcome.failures[_LISTED:])) > 0:
         yield f"…and {unlisted:,} more; `backlore status` lists them."
-    if outcome.initialized and progress.committed and not outcome.interrupted:
-        yield paint("Next: `backlore search WORDS`, or `backlore list`.", "dim")
 
 
 def _nothing_found(places: Places, config: Config) -> Iterator[str]:

@@ -1,0 +1,69 @@
+"""A rebuild: a new generation of the index, derived from the archive and swapped in whole."""
+
+import shutil
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+
+from ..engine.store import database, health, layout
+from ..engine.store.archive import Archive
+from ..schemas.config import Config
+from ..schemas.errors import BackloreError
+from ..schemas.maintenance import ReindexResult
+from ..schemas.places import Places
+from .lock import writer_lock
+from .run import Listener, Run
+
+_SPARE_BYTES = 256 << 20
+
+
+def reindex(places: Places, config: Config, listener: Listener, *, new_secret: bool) -> tuple[Run, ReindexResult]:
+    run = Run(places, config, listener)
+    with writer_lock(places), database.storage_errors():
+        layout.ensure_archive(places)
+        before = layout.store_bytes(places)
+        required = 2 * before + _SPARE_BYTES
+        if (free := shutil.disk_usage(places.state).free) < required:
+            problem = f"A rebuild needs {required >> 20:,} MiB of free space, and there are {free >> 20:,}."
+            raise BackloreError(problem, "Free some space and try again.", code="TS_INSIGHTS_REINDEX_SPACE_REQUIRED")
+        if new_secret:
+            # An index must never be served, or added to, under another secret than its own.
+            if old := layout.current_index(places):
+                with suppress(apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError):
+                    health.mark_outdated(old)
+            layout.write_secret(places)
+        epoch = layout.secret_epoch(places)
+        rebuild(places, run, compare=True)
+        return run, ReindexResult.of(run.finish(), epoch, before, required, new_secret=new_secret)
+
+
+def rebuild(places: Places, run: Run, *, compare: bool) -> None:
+    """The old generation serves until the new one is whole. With `compare`, that must have all the old one's sessions."""
+    old, candidate = layout.current_index(places), layout.new_index(places)
+    try:
+        run.build(candidate)
+        if run.outcome.interrupted:
+            return
+        with closing(Archive(places.archive)) as archive:
+            excluded = {marker.id for marker in archive.markers()}
+        lacking = _readable_sessions(old if compare else None) - health.session_ids(candidate) - excluded
+        if problem := health.damage(candidate) or (lacking and f"it lacks {len(lacking):,} of the old one's sessions"):
+            raise BackloreError(
+                f"The new index was not used, and the old one stays: {problem}.",
+                "Run `backlore status --verify`.",
+                code="TS_INSIGHTS_REINDEX_INCOMPLETE",
+            )
+        health.seal(candidate)
+        layout.publish(places, candidate)
+    finally:
+        if layout.current_index(places) != candidate:
+            database.remove(candidate)
+
+
+def _readable_sessions(index: Path | None) -> set[int]:
+    """None of a damaged index, which is what a rebuild is for."""
+    try:
+        return health.session_ids(index) if index else set()
+    except apsw.Error:
+        return set()

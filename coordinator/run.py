@@ -1,0 +1,145 @@
+"""One pass over the sources: plan, run the jobs, keep count."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from ..engine.store import keys, layout
+from ..schemas import times
+from ..schemas.config import Config
+from ..schemas.disk import LocalDisk
+from ..schemas.errors import BackloreError
+from ..schemas.exclusions import Excluded, Rules
+from ..schemas.places import Places, private_folder
+from ..schemas.sources import Job
+from ..schemas.sync import Failure, Outcome, Progress
+from ..workers.staged import Staged
+from .exclusions import Enforcement
+from .messages import Failed
+from .plan import Plan, local_roots
+
+Listener = Callable[[Progress], None]
+# Tells a plan about the disks that a sync is to cover.
+Discovery = Callable[[Plan], None]
+Skip = Callable[[Job], bool]
+
+
+class Run:
+    """The caller holds the writer's lock."""
+
+    def __init__(
+        self,
+        places: Places,
+        config: Config,
+        listener: Listener = lambda progress: None,
+        discover: Discovery | None = None,
+        skip: Skip | None = None,
+    ) -> None:
+        self._places, self._config, self._listener = places, config, listener
+        self._discover = discover or (lambda plan: plan.discover(LocalDisk(), local_roots(places, config)))
+        self._skip = skip or (lambda job: False)
+        self._rules = Rules(config.exclude)
+        self._left_out: list[Excluded] = []
+        self._started = time.monotonic()
+        self.progress = Progress()
+        self.outcome = Outcome(self.progress)
+
+    def update(self, index: Path) -> None:
+        """Archives what is new in the sources, and brings this generation of the index up to the archive."""
+        try:
+            self._listener(self.progress)
+            self.enforce(index)
+            jobs = self._plan(index)
+            self.progress.phase = "indexing"
+            self._listener(self.progress)
+            if jobs:
+                from .pool import Pool
+
+                private_folder(self._places.staging)
+                Pool(self._places, self._config, index, self._record).run(jobs)
+            if self._left_out:
+                self.enforce(index)
+        except KeyboardInterrupt:
+            self.outcome.interrupted = True
+
+    def build(self, index: Path) -> None:
+        """Fills an empty index. A session whose source cannot be read now is derived from the archive alone."""
+        self.update(index)
+        if self.progress.failed and not self.outcome.interrupted:
+            archived = Run(self._places, self._config, discover=lambda plan: None)
+            archived.update(index)
+            self.outcome.interrupted = archived.outcome.interrupted
+
+    def enforce(self, index: Path, enforcement: Enforcement | None = None) -> None:
+        enforcement = enforcement or Enforcement(self._places, index, self._rules, self._left_out)
+        self._left_out = []
+        purge = enforcement.apply(self._rewrite_exports)
+        if purge.state != "idle":
+            self.outcome.purge = purge
+        for session in enforcement.only_copies:
+            warning = (
+                f"config.toml excludes {session.native_id}, but the store is its only copy and keeps it; "
+                f"`backlore exclude add session {session.native_id} --force` erases it."
+            )
+            self.outcome.warnings += [warning] * (warning not in self.outcome.warnings)
+
+    def finish(self, *, publish_index: bool = True) -> Outcome:
+        progress, outcome = self.progress, self.outcome
+        progress.phase, progress.provider, progress.session_key = "finalizing", None, None
+        self._listener(progress)
+        outcome.finished_at, outcome.duration_ms = times.now(), round((time.monotonic() - self._started) * 1000)
+        if not outcome.interrupted:
+            layout.write_last_sync(self._places, outcome)
+            if publish_index and progress.committed:
+                self._publish_index()
+            progress.phase = "ready"
+            self._listener(progress)
+        return outcome
+
+    def _publish_index(self) -> None:
+        from .exports import write_index
+
+        try:
+            write_index(self._places)
+        except (OSError, BackloreError) as error:
+            self.outcome.warnings.append(f"The hub's index.json could not be written: {error}")
+
+    def _rewrite_exports(self) -> None:
+        from .exports import rewrite_all
+
+        rewrite_all(self._places, self._config)
+
+    def _plan(self, index: Path) -> list[Job]:
+        plan, progress = Plan(self._places, index, self._rules), self.progress
+        self._discover(plan)
+        jobs = [job for job in plan.jobs() if not self._skip(job)]
+        self._left_out = plan.left_out
+        progress.discovered, progress.unchanged = plan.discovered, plan.unchanged
+        progress.missing, progress.excluded = plan.missing, plan.excluded
+        progress.planned, progress.bytes_total = len(jobs), sum(job.bytes for job in jobs)
+        self.outcome.failures += plan.failures
+        self.outcome.warnings += plan.warnings
+        return jobs
+
+    def _record(self, job: Job, result: Staged | Failed) -> None:
+        progress, outcome = self.progress, self.outcome
+        progress.bytes_processed += job.bytes
+        progress.provider, progress.session_key = job.provider, keys.session_key(job.provider, job.native_id)
+        if isinstance(result, Failed):
+            progress.failed += 1
+            path = max(job.sources, key=lambda source: source.size).path if job.sources else None
+            outcome.failures.append(Failure(job.provider, job.native_id, result.code, result.problem, path))
+        elif result.excluded_project:
+            progress.excluded += 1
+            self._left_out.append(Excluded(job.session, job.provider, job.native_id, result.excluded_project))
+        elif result.path is None:
+            progress.missing += 1
+        else:
+            progress.committed += 1
+            progress.canonical_bytes += result.canonical_bytes
+            outcome.warnings += result.warnings
+            if result.counters:
+                counters = Counter(outcome.counters.get(job.provider)) + Counter(result.counters)
+                outcome.counters[job.provider] = dict(counters)
+        self._listener(progress)

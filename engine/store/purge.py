@@ -1,0 +1,103 @@
+"""Takes sessions out of the store for good. Each step can be repeated, so a purge that was cut off is finished later."""
+
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+
+from ...schemas.exclusions import Excluded
+from ...schemas.facts import Eligibility, Scope, SourceState
+from ...schemas.places import Places
+from . import database, keys, layout, ownership, summary
+from .archive import Archive, id_range
+from .text_writer import TEXT_TABLES
+from .writer import IndexWriter
+
+_MARKERS = {"skipped": Eligibility.EXCLUDED, "purged": Eligibility.PURGED}
+
+
+def marker_of(session: Excluded) -> int:
+    return _MARKERS.get(session.stage, Eligibility.PENDING_PURGE)
+
+
+def indexed_sessions(index: Path) -> dict[int, tuple[str | None, int]]:
+    """The directory and the eligibility of each."""
+    with closing(database.connect(index)) as db:
+        return {id_: (cwd, code) for id_, cwd, code in db.execute("SELECT id, cwd, eligibility FROM sessions")}
+
+
+class Purge(IndexWriter):
+    """Only the holder of the writer's lock may use this, and not while a committer runs."""
+
+    def __init__(self, places: Places, index: Path) -> None:
+        super().__init__(index, layout.read_secret(places))
+        self._archive = Archive(places.archive, write=True)
+
+    def close(self) -> None:
+        super().close()
+        self._archive.close()
+
+    def hide(self, sessions: list[Excluded]) -> None:
+        with self.commit():
+            self.db.executemany(
+                f"UPDATE sessions SET eligibility = {Eligibility.PENDING_PURGE} WHERE id = ?",
+                [(session.id,) for session in sessions],
+            )
+
+    def record(self, sessions: list[Excluded]) -> None:
+        """Leaves of each session only its marker, in the archive and then in the index."""
+        archive = self._archive.db
+        with database.transaction(archive):
+            for session in sessions:
+                archive.execute("DELETE FROM blocks WHERE id BETWEEN ? AND ?", id_range(session.id))
+                archive.execute("DELETE FROM extents WHERE session = ?", (session.id,))
+                archive.execute("DELETE FROM sources WHERE session = ?", (session.id,))
+                archive.execute("INSERT OR REPLACE INTO sessions VALUES (?1, ?2, ?3, 0, ?5, ?4)", session)
+        with self.commit():
+            for session in sessions:
+                self._remove(session.id)
+                self._replace(
+                    "sessions",
+                    id=session.id,
+                    eligibility=marker_of(session),
+                    provider=session.provider,
+                    scope=Scope.UNKNOWN,
+                    source_state=SourceState.COMPLETE,
+                    modified_at=0,
+                    key=keys.session_key(session.provider, session.native_id),
+                    native_id=session.native_id,
+                    explicit_lineage=False,
+                    serial=0,
+                )
+
+    def forget(self, sessions: list[Excluded]) -> None:
+        """Drops the markers that no rule needs any more."""
+        ids = [(session.id,) for session in sessions]
+        with self.commit():
+            self.db.executemany("DELETE FROM sessions WHERE id = ?", ids)
+        with database.transaction(self._archive.db):
+            self._archive.db.executemany("DELETE FROM sessions WHERE id = ?", ids)
+
+    def compact(self) -> None:
+        """A deleted term stays in its segment until that is merged, and a deleted row in its page until a VACUUM."""
+        for table in (*TEXT_TABLES, "long_text"):
+            self.db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
+        for db in (self.db, self._archive.db):
+            db.execute("VACUUM")
+
+    def empty_logs(self) -> bool:
+        """False while a reader still holds an earlier snapshot."""
+        try:
+            for db in (self.db, self._archive.db):
+                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError:
+            return False
+        return True
+
+    def _remove(self, session: int) -> None:
+        before, titled = ownership.standing(self.db, session), summary.sessions_titled_by(self.db, session)
+        self._delete_facts(session)
+        self.db.execute("DELETE FROM session_details WHERE id = ?", (session,))
+        if titled:
+            summary.retitle(self.db, session, titled)
+        ownership.settle(self.db, session, before, None)

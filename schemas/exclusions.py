@@ -1,0 +1,50 @@
+"""Which sessions the config leaves out."""
+
+import os
+from typing import Literal, NamedTuple
+
+from . import paths
+from .agents import provider_named
+from .config import Exclusions
+
+# skipped: never stored. erased: its rows are deleted. compacted: only write-ahead logs may still hold it. purged.
+Stage = Literal["skipped", "erased", "compacted", "purged"]
+
+
+class Excluded(NamedTuple):
+    """All that the store keeps of a session that is left out."""
+
+    id: int
+    provider: str
+    native_id: str
+    # Only if a rule names it: otherwise each sync would have to read the log to learn it.
+    project: str | None
+    stage: Stage = "skipped"
+
+
+class Rules:
+    def __init__(self, exclusions: Exclusions) -> None:
+        self._providers = {provider_named(name) for name in exclusions.providers}
+        self._projects = {same_value("project", path) for path in exclusions.projects}
+        self._sessions = {same_value("session", name) for name in exclusions.sessions}
+
+    def __bool__(self) -> bool:
+        return bool(self._providers or self._projects or self._sessions)
+
+    def project(self, cwd: str | None) -> str | None:
+        """The directory, if a rule names it."""
+        return cwd if cwd and paths.normalize(cwd) in self._projects else None
+
+    def cover(self, provider: str, native_id: str, cwd: str | None = None) -> bool:
+        return provider in self._providers or native_id.lower() in self._sessions or self.project(cwd) is not None
+
+
+def same_value(kind: str, value: str) -> str:
+    """The spelling in which two rules of one kind are compared."""
+    value = value.strip()
+    if kind == "provider":
+        return provider_named(value) or value
+    if kind == "project":
+        return paths.normalize(os.path.expanduser(value))
+    agent, colon, rest = value.partition(":")
+    return (rest if colon and provider_named(agent) else value).lower()

@@ -1,0 +1,248 @@
+"""Rebuild, status, exclusion and reset."""
+
+import os
+import pty
+import shutil
+
+import apsw
+import pytest
+import zstandard
+from harness import leaf
+
+from backlore.engine.store import layout
+from backlore.engine.store.snapshot import open_snapshot
+
+CANARY = "zqxcanaryplumbago"
+SESSIONS = {
+    "resource": "session",
+    "shape": {"kind": "records", "select": ["session.id"]},
+    "orderBy": [{"field": "observedAt", "direction": "desc"}],
+    "limit": 1,
+}
+
+
+def files_with_canary(lore):
+    """Terms are prefix-compressed, so a suffix is sought. Archive blocks are looked into, free pages included."""
+    suffix, found = CANARY[6:].encode(), []
+    for file in filter(lambda path: path.is_file(), lore.state.rglob("*")):
+        data = file.read_bytes()
+        frames = [b"\x28\xb5\x2f\xfd" + rest[: 1 << 16] for rest in data.split(b"\x28\xb5\x2f\xfd")[1:]]
+        if suffix in data or any(suffix in decompressed(frame) for frame in frames):
+            found.append(file.name)
+    return found
+
+
+def decompressed(frame):
+    try:
+        return zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+    except zstandard.ZstdError:
+        return b""
+
+
+def secret_and_plain(lore):
+    secret = lore.claude(cwd="/home/dev/secret").prompt(f"the key is {CANARY}").call(f"echo {CANARY}", CANARY, 1)
+    plain = lore.codex(cwd="/home/dev/plain").prompt("nothing to hide").answer("fine")
+    return secret, plain
+
+
+def history(lore):
+    return lore.query(SESSIONS)["coverage"]["indexedHistory"]
+
+
+def test_a_session_whose_file_is_gone_survives_reindex_with_the_same_keys(samples_copy):
+    lore = samples_copy
+    lore.sync()
+    for folder in (".codex", ".claude"):
+        shutil.rmtree(lore.home / folder)
+    assert lore.sync()["missing"] > 30
+    before, index = lore.answers(), layout.current_index(lore.places)
+    result = lore.insights("reindex")
+    assert (result["reindexed"], result["originSecretPreserved"], result["report"]["failed"]) == (True, True, 0)
+    assert lore.answers() == before
+    assert set(lore.rows("session", "sourceState", leaf("provider", "in", ["codex", "claude"]))) == {"missing"}
+    assert not index.exists()
+
+
+def test_the_old_index_serves_a_reader_across_the_swap_and_its_cursor_goes_stale(lore):
+    secret_and_plain(lore)
+    lore.sync()
+    cursor = lore.query(SESSIONS)["nextCursor"]
+    with open_snapshot(lore.places) as snapshot:
+        lore.run("reindex")
+        assert snapshot.value("SELECT count(*) FROM turns") == 2
+    request = SESSIONS | {"format": "threadshare-insights-query-request@v2", "cursor": cursor}
+    assert lore.refusal("query", "--request", "-", "--format", "json", request=request) == "TS_INSIGHTS_CURSOR_STALE"
+
+
+@pytest.mark.parametrize("harm", ["overwritten", "cut", "deleted", "pointer"])
+def test_reindex_recovers_a_damaged_index_from_the_archive(lore, harm):
+    secret, _ = secret_and_plain(lore)
+    lore.sync()
+    secret.path.unlink()
+    lore.sync()
+    before, index = lore.answers(), layout.current_index(lore.places)
+    if harm == "deleted":
+        index.unlink()
+    elif harm == "pointer":
+        lore.places.pointer.write_bytes(b"\xff/../x")
+    else:
+        index.write_bytes(b"junk" * 9000 if harm == "overwritten" else index.read_bytes()[:20_000])
+    assert lore.insights("status", "--verify")["state"] == "corrupt"
+    assert "Traceback" not in lore.run("search", CANARY, status=1).stderr
+    lore.run("reindex")
+    assert lore.answers() == before
+    assert lore.insights("status", "--verify")["state"] == "ready"
+
+
+def test_verify_names_the_session_whose_archived_bytes_are_damaged(lore):
+    log = lore.claude().prompt("hello")
+    lore.sync()
+    db = apsw.Connection(str(lore.places.archive))
+    db.execute("UPDATE blocks SET data = CAST(substr(data, 1, 30) || zeroblob(9) || substr(data, 40) AS BLOB)")
+    db.close()
+    assert log.id in lore.run("status", "--verify", status=1).stdout
+    assert lore.refusal("reindex") == "TS_INSIGHTS_REINDEX_INCOMPLETE"
+    assert lore.rows("turn", "problem") == ["hello"]
+
+
+def test_an_index_of_another_release_is_refused_until_sync_rebuilds_it(lore):
+    secret_and_plain(lore)
+    lore.sync()
+    before, db = lore.answers(), apsw.Connection(str(layout.current_index(lore.places)))
+    db.pragma("user_version", 9999)
+    db.close()
+    assert lore.refusal("query", "--request", "-", "--format", "json") == "TS_INSIGHTS_QUERY_V2_NOT_READY"
+    lore.sync()
+    assert lore.answers() == before
+
+
+def test_an_archive_put_back_from_an_older_copy_is_followed(lore, tmp_path):
+    log = lore.claude().prompt("first")
+    lore.sync()
+    shutil.copy(lore.places.archive, tmp_path / "backup")
+    log.prompt("second")
+    lore.codex().prompt("third")
+    lore.sync()
+    shutil.copy(tmp_path / "backup", lore.places.archive)
+    lore.sync()
+    assert sorted(lore.rows("turn", "problem")) == ["first", "second", "third"]
+    assert lore.search("third")
+
+
+def test_status_goes_through_its_states_and_names_no_path(lore):
+    assert lore.insights("status")["state"] == "empty"
+    secret, _ = secret_and_plain(lore)
+    secret.raw(b"{torn\n")
+    lore.sync()
+    plain = lore.insights("status")
+    assert (plain["state"], plain["diagnostics"]) == ("engine-status-skipped", ["TS_INSIGHTS_ENGINE_STATUS_SKIPPED"])
+    assert lore.insights("status", "--verify")["engine"]["integrity"] == {"quickCheck": "ok", "fts": "ok"}
+    assert str(lore.state.parent) not in lore.run("insights", "status").stdout
+    assert f"{secret.path}, byte" in lore.run("status").stdout
+    lore.places.secret.unlink()
+    assert lore.insights("status")["recoveryCommand"] == "backlore insights reindex --regenerate-secret"
+    assert lore.refusal("sync") == "TS_INSIGHTS_ORIGIN_SECRET_MISSING"
+
+
+def test_a_new_secret_needs_a_terminal_and_changes_only_keyed_values(lore):
+    secret_and_plain(lore)
+    lore.sync()
+    before = lore.rows("session", ["sessionKey", "projectKey"])
+    assert lore.refusal("reindex", "--regenerate-secret") == "TS_TTY_REQUIRED"
+    keyboard, terminal = pty.openpty()
+    process = lore.start("reindex", "--regenerate-secret", stdin=terminal, stderr=terminal)
+    os.write(keyboard, b"regenerate-origin-secret\n")
+    process.communicate(timeout=60)
+    assert process.returncode == 0
+    for old, new in zip(before, lore.rows("session", ["sessionKey", "projectKey"]), strict=True):
+        assert (old[0] == new[0], old[1] == new[1]) == (True, False)
+
+
+@pytest.mark.parametrize("kind", ["provider", "project", "session"])
+def test_an_exclusion_erases_every_trace_and_lasts(lore, kind):
+    secret, plain = secret_and_plain(lore)
+    lore.sync()
+    secret.answer(f"noted: {CANARY}")
+    lore.sync()
+    assert "archive.db" in files_with_canary(lore)
+    value = {"provider": "Claude-Code", "project": "/home/dev/./secret/", "session": secret.id.upper()}[kind]
+    update = lore.insights("exclude", "add", kind, value)
+    assert (update["changed"], update["visibility"]["hidden"]) == (True, 1)
+    assert update["reconciliation"]["purge"]["state"] == "purged"
+    assert files_with_canary(lore) == []
+    secret.prompt(f"again {CANARY}")
+    lore.claude(id=secret.id if kind == "session" else None, cwd="/home/dev/secret").prompt(CANARY)
+    for command in ("sync", "reindex"):
+        assert lore.insights(command)["report"]["excluded"] == 1 + (kind != "session")
+        assert files_with_canary(lore) == []
+        assert lore.rows("session", "session.id") == [plain.id]
+        assert history(lore)["purgedSessionCount"] == "1"
+    assert lore.insights("exclude", "add", kind, value)["changed"] is False
+    assert lore.insights("exclude", "remove", kind, value)["exclusions"] == {
+        "providers": [],
+        "projects": [],
+        "sessions": [],
+    }
+    assert lore.search(CANARY)
+    assert lore.query(SESSIONS)["coverage"]["degraded"] is False
+
+
+def test_a_purge_is_pending_while_a_reader_holds_it_off(lore):
+    secret, _ = secret_and_plain(lore)
+    lore.sync()
+    with open_snapshot(lore.places):
+        assert lore.refusal("exclude", "add", "session", secret.id) == "TS_INSIGHTS_PURGE_PENDING"
+        assert lore.search(CANARY) == []
+        assert history(lore)["pendingPurgeSessionCount"] == "1"
+        assert lore.insights("status", "--verify")["engine"]["purge"]["state"] == "pending-purge"
+    assert lore.insights("sync")["purge"]["state"] == "purged"
+    assert files_with_canary(lore) == []
+
+
+def test_the_only_copy_of_a_session_goes_only_by_force(lore):
+    secret, _ = secret_and_plain(lore)
+    lore.sync()
+    secret.path.unlink()
+    for command in (["exclude", "add", "project", "/home/dev/secret"], ["reset"]):
+        assert "only copy of 1 session" in lore.run(*command, status=1).stderr
+    lore.configure('# mine\n[exclude]\nprojects = ["/home/dev/secret"]\n')
+    assert "only copy" in lore.run("sync").stdout
+    lore.run("reindex")
+    assert lore.search(CANARY)
+    lore.run("exclude", "add", "session", f"claude-code:{secret.id[:8]}", "--force")
+    assert files_with_canary(lore) == []
+    assert lore.places.config.read_text().startswith("# mine\n")
+
+
+def test_a_rule_written_into_the_config_applies_at_the_next_sync(lore):
+    secret_and_plain(lore)
+    lore.sync()
+    lore.configure('\ufeff[exclude]\r\nprojects = ["/home/dev/secret"]\r\n')
+    assert lore.insights("sync")["purge"]["purged"] == "1"
+    assert files_with_canary(lore) == []
+
+
+def test_a_copy_owns_the_history_once_its_original_is_purged(lore):
+    original = lore.claude().prompt("shared past").answer("yes")
+    copy = lore.claude(start="2026-03-03T00:00:00Z").raw(original.path.read_bytes()).prompt("own future")
+    lore.sync()
+    assert lore.rows("turn", "problem", leaf("session.id", "eq", copy.id)) == ["own future"]
+    lore.run("exclude", "add", "session", original.id)
+    assert lore.rows("turn", "problem") == ["shared past", "own future"]
+    assert len(lore.rows("token-usage", "eventKey")) == len(lore.search("shared past")) == 1
+
+
+def test_reset_deletes_only_what_backlore_made(lore):
+    assert lore.insights("reset")["reset"] is False
+    secret_and_plain(lore)
+    lore.configure("workers = 1\n")
+    (lore.state / "index-of-mine.db").write_text("mine")
+    lore.sync()
+    assert lore.insights("reset")["reset"] is True
+    assert {file.name for file in lore.state.rglob("*") if file.is_file()} <= {
+        "config.toml",
+        "index-of-mine.db",
+        "writer.lock",
+    }
+    assert (lore.state / "index-of-mine.db").exists()
+    assert lore.insights("sync")["mode"] == "initialized"
