@@ -14,7 +14,7 @@ from ..schemas.disk import Disk, FileInfo
 from ..schemas.errors import ConfigError
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places
-from ..schemas.sources import Job, Source
+from ..schemas.sources import LOCAL, Job, Source
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home, Search
@@ -57,6 +57,7 @@ class Plan:
         self._rules = rules
         self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
         self._unreachable: dict[str, tuple[str, ...]] = {}
+        self._adopted_hosts: dict[tuple[str, str], list[str]] = {}
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
         self.discovered = self.unchanged = self.missing = self.excluded = 0
@@ -84,6 +85,16 @@ class Plan:
                 self.failures.append(Failure(name, None, "source-unreachable", f"{cause}.", path))
         self._unreachable[disk.host] = tuple(disk.unreachable)
 
+    def adopt(self, jobs: list[Job]) -> None:
+        """Takes over jobs that an earlier plan made, and whose remote bytes have been fetched since."""
+        for job in jobs:
+            key = job.provider, job.native_id.lower()
+            self._found[key], self._adopted_hosts[key] = job.sources, job.hosts
+
+    @property
+    def covers_this_machine(self) -> bool:
+        return LOCAL in self._unreachable
+
     def jobs(self) -> list[Job]:
         """One for each session whose sources differ from the archive, or whose facts lag behind it."""
         jobs = sorted(self._jobs(), key=lambda job: -job.bytes)
@@ -92,15 +103,11 @@ class Plan:
         for job in jobs:
             if not job.session:
                 job.session = last_id = last_id + 1
-        left_out = [
-            job
-            for job in jobs
-            if job.session not in self._derived and job.sources and self._rules.cover(job.provider, job.native_id)
-        ]
-        self.left_out = [Excluded(job.session, job.provider, job.native_id, None) for job in left_out]
-        self.excluded += len(left_out)
-        ids = {job.session for job in left_out}
-        return [job for job in jobs if job.session not in ids]
+                if self._rules.cover(job.provider, job.native_id):
+                    self.left_out.append(Excluded(job.session, job.provider, job.native_id, None))
+        self.excluded += len(self.left_out)
+        left_out = {session.id for session in self.left_out}
+        return [job for job in jobs if job.session not in left_out]
 
     def _jobs(self) -> Iterator[Job]:
         for key in self._found.keys() | self._held.keys():
@@ -121,7 +128,7 @@ class Plan:
                 for source in sources
                 if not (file := files.pop((source.host, source.path, source.name), None)) or file.stamp != source.stamp
             ]
-            hosts = self._hosts_listed(files.values())
+            hosts = self._adopted_hosts.get(key) or self._hosts_listed(files.values())
             gone = [file for file in files.values() if file.host in hosts]
             self.missing += not has_log and any(file.role in LOG_ROLES for file in gone)
             if changed or gone or self._derived.get(held.id) != held.serial:

@@ -39,7 +39,7 @@ def reindex(places: Places, config: Config, listener: Listener, *, new_secret: b
 
 
 def rebuild(places: Places, run: Run, *, compare: bool) -> None:
-    """The old generation serves until the new one is whole. With `compare`, that must have all the old one's sessions."""
+    """The old generation serves until the new one is whole. With `compare`, it must lack no session."""
     old, candidate = layout.current_index(places), layout.new_index(places)
     try:
         run.build(candidate)

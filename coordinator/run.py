@@ -41,6 +41,7 @@ class Run:
         self._skip = skip or (lambda job: False)
         self._rules = Rules(config.exclude)
         self._left_out: list[Excluded] = []
+        self._is_local = False
         self._started = time.monotonic()
         self.progress = Progress()
         self.outcome = Outcome(self.progress)
@@ -90,7 +91,8 @@ class Run:
         self._listener(progress)
         outcome.finished_at, outcome.duration_ms = times.now(), round((time.monotonic() - self._started) * 1000)
         if not outcome.interrupted:
-            layout.write_last_sync(self._places, outcome)
+            if self._is_local:
+                layout.write_last_sync(self._places, outcome)
             if publish_index and progress.committed:
                 self._publish_index()
             progress.phase = "ready"
@@ -114,7 +116,7 @@ class Run:
         plan, progress = Plan(self._places, index, self._rules), self.progress
         self._discover(plan)
         jobs = [job for job in plan.jobs() if not self._skip(job)]
-        self._left_out = plan.left_out
+        self._left_out, self._is_local = plan.left_out, plan.covers_this_machine
         progress.discovered, progress.unchanged = plan.discovered, plan.unchanged
         progress.missing, progress.excluded = plan.missing, plan.excluded
         progress.planned, progress.bytes_total = len(jobs), sum(job.bytes for job in jobs)

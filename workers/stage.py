@@ -7,6 +7,7 @@ from pathlib import Path
 from ..engine.store import layout
 from ..engine.store.archive import Archive
 from ..engine.store.checkpoints import Checkpoints
+from ..engine.store.health import LOG_ROLES
 from ..schemas.config import Config
 from ..schemas.disk import Disk
 from ..schemas.exclusions import Rules
@@ -44,7 +45,9 @@ class Stager:
                 facts_at = staging.tell()
                 derivation = Derivation(job, provider, held, capture.versions, self._secret)
                 end = derivation.run(serial, self._checkpoints, staging)
-                if job.sources and (project := self._rules.project(end.facts.cwd)):
+                # A session that is only in the archive is erased only when the user insists.
+                has_log = any(source.role in LOG_ROLES for source in job.sources)
+                if has_log and (project := self._rules.project(end.facts.cwd)):
                     path.unlink()
                     return Staged(job.session, None, excluded_project=project)
                 return Staged(

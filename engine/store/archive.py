@@ -55,7 +55,8 @@ class Archive:
 
     def markers(self) -> list[Excluded]:
         rows = self.db.execute(
-            "SELECT id, provider, native_id, excluded_project, exclusion_stage FROM sessions WHERE exclusion_stage NOTNULL"
+            "SELECT id, provider, native_id, excluded_project, exclusion_stage FROM sessions "
+            "WHERE exclusion_stage NOTNULL"
         )
         return list(map(Excluded._make, rows))
 

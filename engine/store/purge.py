@@ -1,4 +1,4 @@
-"""Takes sessions out of the store for good. Each step can be repeated, so a purge that was cut off is finished later."""
+"""Takes sessions out of the store for good. Each step can be repeated, so a cut-off purge is finished later."""
 
 from contextlib import closing
 from pathlib import Path
