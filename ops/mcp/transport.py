@@ -1,0 +1,91 @@
+"""JSON-RPC lines on standard input and output.
+
+The SDK's own transport reads a line of any length, leaves one that is not JSON unanswered, and drops the replies that
+are due when the input ends. This one bounds, answers and finishes.
+"""
+
+from typing import BinaryIO
+
+import anyio
+import mcp.types as types
+import msgspec
+from anyio import to_thread
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+LINE_BYTES = 4 << 20
+
+
+class Lines:
+    def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
+        self._source, self._sink = source, sink
+        self._unanswered: set[str] = set()
+        self._answered = anyio.Event()
+        self._writing = anyio.Lock()
+
+    async def read(self, messages: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+        async with messages:
+            while line := await to_thread.run_sync(self._next_line, abandon_on_cancel=True):
+                if line.isspace():
+                    continue
+                message, refused = _parsed(line)
+                if refused:
+                    await self._send(message)
+                    continue
+                if isinstance(message, types.JSONRPCRequest):
+                    self._unanswered.add(str(message.id))
+                elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+                    self._unanswered.discard(str((message.params or {}).get("requestId")))
+                await messages.send(SessionMessage(message))
+            while self._unanswered:
+                self._answered = anyio.Event()
+                await self._answered.wait()
+
+    async def write(self, replies: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        async with replies:
+            async for reply in replies:
+                await self._send(reply.message)
+                self._unanswered.discard(str(getattr(reply.message, "id", None)))
+                self._answered.set()
+
+    def _next_line(self) -> bytes:
+        """Of a line that is too long, only the start is kept."""
+        rest = line = self._source.readline(LINE_BYTES + 1)
+        while rest and not rest.endswith(b"\n"):
+            rest = self._source.readline(1 << 20)
+        return line
+
+    async def _send(self, message: types.JSONRPCMessage) -> None:
+        async with self._writing:
+            line = types.jsonrpc_message_adapter.dump_json(message, by_alias=True, exclude_unset=True)
+            await to_thread.run_sync(self._put, line, abandon_on_cancel=True)
+
+    def _put(self, line: bytes) -> None:
+        self._sink.writelines((line, b"\n"))
+        self._sink.flush()
+
+
+def _parsed(line: bytes) -> tuple[types.JSONRPCMessage, bool]:
+    """The line's message; or the error that answers it, and True."""
+    if len(line.removesuffix(b"\n")) > LINE_BYTES:
+        return _error(None, types.INVALID_REQUEST, "The line is longer than 4 MiB."), True
+    try:
+        value = msgspec.json.decode(line.decode("utf-8-sig"))
+    except (UnicodeDecodeError, msgspec.DecodeError, RecursionError):
+        return _error(None, types.PARSE_ERROR, "The line is not JSON."), True
+    fields = value if isinstance(value, dict) else {}
+    id_ = fields["id"] if type(fields.get("id")) in (int, str) else None
+    try:
+        # Left to choose, the SDK would take a request with a bad id for a notification.
+        if "method" in fields and "id" in fields:
+            return types.JSONRPCRequest.model_validate(value), False
+        return types.jsonrpc_message_adapter.validate_python(value), False
+    except ValidationError as error:
+        if id_ is not None and all(fault["loc"][:1] == ("params",) for fault in error.errors()):
+            return _error(id_, types.INVALID_PARAMS, "`params` is not an object."), True
+        return _error(id_, types.INVALID_REQUEST, "The line is not a JSON-RPC 2.0 request."), True
+
+
+def _error(id_: int | str | None, code: int, message: str) -> types.JSONRPCError:
+    return types.JSONRPCError(jsonrpc="2.0", id=id_, error=types.ErrorData(code=code, message=message))

@@ -1,0 +1,188 @@
+"""The responses of `insights search` and of `insights evidence TURN-KEY`."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+
+from .insights import Cursor, Decimal, Key, SnapshotId, Timestamp, Wire
+from .report_requests import ClosureName, OutcomeName, SearchOrder
+from .reports import CapabilityItem, NotEvaluated, StateCounts
+
+Ppm = Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+class SearchVersions(Wire):
+    projection: int
+    analyzer: int
+    ranker: int
+
+
+class SessionDedupe(Wire):
+    duplicate_group_key: Key
+    confidence: Literal["strong", "weak"]
+    observed_eof_provisional: bool
+
+
+class Score(Wire):
+    relevance_ppm: Ppm
+
+
+class SearchResult(Wire):
+    turn_key: Key
+    session_key: Key
+    revision: Key
+    provider: str
+    project_key: Key | None
+    observed_timestamp: Timestamp
+    problem_excerpt: str
+    problem_truncated: bool
+    final_answer_excerpt: str
+    final_answer_truncated: bool
+    closure_state: ClosureName
+    result_evidence: OutcomeName
+    score: Score | None
+    dedupe: SessionDedupe | UnsetType = UNSET
+
+
+class PathNode(Wire, frozen=True):
+    provider_scoped_name: str
+    repeat_bucket: Literal["1", "2-3", "4+"]
+
+
+class DeliveryOutcome(Wire):
+    direct_commit_turn_count: Decimal
+    observed_commit_turn_count: Decimal
+    no_delivery_turn_count: Decimal
+    uncovered_turn_count: Decimal
+
+
+class PathSupport(Wire):
+    raw_session_count: Decimal
+    independent_group_count: Decimal
+    strong_group_count: Decimal
+    weak_group_count: Decimal
+    observed_eof_provisional_group_count: Decimal
+    unknown_dedupe_session_count: Decimal
+
+
+class PathFamily(PathSupport):
+    nodes: list[PathNode]
+    truncated: bool
+    best_relevance_ppm: Ppm
+    turn_count: Decimal
+    latest_at: Timestamp
+    tool_state_counts: StateCounts
+    delivery_outcome: DeliveryOutcome
+    evidence_turn_keys: list[Key]
+
+
+class EvidencePaths(PathSupport):
+    """Tool sequences that recur among the best matches."""
+
+    insufficient_sample: bool
+    raw_match_count: Decimal
+    eligible_turn_count: Decimal
+    unknown_dedupe_count: Decimal
+    paths_truncated: bool
+    families: list[PathFamily]
+
+
+class SearchResponse(Wire):
+    format: Literal["threadshare-insights-search@v1"]
+    snapshot: SnapshotId
+    source_freshness: NotEvaluated
+    versions: SearchVersions
+    closure_evaluated_at: Timestamp
+    quiescence_seconds: int
+    order_by: SearchOrder
+    total_match_count: Decimal
+    results: list[SearchResult]
+    evidence_paths: EvidencePaths
+
+
+class TurnFacts(Wire):
+    turn_key: Key
+    revision: Key
+    problem_text: str
+    final_answer_excerpt: str
+    observed_timestamp: Timestamp | None
+    next_user_boundary: bool
+    provider_terminal: str | None
+    observed_eof_closed: bool
+    fact_truncation: list[str]
+
+
+class LinkedTurn(Wire):
+    turn_key: Key
+    role: Literal["boundary", "follow-up", "lifecycle"]
+
+
+class MessageFact(Wire, tag_field="kind", tag="visible-message"):
+    role: str
+
+
+class InvocationFact(Wire, tag_field="kind", tag="capability-invocation"):
+    capability_key: Key
+
+
+class ResultFact(Wire, tag_field="kind", tag="capability-result"):
+    provider_state: str
+    exit_code: Decimal | None
+    output_bytes: Decimal | None
+    duration_ms: Decimal | None
+
+
+class CatalogFact(Wire, tag_field="kind", tag="skill-catalog-entry"):
+    capability_key: Key
+
+
+class SkillLoadFact(Wire, tag_field="kind", tag="skill-load"):
+    capability_key: Key
+    strength: str
+    evidence_source: str
+
+
+class LifecycleFact(Wire, tag_field="kind", tag="turn-lifecycle"):
+    lifecycle_state: str
+
+
+class StatusFact(Wire, tag_field="kind", tag="provider-status"):
+    status_kind: str
+    provider_state: str
+    rolled_back_turn_count: Decimal | None
+
+
+EventPayload = MessageFact | InvocationFact | ResultFact | CatalogFact | SkillLoadFact | LifecycleFact | StatusFact
+
+
+class EventFact(Wire):
+    occurred_turn_key: Key | None
+    linked_turns: list[LinkedTurn]
+    origin_scope: str
+    observed_timestamp: Timestamp | None
+    payload: EventPayload
+
+
+class UseFact(CapabilityItem):
+    turn_ordinal: Decimal
+    origin_scope: str
+    terminal_state: str
+    strength: str
+    evidence_roles: list[str]
+
+
+class EventEntry(Wire, tag_field="factKind", tag="event"):
+    fact: EventFact
+
+
+class UseEntry(Wire, tag_field="factKind", tag="capability-use"):
+    fact: UseFact
+
+
+class TurnEvidenceResponse(Wire):
+    format: Literal["threadshare-insights-evidence@v1"]
+    snapshot: SnapshotId
+    source_freshness: NotEvaluated
+    turn: TurnFacts
+    entries: list[EventEntry | UseEntry]
+    next_cursor: Cursor | None
