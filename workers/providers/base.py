@@ -51,10 +51,11 @@ class Search(NamedTuple):
     def children(self, folder: str) -> list[str]:
         """The paths directly in a folder of this machine, for agents whose folders hold much that is no log."""
         try:
-            return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.isprintable()]
+            names = sorted(os.listdir(folder))
         except OSError as error:
             self.note_unreachable(folder, error)
             return []
+        return [f"{folder}/{name}" for name in names if is_utf8(name)]
 
     def text(self, path: str, limit: int = 4 << 20) -> str:
         """A small side file; empty if it cannot be read."""
@@ -105,6 +106,9 @@ class Adapter:
     def read(self, record: Record) -> None:
         raise NotImplementedError
 
+    def skip_gap(self) -> None:
+        """Records were left out before the next one."""
+
     def read_side_log(self, record: Record) -> None:
         """Must not depend on how far the logs have been read."""
 
@@ -128,9 +132,18 @@ class Provider:
         """The content of a source whose form is `extract`."""
         yield source.data or b""
 
+    def remote_extra(self, path: str) -> dict[str, Any]:
+        """What the hub says of a log's place on an SSH host."""
+        return {}
+
     def adapter(self) -> type[Adapter]:
         """Imported on demand, since discovery needs none of it."""
         raise NotImplementedError
+
+
+def is_utf8(name: str) -> bool:
+    """Python gives other file names with lone surrogates, which cannot be stored."""
+    return name.encode(errors="replace").decode() == name
 
 
 def as_dict(value: Any) -> Record:

@@ -177,6 +177,12 @@ class Recorder(EventLog):
         self.rows.undone.append((mark, self.base + self.state.main.position))
         self.state.active_marks = [active for active in self.state.active_marks if active < mark]
 
+    def gap(self) -> None:
+        """A part of the log is not held. What follows it belongs to no turn until the next one begins."""
+        self.placeholder("window-gap", Completeness.UNLOADED)
+        self._write_turn(followed=True)
+        self.state.turn = None
+
     def title_for(self, record: int, title: str) -> None:
         """Titles whichever session has put the hash `record` into `seen`."""
         self.rows.leaf_titles.append((self.base + self.emit(Kind.PROVIDER_UNKNOWN), record, title))

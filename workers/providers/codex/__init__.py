@@ -28,6 +28,10 @@ class Codex(Provider):
                         yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
             yield from _titles(search, f"{root}/session_index.jsonl")
 
+    def remote_extra(self, path: str) -> Record:
+        root = re.match(r".*/(archived_)?sessions(?=/)", path)
+        return {"sourceRoot": root[0], "archived": bool(root[1])} if root else {}
+
     def adapter(self) -> type[Adapter]:
         from .adapter import CodexAdapter
 

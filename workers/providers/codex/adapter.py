@@ -71,6 +71,10 @@ class CodexAdapter(Adapter):
         elif kind == "inter_agent_communication_metadata":
             out.status("inter-agent-communication")
 
+    def skip_gap(self) -> None:
+        self.state.unpaired_prompts = self.state.unpaired_answers = 0
+        self.state.scripts.clear()
+
     def read_note(self, name: str, record: Record) -> str | None:
         return text_or_none(record.get("thread_name"))
 

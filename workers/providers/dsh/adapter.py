@@ -54,6 +54,9 @@ class DshAdapter(Adapter):
             reader(self, record["data"])
         return None
 
+    def skip_gap(self) -> None:
+        self.state.in_seed = False
+
     def _read_header(self, header: Record) -> None:
         out, facts, state = self.out, self.out.facts, self.state
         if facts.has_header:
