@@ -1,0 +1,74 @@
+"""One HTML file that needs no other, and has no script."""
+
+from collections.abc import Iterator
+from html import escape
+
+from ...schemas.facts import Place
+from .document import Document, Part
+from .prose import LONGEST_PARSED, rendered
+
+_HEAD = """<!doctype html>
+<html>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="referrer" content="no-referrer">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+:root { color-scheme: light dark; --line: #8884; --fill: #8881; --soft: #5b6470; --you: #116329; --agent: #0b57c2;
+  --bad: #c21f2b }
+@media (prefers-color-scheme: dark) { :root { --soft: #a3adb8; --you: #62d37a; --agent: #7ab7ff; --bad: #ff8a84 } }
+body { font: 15px/1.55 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
+  overflow-wrap: anywhere }
+h1 { font-size: 1.4rem } section :is(h1, h2, h3) { font-size: 1rem }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem } dd { margin: 0 }
+dt, small, summary, .notes { color: var(--soft) }
+pre, code, dd, summary { font: 13px/1.5 ui-monospace, monospace }
+pre { white-space: pre-wrap; background: var(--fill); padding: .5rem .75rem; border-radius: 4px; margin: .4rem 0 }
+section { margin: 1rem 0; padding-left: .9rem; border-left: 3px solid var(--agent) }
+section p { margin: .3rem 0 } section > b { color: var(--agent) }
+section.prompt { margin-top: 2rem; border-color: var(--you) } .prompt > b, ins { color: var(--you) }
+.prompt > pre { font: inherit; background: none; padding: 0 }
+details { margin-left: 1.1rem } details.output, details.error { margin-left: 2.2rem }
+summary { cursor: pointer; white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
+.input b { color: CanvasText } .error b, del { color: var(--bad) } ins, del { text-decoration: none }
+table { border-collapse: collapse } td, th { border: 1px solid var(--line); padding: .2rem .5rem }
+</style>
+"""
+_DIFF_TAGS = {"+": "ins", "-": "del"}
+
+
+def as_html(document: Document) -> Iterator[str]:
+    heading = document.heading()
+    yield f"{_HEAD}<title>{escape(heading.title)}</title>\n<h1>{escape(heading.title)}</h1>\n<dl>"
+    yield from (f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in heading.facts())
+    yield f'</dl>\n<p class="notes">{" ".join(heading.notes)}</p>\n'
+    for part in document.parts():
+        if part.text or part.label != "Output":
+            yield from _part(part)
+    yield "</html>\n"
+
+
+def _part(part: Part) -> Iterator[str]:
+    attributes = f'id="at-{part.position}" class="{Place.names[part.place]}"'
+    title = f"<b>{escape(part.label)}</b> {escape(part.summary)} <small>{part.remarks}</small>"
+    is_speech = part.place in (Place.PROMPT, Place.ANSWER)
+    yield f"<section {attributes}>{title}" if is_speech else f"<details {attributes}><summary>{title}</summary>"
+    if part.text:
+        yield from _body(part)
+    yield "</section>\n" if is_speech else "</details>\n"
+
+
+def _body(part: Part) -> Iterator[str]:
+    if isinstance(part.text, str) and part.place == Place.ANSWER and len(part.text) <= LONGEST_PARSED:
+        yield rendered(part.text)
+    elif isinstance(part.text, str) and part.language == "diff":
+        yield "<pre>" + "\n".join(map(_diff_line, part.text.split("\n"))) + "</pre>"
+    else:
+        yield "<pre>"
+        yield from map(escape, part.pieces())
+        yield "</pre>"
+
+
+def _diff_line(line: str) -> str:
+    tag = _DIFF_TAGS.get(line[:1])
+    return f"<{tag}>{escape(line)}</{tag}>" if tag else escape(line)

@@ -1,0 +1,38 @@
+"""How far the watcher's running sync has come, for other processes to show."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ...schemas.places import Places, replacing
+from ...schemas.sync import Progress
+
+
+class _Running(msgspec.Struct):
+    pid: int
+    progress: Progress
+
+
+def _file(places: Places) -> Path:
+    return places.state / "progress.json"
+
+
+def read_progress(places: Places) -> Progress | None:
+    """None unless a watcher is syncing now. It needs no index, so it answers during the first sync too."""
+    try:
+        running = msgspec.json.decode(_file(places).read_bytes(), type=_Running)
+        # A watcher that was killed leaves its file behind.
+        os.kill(running.pid, 0)
+    except (OSError, OverflowError, msgspec.DecodeError):
+        return None
+    return running.progress
+
+
+def write_progress(places: Places, progress: Progress) -> None:
+    with replacing(_file(places), durable=False) as file:
+        file.write(msgspec.json.encode(_Running(os.getpid(), progress)))
+
+
+def clear_progress(places: Places) -> None:
+    _file(places).unlink(missing_ok=True)
