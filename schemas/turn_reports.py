@@ -1,14 +1,29 @@
 """The responses of `insights search` and of `insights evidence TURN-KEY`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, Meta, UnsetType
 
+from .facts import Scope, State, Strength
 from .insights import Cursor, Decimal, Key, SnapshotId, Timestamp, Wire
 from .report_requests import ClosureName, OutcomeName, SearchOrder
 from .reports import CapabilityItem, NotEvaluated, StateCounts
 
 Ppm = Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+def _one_of(*names: str) -> Meta:
+    """For names that are looked up by their stored code, which a Literal could not check."""
+    return Meta(extra_json_schema={"enum": list(names)})
+
+
+_Closure = Annotated[str, _one_of(*get_args(ClosureName))]
+_Outcome = Annotated[str, _one_of(*get_args(OutcomeName))]
+_Scope = Annotated[str, _one_of(*Scope.codes)]
+_State = Annotated[str, _one_of(*State.codes)]
+_Strength = Annotated[str, _one_of(*Strength.codes)]
+_Terminal = Annotated[str, _one_of("completed", "aborted")]
+_EvidenceRole = Annotated[str, _one_of("corroboration", "invocation", "result")]
 
 
 class SearchVersions(Wire):
@@ -38,13 +53,13 @@ class SearchResult(Wire):
     problem_truncated: bool
     final_answer_excerpt: str
     final_answer_truncated: bool
-    closure_state: ClosureName
-    result_evidence: OutcomeName
+    closure_state: _Closure
+    result_evidence: _Outcome
     score: Score | None
     dedupe: SessionDedupe | UnsetType = UNSET
 
 
-class PathNode(Wire, frozen=True):
+class PathNode(Wire):
     provider_scoped_name: str
     repeat_bucket: Literal["1", "2-3", "4+"]
 
@@ -107,7 +122,7 @@ class TurnFacts(Wire):
     final_answer_excerpt: str
     observed_timestamp: Timestamp | None
     next_user_boundary: bool
-    provider_terminal: str | None
+    provider_terminal: _Terminal | None
     observed_eof_closed: bool
     fact_truncation: list[str]
 
@@ -118,7 +133,7 @@ class LinkedTurn(Wire):
 
 
 class MessageFact(Wire, tag_field="kind", tag="visible-message"):
-    role: str
+    role: Literal["user", "assistant"]
 
 
 class InvocationFact(Wire, tag_field="kind", tag="capability-invocation"):
@@ -126,7 +141,7 @@ class InvocationFact(Wire, tag_field="kind", tag="capability-invocation"):
 
 
 class ResultFact(Wire, tag_field="kind", tag="capability-result"):
-    provider_state: str
+    provider_state: Literal["pending", "completed", "failed", "unknown"]
     exit_code: Decimal | None
     output_bytes: Decimal | None
     duration_ms: Decimal | None
@@ -138,17 +153,17 @@ class CatalogFact(Wire, tag_field="kind", tag="skill-catalog-entry"):
 
 class SkillLoadFact(Wire, tag_field="kind", tag="skill-load"):
     capability_key: Key
-    strength: str
+    strength: Literal["confirmed", "inferred"]
     evidence_source: str
 
 
 class LifecycleFact(Wire, tag_field="kind", tag="turn-lifecycle"):
-    lifecycle_state: str
+    lifecycle_state: Literal["started", "completed", "aborted"]
 
 
 class StatusFact(Wire, tag_field="kind", tag="provider-status"):
     status_kind: str
-    provider_state: str
+    provider_state: Literal["observed", "invalid"]
     rolled_back_turn_count: Decimal | None
 
 
@@ -158,17 +173,17 @@ EventPayload = MessageFact | InvocationFact | ResultFact | CatalogFact | SkillLo
 class EventFact(Wire):
     occurred_turn_key: Key | None
     linked_turns: list[LinkedTurn]
-    origin_scope: str
+    origin_scope: _Scope
     observed_timestamp: Timestamp | None
     payload: EventPayload
 
 
 class UseFact(CapabilityItem):
     turn_ordinal: Decimal
-    origin_scope: str
-    terminal_state: str
-    strength: str
-    evidence_roles: list[str]
+    origin_scope: _Scope
+    terminal_state: _State
+    strength: _Strength
+    evidence_roles: list[_EvidenceRole]
 
 
 class EventEntry(Wire, tag_field="factKind", tag="event"):

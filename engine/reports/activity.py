@@ -24,8 +24,8 @@ _KIND_BITS = 32
 class _Sums:
     sessions: set[int] = field(default_factory=set)
     turns: int = 0
-    quiescent: int = 0
-    open: int = 0
+    # Of each run's last turn, by closure.
+    closures: list[int] = field(default_factory=lambda: [0, 0, 0])
     completed: int = 0
     abandoned: int = 0
     uses: int = 0
@@ -64,14 +64,11 @@ def activity_buckets(
     """One for each of `starts`, empty ones included."""
     buckets = [_Sums() for _ in starts]
     runs = _runs(snapshot, TurnSet(snapshot, filters, starts.start, starts.stop), starts.step)
-    for session, bucket, turns, closure, unsealed, ended, abandoned, uses in runs:
+    for session, bucket, turns, last_closure, ended, abandoned, uses in runs:
         sums = buckets[bucket]
         sums.sessions.add(session)
         sums.turns += turns
-        if closure == 1:
-            sums.quiescent += unsealed
-        else:
-            sums.open += unsealed
+        sums.closures[last_closure] += 1
         sums.completed += ended - abandoned
         sums.abandoned += abandoned
         sums.uses += uses
@@ -80,7 +77,8 @@ def activity_buckets(
 
 def _bucket(start: int, length: int, sums: _Sums, groups: DedupeGroups) -> ActivityBucket:
     skills, tools = divmod(sums.uses, 1 << _KIND_BITS)
-    closures = (sums.turns - sums.quiescent - sums.open, sums.quiescent, sums.open)
+    _, quiescent, still_open = sums.closures
+    closures = (sums.turns - quiescent - still_open, quiescent, still_open)
     outcomes = (sums.completed, sums.abandoned, sums.turns - sums.completed - sums.abandoned)
     return ActivityBucket(
         bucket_start=utc_text(start),
@@ -104,7 +102,7 @@ def _runs(snapshot: Snapshot, turns: TurnSet, length: int) -> Iterator[Any]:
     """Sums over runs of turns that all count and share a bucket: as a rule a whole span's, else single turns.
 
     A span's uses come from its rollup, less those of a turn that began earlier, plus those that its last turn makes
-    in later spans. Only a session's last turn can be unsealed, so a run has at most one such.
+    in later spans. Only a session's last turn can be unsealed, so a run gives the closure of its last.
     """
     counts = " AND ".join(turns.of_turn)
     rolled = f"""(SELECT ifnull(sum(c.n << {_KIND_BITS} * c.kind), 0) FROM use_counts c
@@ -112,7 +110,7 @@ def _runs(snapshot: Snapshot, turns: TurnSet, length: int) -> Iterator[Any]:
     spans = f"""
         SELECT span, span_end, turns = counted AND first_at >= :after
                    AND (first_at - :after) / :length = (last_at - :after) / :length,
-               s.id, (first_at - :after) / :length, turns, {CLOSURE}, {CLOSURE} != 0, ended, abandoned,
+               s.id, (first_at - :after) / :length, turns, {CLOSURE}, ended, abandoned,
                {rolled} - {_uses_between("span", "first_turn - 1")} + {_uses_between("span_end + 1", "t.last_id")}
         FROM (
             SELECT p.id AS span, p.last_id AS span_end, count(*) AS turns, sum({counts}) AS counted,
@@ -121,7 +119,7 @@ def _runs(snapshot: Snapshot, turns: TurnSet, length: int) -> Iterator[Any]:
             FROM {TURNS_BY_SPAN} WHERE {" AND ".join([*turns.of_span, *turns.of_session])} GROUP BY p.id
         ) CROSS JOIN turns t ON t.id = last_turn CROSS JOIN {SESSION_OF_TURN} WHERE counted"""
     single = f"""
-        SELECT t.id >> {POSITION_BITS}, (t.at - :after) / :length, 1, {CLOSURE}, {CLOSURE} != 0, t.terminal IS NOT NULL,
+        SELECT t.id >> {POSITION_BITS}, (t.at - :after) / :length, 1, {CLOSURE}, t.terminal IS NOT NULL,
                t.terminal IS {Lifecycle.ABORTED}, {_uses_between("t.id", "t.last_id")}
         FROM turns t CROSS JOIN {SESSION_OF_TURN} WHERE t.id BETWEEN :span AND :span_end AND {counts}"""
     bindings = turns.bindings | {"length": length}

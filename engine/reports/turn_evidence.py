@@ -4,27 +4,31 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import msgspec
-
 from ...schemas import turn_reports as wire
 from ...schemas.errors import BackloreError
-from ...schemas.facts import POSITION_MASK, CapabilityKind, Kind, Lifecycle, Role, Scope, SourceState, State, Strength
+from ...schemas.facts import POSITION_MASK, Kind, Lifecycle, Scope, SourceState, State, Strength
 from ...schemas.times import utc_text
 from ..cursors import Cursors
 from ..store import keys, revisions
 from ..store.events import Event, select_events
+from ..store.metadata import metadata_of
 from ..store.revisions import BASE
 from ..store.snapshot import Snapshot
+from .capabilities import Capability
 from .turns import ACTIVE_TURN, REPORTED_SESSION, SESSION_OF_TURN
 
-_SHOWN_KINDS = (
-    Kind.VISIBLE_MESSAGE,
-    Kind.CAPABILITY_INVOCATION,
-    Kind.CAPABILITY_RESULT,
-    Kind.SKILL_LOAD,
-    Kind.TURN_LIFECYCLE,
-    Kind.PROVIDER_STATUS,
-)
+_PAYLOADS: dict[int, Any] = {
+    Kind.VISIBLE_MESSAGE: wire.MessageFact,
+    Kind.CAPABILITY_INVOCATION: wire.InvocationFact,
+    Kind.CAPABILITY_RESULT: wire.ResultFact,
+    Kind.SKILL_CATALOG_ENTRY: wire.CatalogFact,
+    Kind.SKILL_LOAD: wire.SkillLoadFact,
+    Kind.TURN_LIFECYCLE: wire.LifecycleFact,
+    Kind.PROVIDER_STATUS: wire.StatusFact,
+}
+# A catalog entry or a rollback occurs in no turn, and a rollback is linked only to the turns that it undid.
+_IN_TURN = f"""kind IN {tuple(_PAYLOADS)} AND kind != {Kind.SKILL_CATALOG_ENTRY}
+               AND detail ->> 'statusKind' IS NOT 'thread-rolled-back'"""
 # The catalog entry behind the inferred skill load `u`.
 _CATALOG_ENTRY = f"""iif(u.strength = {Strength.INFERRED}, (
     SELECT c.id FROM events c WHERE c.id BETWEEN :base AND u.id AND +c.kind = {Kind.SKILL_CATALOG_ENTRY}
@@ -121,8 +125,7 @@ def _facts(snapshot: Snapshot, turn: _Turn) -> wire.TurnFacts:
 def _events(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
     """Those in the turn, its uses' late results and catalog entries, and the prompt that follows it."""
     wanted = f"""e.id > :after AND e.id IN (
-        SELECT id FROM events WHERE id BETWEEN :id AND :last_id AND kind IN {_SHOWN_KINDS}
-            AND detail ->> 'statusKind' IS NOT 'thread-rolled-back'
+        SELECT id FROM events WHERE id BETWEEN :id AND :last_id AND {_IN_TURN}
         UNION SELECT :base + u.result FROM uses u WHERE u.id BETWEEN :id AND :last_id
         UNION SELECT {_CATALOG_ENTRY} FROM uses u WHERE u.id BETWEEN :id AND :last_id
         UNION SELECT :base + prompt FROM turns WHERE id = :next_turn
@@ -134,7 +137,7 @@ def _events(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
             linked_turns=_links(turn, event),
             origin_scope=Scope.names[event.scope],
             observed_timestamp=None if event.at is None else utc_text(event.at),
-            payload=_payload(snapshot, turn, event),
+            payload=_payload(snapshot, event),
         )
         yield (_EVENTS, event.id), wire.EventEntry(fact)
 
@@ -152,33 +155,16 @@ def _links(turn: _Turn, event: Event) -> list[wire.LinkedTurn]:
     return [boundary] if followed is None else [wire.LinkedTurn(turn.key(followed), "follow-up"), boundary]
 
 
-def _payload(snapshot: Snapshot, turn: _Turn, event: Event) -> wire.EventPayload:
-    detail = msgspec.json.decode(event.detail or "{}")
-    match event.kind:
-        case Kind.VISIBLE_MESSAGE:
-            return wire.MessageFact(Role.names[event.role or 0])
-        case Kind.CAPABILITY_INVOCATION:
-            return wire.InvocationFact(_capability_key(turn, CapabilityKind.TOOL, event.tool))
-        case Kind.CAPABILITY_RESULT:
-            exit_code, duration = snapshot.value(
-                "SELECT exit_code, duration_ms FROM uses WHERE id = ? + ?", (turn.base, event.call)
-            ) or (detail.get("exitCode"), None)
-            state = State.names[event.state] if event.state in (State.COMPLETED, State.FAILED) else "unknown"
-            return wire.ResultFact(state, *(None if n is None else str(n) for n in (exit_code, event.size, duration)))
-        case Kind.SKILL_CATALOG_ENTRY:
-            return wire.CatalogFact(_capability_key(turn, CapabilityKind.SKILL, event.tool))
-        case Kind.SKILL_LOAD:
-            key = _capability_key(turn, CapabilityKind.SKILL, event.tool)
-            return wire.SkillLoadFact(key, detail["strength"], detail["evidenceSource"])
-        case Kind.TURN_LIFECYCLE:
-            return wire.LifecycleFact(Lifecycle.names[event.state or 0])
-    return wire.StatusFact(detail["statusKind"], detail["providerState"], detail.get("rolledBackTurnCount"))
+def _payload(snapshot: Snapshot, event: Event) -> wire.EventPayload:
+    """The part of the event's metadata that its kind shows here."""
+    shape, metadata = _PAYLOADS[event.kind], metadata_of(snapshot, event)
+    return shape(*map(metadata.get, shape.__struct_encode_fields__))
 
 
 def _uses(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
     bindings = turn._asdict() | {"after": after}
     earlier = snapshot.value("SELECT count(*) FROM uses WHERE id BETWEEN :id AND :after", bindings)
-    rows: Any = snapshot.db.execute(
+    rows = snapshot.db.execute(
         f"""
         SELECT u.id, u.kind, u.tool, u.scope, u.state, u.strength, u.result, {_CATALOG_ENTRY}
         FROM uses u WHERE u.id BETWEEN max(:id, :after + 1) AND :last_id ORDER BY u.id
@@ -188,10 +174,7 @@ def _uses(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
     for ordinal, (id_, kind, tool, scope, state, strength, result, catalog_entry) in enumerate(rows, earlier):
         evidence = {"corroboration": catalog_entry, "invocation": id_, "result": result}
         fact = wire.UseFact(
-            capability_key=_capability_key(turn, kind, tool),
-            provider=turn.provider,
-            kind="tool" if kind == CapabilityKind.TOOL else "skill",
-            canonical_name=tool,
+            *Capability(turn.provider, kind, tool).described,
             turn_ordinal=str(ordinal),
             origin_scope=Scope.names[scope],
             terminal_state=State.names[state],
@@ -199,7 +182,3 @@ def _uses(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
             evidence_roles=[role for role, event in evidence.items() if event is not None],
         )
         yield (_USES, id_), wire.UseEntry(fact)
-
-
-def _capability_key(turn: _Turn, kind: int, name: str | None) -> str:
-    return str(keys.capability_key(turn.provider, kind, name))

@@ -1,9 +1,10 @@
 """The turns and uses that the reports count. In SQL, `p` is a span, `s` a session, `t` a turn and `u` a use."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...schemas.facts import POSITION_BITS, Scope
+from ...schemas.facts import POSITION_BITS, Scope, State
 from ...schemas.report_requests import TurnFilters
 from ...schemas.reports import TurnCoverage
 from ..query.registry import CLOSURES, closure_sql
@@ -57,6 +58,11 @@ class TurnSet:
 
 def codes_of(names: Mapping[int, str], wanted: Iterable[str]) -> list[int]:
     return [code for code, name in names.items() if name in wanted]
+
+
+def state_counts(uses: Counter[int]) -> dict[str, str]:
+    """The fields of a StateCounts."""
+    return {name: str(uses[code]) for name, code in State.codes.items()}
 
 
 def turn_coverage(snapshot: Snapshot, kind: int | None = None) -> TurnCoverage:

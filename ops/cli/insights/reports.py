@@ -1,8 +1,8 @@
-"""The report actions, which predate `insights query`."""
+"""The report actions, which predate `insights query`, and the MCP server."""
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ....schemas.errors import UsageError
 from ....schemas.insights import as_request
@@ -14,6 +14,64 @@ if TYPE_CHECKING:
     from ....engine.store.snapshot import Snapshot
 
 _MOST = 50
+_REQUEST = "--request FILE|- --format json"
+
+
+def _overview(given: Given) -> None:
+    from ....engine.reports.overview import run_overview
+
+    given.expect_targets()
+    given.output_format("json")
+    _report(run_overview)
+
+
+def _search(given: Given) -> None:
+    from ....engine.reports.search import run_search
+    from ....schemas.report_requests import SearchRequest
+
+    given.expect_targets()
+    given.output_format("json")
+    options = given.options
+    if "--query" in options and "--request" in options:
+        raise UsageError("--query and --request exclude each other.", code="TS_USAGE_OPTION_CONFLICT")
+    if "--query" not in options and "--request" not in options:
+        raise UsageError("insights search needs --query or --request.", code="TS_USAGE_OPTION_DEPENDENCY")
+    if "--request" in options and "--limit" in options:
+        raise UsageError("With --request, `limit` belongs in the request.", code="TS_USAGE_OPTION_NOT_ALLOWED")
+    if "--query" in options and not options["--query"].strip():
+        raise UsageError("--query is blank.")
+    typed = {
+        "format": "threadshare-insights-search-request@v1",
+        "query": options.get("--query"),
+        "limit": _limit(given),
+    }
+
+    def run(snapshot: "Snapshot") -> object:
+        request = given.request() if "--request" in options else typed
+        if isinstance(request, dict) and type(limit := request.get("limit")) is int and not 1 <= limit <= _MOST:
+            raise UsageError(f"`limit` is a whole number from 1 to {_MOST}.", "Correct the request.")
+        return run_search(snapshot, as_request(request, SearchRequest))
+
+    _report(run)
+
+
+def _capabilities(given: Given) -> None:
+    from ....engine.reports.capabilities import run_capabilities
+
+    kind = _kind(given)
+    given.output_format("json")
+    limit, cursor = _limit(given), _cursor(given)
+    _report(lambda snapshot: run_capabilities(snapshot, kind, limit, cursor))
+
+
+def _usage(given: Given) -> None:
+    from ....engine.reports.usage import run_usage
+    from ....schemas.report_requests import UsageRequest
+
+    kind = _kind(given)
+    given.output_format("json")
+    given.required("--request")
+    _report(lambda snapshot: run_usage(snapshot, kind, as_request(given.request(), UsageRequest)))
 
 
 def _activity(given: Given) -> None:
@@ -49,6 +107,13 @@ def _report(run: "Callable[[Snapshot], object]") -> None:
     print_json(response)
 
 
+def _kind(given: Given) -> Literal["tool", "skill"]:
+    (kind,) = given.expect_targets("a kind: tool or skill")
+    if kind == "tool" or kind == "skill":
+        return kind
+    raise UsageError("The kind is tool or skill.")
+
+
 def _limit(given: Given) -> int:
     limit = given.options.get("--limit", str(_MOST))
     if not re.fullmatch("[0-9]{1,9}", limit) or not 1 <= int(limit) <= _MOST:
@@ -62,6 +127,23 @@ def _cursor(given: Given) -> str | None:
     return given.options.get("--cursor")
 
 
+def _mcp(given: Given) -> None:
+    given.expect_targets()
+    given.required("--stdio")
+    from ...mcp.insights import serve_insights
+
+    serve_insights(Places.from_environment())
+
+
 REPORTS = {
-    "activity": Action(("--request FILE|- --format json",), _activity, ("--request", "--format")),
+    "mcp": Action(("--stdio",), _mcp, flags=("--stdio",)),
+    "overview": Action(("--format json",), _overview, ("--format",)),
+    "search": Action(
+        ("--query TEXT [--limit N] --format json", _REQUEST), _search, ("--query", "--limit", "--request", "--format")
+    ),
+    "capabilities": Action(
+        ("tool|skill [--limit N] [--cursor CURSOR] --format json",), _capabilities, ("--limit", "--cursor", "--format")
+    ),
+    "usage": Action((f"tool|skill {_REQUEST}",), _usage, ("--request", "--format")),
+    "activity": Action((_REQUEST,), _activity, ("--request", "--format")),
 }

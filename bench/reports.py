@@ -1,0 +1,61 @@
+"""The six report commands over all history: their time in the engine, and the memory of the hungriest command."""
+
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import measure
+import msgspec
+
+from backlore.engine.reports.activity import run_activity
+from backlore.engine.reports.capabilities import run_capabilities
+from backlore.engine.reports.overview import run_overview
+from backlore.engine.reports.search import run_search
+from backlore.engine.reports.turn_evidence import run_turn_evidence
+from backlore.engine.reports.usage import run_usage
+from backlore.engine.store.snapshot import open_snapshot
+from backlore.schemas.report_requests import ActivityRequest, ReportWindow, SearchFilters, SearchRequest, UsageRequest
+from backlore.schemas.times import DAY, utc_text
+
+RUNS = 3
+SEARCH = "threadshare-insights-search-request@v1"
+
+
+def run(home: Path, state: Path) -> dict:
+    def once(report):
+        with open_snapshot(measure.places(state)) as snapshot:
+            return report(snapshot)
+
+    newest = SearchRequest(SEARCH, filters=SearchFilters(closure_states=["hard-sealed"]))
+    turn = once(partial(run_search, request=newest)).results[0]
+    end = (once(lambda snapshot: snapshot.value("SELECT max(last_at) FROM spans")) // DAY + 1) * DAY
+    year = ReportWindow(utc_text(end - 366 * DAY), utc_text(end))
+    words = SearchRequest(SEARCH, " ".join(turn.problem_excerpt.split()[:4]))
+    usage = UsageRequest("threadshare-insights-usage-request@v1", year, "recorded-invocation-count")
+    reports = {
+        "overview": run_overview,
+        "search": partial(run_search, request=words),
+        "searchByFilter": partial(run_search, request=newest),
+        "capabilities": partial(run_capabilities, kind="tool", limit=50, cursor=None),
+        "usage": partial(run_usage, kind="tool", request=usage),
+        "activity": partial(
+            run_activity, request=ActivityRequest("threadshare-insights-activity-request@v1", year, "day")
+        ),
+        "evidence": partial(run_turn_evidence, turn_key=turn.turn_key, revision=turn.revision, limit=50, cursor=None),
+    }
+    figures: dict = {
+        f"{name}Ms": measure.percentiles(measure.timed(partial(once, report)) for _ in range(RUNS))["p50"]
+        for name, report in reports.items()
+    }
+    for action, request in ((["search"], words), (["usage", "tool"], usage)):
+        with tempfile.NamedTemporaryFile("w") as file:
+            json.dump(msgspec.to_builtins(request), file)
+            file.flush()
+            arguments = ["insights", *action, "--request", file.name, "--format", "json"]
+            figures[f"{action[0]}Command"] = measure.run_tree(arguments, measure.environment(home, state))
+    return figures
+
+
+if __name__ == "__main__":
+    measure.main(run)

@@ -1,0 +1,143 @@
+"""Which turns a search text matches, and how well: the choice of terms, BM25 and the final score."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from ...schemas.errors import TooBroad
+from ..store.snapshot import Snapshot
+from ..text.matches import require_short
+from . import analyzer
+from .turns import DATED_TURN, REPORTED_SESSION, SESSION_OF_TURN, USE_OF_TURN
+
+# A turn's fields, in the order that settles ties.
+CODE, NATURAL, CAPABILITY = 0, 1, 2
+_WEIGHTS = {NATURAL: 8, CODE: 4, CAPABILITY: 2}
+_K1, _B = 1.2, 0.75
+_COMMON_SHARE = 0.2
+_MOST_TERMS = 32
+_REMEMBERED_WORDS, _REMEMBERED_LENGTH = 100_000, 40
+
+
+class Term(NamedTuple):
+    field: int
+    text: str
+
+
+def query_terms(query: str) -> list[Term]:
+    require_short(query)
+    stretches = list(analyzer.stretches(analyzer.plain(query)))
+    natural = [Term(NATURAL, term) for text, _ in stretches for term in analyzer.natural_terms(text)]
+    code = [Term(CODE, term) for text, in_code in stretches for term in analyzer.code_terms(text, in_code=in_code)]
+    if sum(len(term.text) for term in natural) < 2:
+        raise TooBroad("The search text has no term, or fewer than two searchable characters.", "Use a longer word.")
+    found = list(dict.fromkeys(natural + code))
+    found = found if len(found) <= 256 else found[:192] + found[-64:]
+    return found + list(dict.fromkeys(Term(CAPABILITY, term.text) for term in found))
+
+
+# How many terms a word gives in the natural field and in the other, and the numbers of the query's terms among them.
+_Analysis = tuple[int, int, tuple[int, ...]]
+
+
+class _Words(dict[str, _Analysis]):
+    """Analyses each word once. No term crosses a space, so a text's analysis is the sum of its words'."""
+
+    def __init__(self, numbers: dict[Term, int], field: int, *, in_code: bool) -> None:
+        self._field, self._in_code = field, in_code
+        self._numbers = [{term.text: n for term, n in numbers.items() if term.field == of} for of in (NATURAL, field)]
+
+    def __missing__(self, word: str) -> _Analysis:
+        natural = [] if self._field == CAPABILITY else analyzer.natural_terms(word)
+        code = analyzer.code_terms(word, in_code=self._in_code)
+        streams = zip((natural, code), self._numbers, strict=True)
+        analysis = len(natural), len(code), tuple(wanted[t] for terms, wanted in streams for t in terms if t in wanted)
+        if len(word) <= _REMEMBERED_LENGTH:
+            if len(self) == _REMEMBERED_WORDS:
+                self.clear()
+            self[word] = analysis
+        return analysis
+
+
+class Ranking:
+    """Reads every turn once, since the scores rest on how many turns have each field and on their mean length.
+
+    Turns with any of the terms go to the temporary table `hits (id, length, terms)`.
+    """
+
+    def __init__(self, snapshot: Snapshot, query: str) -> None:
+        self._terms, self._phrase = query_terms(query), analyzer.plain(query).lower().strip()
+        self._turns = self._length = 0
+        self._with_field: Counter[int] = Counter()
+        self._with_term: Counter[int] = Counter()
+        self.hits = snapshot.temporary_table()
+        snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, length INTEGER, terms BLOB)")
+        snapshot.db.executemany(f"INSERT INTO {self.hits} VALUES (?, ?, ?)", self._read(snapshot))
+        # Of each term that is kept, by its number: its weight in BM25, and in the share of terms matched.
+        self._kept = {n: (self._bm25_idf(n), self._idf(n)) for n in self._chosen()}
+
+    def matched(self, terms: bytes) -> Counter[int]:
+        """How often each kept term occurs in a row of `hits`. Empty if the turn is no match."""
+        return Counter(filter(self._kept.__contains__, array("H", terms)))
+
+    def bm25(self, matched: Counter[int], length: int) -> float:
+        damping = _K1 * (1 - _B + _B * length * self._turns / self._length)
+        weighted = ((self._kept[n][0], count * _WEIGHTS[self._terms[n].field]) for n, count in matched.items())
+        return math.fsum(idf * frequency * (_K1 + 1) / (frequency + damping) for idf, frequency in weighted)
+
+    def relevance_ppm(self, rank: int, matched: Counter[int], problem: str) -> int:
+        share = math.fsum(self._kept[n][1] for n in matched) / math.fsum(idf for _, idf in self._kept.values())
+        exact = self._phrase in analyzer.plain(problem).lower()
+        return round(1_000_000 * (0.45 * 61 / (60 + rank) + 0.40 * share + 0.15 * exact))
+
+    def _read(self, snapshot: Snapshot) -> Iterator[tuple[int, int, bytes]]:
+        numbers = {term: n for n, term in enumerate(self._terms)}
+        words = {in_code: _Words(numbers, CODE, in_code=in_code).__getitem__ for in_code in (False, True)}
+        names = _Words(numbers, CAPABILITY, in_code=True).__getitem__
+        for turn, problem, tools in snapshot.db.execute(f"""
+            SELECT t.id, x.problem, (SELECT group_concat(DISTINCT u.tool) FROM uses u WHERE {USE_OF_TURN})
+            FROM turns t CROSS JOIN {SESSION_OF_TURN} CROSS JOIN turn_texts x ON x.id = t.id
+            WHERE {DATED_TURN} AND {REPORTED_SESSION}"""):
+            analyses: list[_Analysis] = []
+            for text, in_code in analyzer.stretches(analyzer.plain(problem)):
+                analyses += map(words[in_code], text.split())
+            natural, code, found = _summed(analyses)
+            _, capability, named = _summed(list(map(names, tools.split(","))) if tools else [])
+            length = self._count({NATURAL: natural, CODE: code, CAPABILITY: capability})
+            if found := found + named:
+                self._with_term.update(set(found))
+                yield turn, length, array("H", found).tobytes()
+
+    def _count(self, lengths: dict[int, int]) -> int:
+        for field, length in lengths.items():
+            self._with_field[field] += length > 0
+        self._turns += 1
+        self._length += sum(lengths.values())
+        return sum(lengths.values())
+
+    def _chosen(self) -> list[int]:
+        """The rarest terms that occur at all. A common one stays only if its field has no other."""
+        rarest = sorted(self._with_term, key=lambda n: (self._with_term[n], self._terms[n].field, n))
+        dropped: set[int] = set()
+        for field in (NATURAL, CODE):
+            own = [n for n in rarest if self._terms[n].field == field]
+            common = [n for n in own if self._with_term[n] / self._with_field[field] > _COMMON_SHARE]
+            dropped.update(own[2:] if common == own else common)
+        return [n for n in rarest if n not in dropped][:_MOST_TERMS]
+
+    def _idf(self, n: int) -> float:
+        return math.log((self._with_field[self._terms[n].field] + 1) / (self._with_term[n] + 1)) + 1
+
+    def _bm25_idf(self, n: int) -> float:
+        """As FTS5 has it, with its floor for a term that half of all turns have."""
+        return max(math.log((self._turns - self._with_term[n] + 0.5) / (self._with_term[n] + 0.5)), 1e-6)
+
+
+def _summed(analyses: Sequence[_Analysis]) -> tuple[int, int, list[int]]:
+    if not analyses:
+        return 0, 0, []
+    natural, other, found = zip(*analyses, strict=True)
+    return sum(natural), sum(other), list(chain.from_iterable(found))
