@@ -34,11 +34,11 @@ class Window(Wire):
 class RecipeFilters(Wire):
     """Any value of a list may match, and every filter must. An empty list is no filter."""
 
-    providers: Names = []
-    project_keys: Keys = []
-    session_keys: Keys = []
-    capability_keys: Keys = []
-    event_kinds: Names = []
+    providers: Names = field(default_factory=list)
+    project_keys: Keys = field(default_factory=list)
+    session_keys: Keys = field(default_factory=list)
+    capability_keys: Keys = field(default_factory=list)
+    event_kinds: Names = field(default_factory=list)
     text: Annotated[str, Meta(min_length=1)] | None = None
     bucket: Literal["day", "week"] | None = None
 

@@ -6,18 +6,24 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
+from apsw import format_sql_value as quoted
 
 from ...schemas.agents import provider_named
 from ...schemas.facts import POSITION_BITS, Kind
 from ...schemas.insights import ProvenanceField
 from ...schemas.query import Predicate, leaf
 from ...schemas.recipes import RecipeRequest, Window
-from ..query.coverage import Tally, tally
+from ..query.coverage import Tally
 from ..query.registry import EFFECTIVE_TIME, KIND_ALIASES, RESOURCES
 from ..query.selection import Selection
 from ..sessions import Filters, session_conditions
+from ..store.keys import capability_key
+from ..store.rollups import EVENT_NULL_NUMBERS
 from ..store.snapshot import VISIBLE, Snapshot
+from ..store.turn_tools import time_of
 from .tables import Names, Table
+
+SPANS = f"spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}"
 
 
 class Scope:
@@ -59,15 +65,25 @@ class Scope:
     def during(self, time: str) -> str:
         return f"{time} >= {self.after} AND {time} < {self.before}"
 
-    def time_of(self, row: str) -> str:
-        """The time of a fact for the window test. An undated one takes that of the nearest earlier event."""
-        return f"ifnull({row}.at, (SELECT near FROM events WHERE id = {row}.id))"
+    @property
+    def whole(self) -> str:
+        """The condition for the span `p` to lie in the window with all that its rollups count."""
+        return f"(p.first_at >= {self.after} AND p.last_at < {self.before})"
 
     def rows(self, table: str) -> str:
         """FROM and WHERE for the rows `b` of a table of facts that are timed in the window, copies among them."""
-        return f"""FROM spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
-                   CROSS JOIN {table} b ON b.id BETWEEN p.id AND p.last_id
-                   WHERE {self.spans} AND {self.during(self.time_of("b"))}"""
+        return f"FROM {through_spans(table)} WHERE {self.spans} AND {self.during(time_of('b'))}"
+
+    def weighted(self, table: str, rollup: str, columns: Callable[[bool], str], condition: str = "1") -> str:
+        """A query over the facts in scope, less copies, in which a row of the rollup stands for many.
+
+        Only a span that the window cuts is read from the table. `columns` is told whether `b` is of the rollup.
+        """
+        own = "NOT b.copied" if table == "events" else "1"
+        return f"""SELECT {columns(True)} FROM {through_spans(rollup)}
+                   WHERE {self.whole} AND {self.sessions} AND {own} AND {condition}
+                   UNION ALL SELECT {columns(False)} {self.rows(table)}
+                   AND NOT {self.whole} AND NOT b.copied AND {condition}"""
 
     def kinds(self, among: Iterable[int] = Kind.names) -> list[int]:
         """Those of these event kinds that `filters.eventKinds` lets through."""
@@ -81,10 +97,46 @@ class Scope:
         selection.span_conditions.append(self.sessions)
         return selection
 
-    def tally(self, kinds: Iterable[int] = Kind.names) -> Tally:
+    def tally(self, kinds: Iterable[int] = Kind.names, condition: str = "1") -> Tally:
         """Coverage of the events of these kinds in scope. Copied history counts once."""
-        names = [Kind.names[kind] for kind in self.kinds(kinds)]
-        return tally(self.events(leaf("event.kind", "in", names), leaf("event.copied", "eq", "false")))
+
+        def columns(rolled: bool) -> str:
+            return "b.completeness, b.at, " + ("b.n, b.null_numbers" if rolled else f"1, {EVENT_NULL_NUMBERS}")
+
+        chosen = f"b.kind IN ({listed(self.kinds(kinds))}) AND {condition}"
+        return tally_rows(self.snapshot, self.weighted("events", "event_counts", columns, chosen))
+
+    def capabilities(self, kind: str = "b.kind") -> str:
+        """The condition for `filters.capabilityKeys` to let the tool of the row `b` through."""
+        if not (wanted := self.request.filters.capability_keys):
+            return "1"
+        providers = self.snapshot.rows("SELECT DISTINCT provider FROM sessions")
+        chosen = [
+            f"b.tool = {quoted(tool)} AND {kind} = {code} AND s.provider = {quoted(provider)}"
+            for code, tool in self.snapshot.rows("SELECT DISTINCT kind, tool FROM use_counts")
+            for (provider,) in providers
+            if capability_key(provider, code, tool) in wanted
+        ]
+        return f"({' OR '.join(chosen) or 0})"
+
+
+def listed(numbers: Iterable[int]) -> str:
+    return ", ".join(map(str, numbers))
+
+
+def through_spans(table: str) -> str:
+    return f"{SPANS} CROSS JOIN {table} b ON b.id BETWEEN p.id AND p.last_id"
+
+
+def tally_rows(snapshot: Snapshot, rows: str) -> Tally:
+    """`rows` gives a completeness, a time, how many events the row stands for, and their missing token numbers."""
+    counted = f"WITH counted (completeness, at, n, nulls) AS ({rows})"
+    *sums, flawed = snapshot.value(
+        f"{counted} SELECT sum(n), sum(n) FILTER (WHERE at IS NULL), sum(nulls), max(completeness) FROM counted"
+    )
+    incomplete = f"{counted} SELECT completeness, sum(n) FROM counted WHERE completeness AND n GROUP BY 1"
+    events, undated, null_numbers = (total or 0 for total in sums)
+    return Tally(events, undated, null_numbers, dict(snapshot.rows(incomplete)) if flawed else {})
 
 
 class Details(NamedTuple):

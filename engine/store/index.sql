@@ -69,7 +69,7 @@ CREATE TABLE spans (
     -- Its documents have the rowids slot << 11 | offset in the span. Slots ascend with the day, so the newest
     -- matches of a word are the cheapest to reach.
     slot INTEGER NOT NULL UNIQUE,
-    -- Bounds of every time in its facts; NULL if the session has no time at all.
+    -- Bounds of every time in its facts, and in the uses of the turns that open in it; NULL if the session has none.
     first_at INTEGER,
     last_at INTEGER
 );
@@ -157,6 +157,7 @@ CREATE TABLE chains (
     events INTEGER NOT NULL,
     failed INTEGER NOT NULL,
     completed INTEGER NOT NULL,
+    -- Bounds of its events' times, where `near` stands in for a missing one.
     first_at INTEGER,
     last_at INTEGER
 );
@@ -238,8 +239,33 @@ CREATE TABLE token_counts (
 CREATE TABLE file_counts (
     id INTEGER NOT NULL, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
     scope INTEGER NOT NULL, completeness INTEGER NOT NULL, action INTEGER NOT NULL, phase INTEGER NOT NULL,
+    events INTEGER NOT NULL,  -- of the rows, those that are their event's first
     PRIMARY KEY (id, action, phase)
 ) WITHOUT ROWID;
+
+-- Of the turns that open in a span, how many used exactly these capabilities in the main scope.
+CREATE TABLE tool_sets (
+    id INTEGER PRIMARY KEY,  -- the first such turn
+    turns INTEGER NOT NULL,
+    tools TEXT NOT NULL  -- JSON array of [kind, name], sorted
+);
+
+-- Of the same turns, the one that used a capability most, and then latest.
+CREATE TABLE tool_peaks (
+    id INTEGER NOT NULL,  -- the span
+    kind INTEGER NOT NULL,
+    tool TEXT NOT NULL,
+    uses INTEGER NOT NULL,
+    at INTEGER NOT NULL,  -- of its last use; -1 if none is dated
+    PRIMARY KEY (id, kind, tool)
+) WITHOUT ROWID;
+
+-- When a span's events happened, so that sessions can be interleaved without reading them. Copies are left out.
+CREATE TABLE span_times (
+    id INTEGER PRIMARY KEY,  -- the span
+    day INTEGER NOT NULL,  -- the UTC midnight before them
+    times BLOB NOT NULL  -- milliseconds from there, ascending, as an array of 32-bit numbers
+);
 
 -- Hashes of the ids that a session's records have had, so that an append needs none of the earlier records.
 CREATE TABLE seen (

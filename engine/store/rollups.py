@@ -1,10 +1,15 @@
 """Exact counts per span, and the attempt chains. Both are recomputed from the facts, never adjusted."""
 
+from array import array
 from collections.abc import Iterable
 
 import apsw
+import msgspec
 
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, State
+from ...schemas.times import DAY
+from . import turn_tools
+from .turn_tools import time_of
 
 TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reasoning", "total", "uncached_input")
 NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
@@ -31,17 +36,20 @@ _COUNTS = {
         GROUP BY {_NULLS} + 4 * scope
                  + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))}, model""",
     "file_counts": f"""
-        SELECT {_SHARED}, scope, completeness, action, phase
+        SELECT {_SHARED}, scope, completeness, action, phase, sum(ordinal = 0)
         FROM files WHERE {_IN_SPAN} AND NOT copied
         GROUP BY {_NULLS} + 4 * scope + 16 * completeness + 128 * action + 1024 * phase""",
 }
-TABLES = (*_COUNTS, "chains")
+_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_times")
+TABLES = (*_OF_SPAN, "chains")
 
 _SPAN_BOUNDS = f"""
     UPDATE spans SET (first_at, last_at) = (SELECT min(first), max(last) FROM (
         SELECT ifnull(at, near) AS first, ifnull(last_at, last_near) AS last FROM event_counts WHERE {_IN_SPAN}
         UNION ALL SELECT at, last_at FROM use_counts WHERE {_IN_SPAN}
         UNION ALL SELECT at, at FROM turns WHERE {_IN_SPAN}
+        UNION ALL SELECT {time_of("u")}, {time_of("u")} FROM uses u
+                  WHERE id > ?2 AND id <= (SELECT max(last_id) FROM turns WHERE {_IN_SPAN})
     )) WHERE id = ?1"""
 
 _CHAINS = f"""
@@ -57,7 +65,8 @@ _CHAINS = f"""
             ELSE {ChainStatus.ABANDONED}
         END,
         u.tool, count(*) + count(result), sum(u.state = {State.FAILED}), sum(u.state = {State.COMPLETED}),
-        min(min(ifnull(i.at, r.at), ifnull(r.at, i.at))), max(max(ifnull(i.at, r.at), ifnull(r.at, i.at)))
+        min(min(ifnull(i.at, i.near), coalesce(r.at, r.near, i.at, i.near))),
+        max(max(ifnull(i.at, i.near), coalesce(r.at, r.near, i.at, i.near)))
     FROM uses u CROSS JOIN events i ON i.id = u.id LEFT JOIN events r ON r.id = :base + result
     WHERE u.id BETWEEN :first AND :last AND NOT u.copied AND +chain IN (
         SELECT chain FROM uses
@@ -73,12 +82,22 @@ def spans_of(db: apsw.Connection, ids: Iterable[int]) -> set[int]:
 def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
     for first in sorted(spans):
         span = (first, db.execute("SELECT last_id FROM spans WHERE id = ?", (first,)).get)
-        counted_before = db.execute("SELECT 1 FROM event_counts WHERE id = ?", (first,)).get
-        for table, counts in _COUNTS.items():
-            if counted_before:
+        if db.execute("SELECT 1 FROM event_counts WHERE id = ?", (first,)).get:
+            for table in _OF_SPAN:
                 db.execute(f"DELETE FROM {table} WHERE {_IN_SPAN}", span)
+        for table, counts in _COUNTS.items():
             db.execute(f"INSERT INTO {table} {counts}", span)
+        turn_tools.roll_up(db, span)
+        _list_times(db, span)
         db.execute(_SPAN_BOUNDS, span)
+
+
+def _list_times(db: apsw.Connection, span: tuple[int, int]) -> None:
+    dated = f"SELECT ifnull(at, near) AS at FROM events WHERE {_IN_SPAN} AND NOT copied AND ifnull(at, near) NOT NULL"
+    day, listed = db.execute(f"SELECT at - at % {DAY}, json_group_array(at % {DAY}) FROM ({dated})", span).get
+    if day is not None:
+        times = array("I", sorted(msgspec.json.decode(listed)))
+        db.execute("INSERT INTO span_times VALUES (?, ?, ?)", (span[0], day, times.tobytes()))
 
 
 def rechain(db: apsw.Connection, changed: int) -> None:

@@ -12,8 +12,6 @@ def refresh(db: apsw.Connection, session: int, spans: set[int]) -> None:
     """Brings everything that is derived from a session's facts up to date, after those in `spans` changed."""
     ids = id_range(session)
     rollups.recount(db, spans)
-    if spans:
-        rollups.rechain(db, min(spans))
     started_at, *totals, copied = db.execute(
         """
         SELECT min(at), max(last_at), ifnull(max(completeness), 0), total(searchable), total(size), total(lead),
@@ -22,7 +20,10 @@ def refresh(db: apsw.Connection, session: int, spans: set[int]) -> None:
         """,
         ids,
     ).get
-    rollups.recount(db, _date_leading_events(db, session, started_at))
+    dated = _date_leading_events(db, session, started_at)
+    rollups.recount(db, dated)
+    if spans or dated:
+        rollups.rechain(db, min(spans | dated))
     digest = db.execute("SELECT digest FROM session_details WHERE id = ?", (session,)).get
     db.execute(
         """
