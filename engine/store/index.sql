@@ -207,6 +207,9 @@ CREATE TABLE errors (
     chain INTEGER,
     exit_code INTEGER,
     signature TEXT NOT NULL,
+    -- From engine/text/error_lines.py; NULL if the output says nothing.
+    line TEXT,  -- the most telling line
+    gists TEXT,  -- of its key lines, one a line and that one's first, each between spaces
     copied INTEGER NOT NULL DEFAULT 0
 );
 
@@ -233,6 +236,7 @@ CREATE TABLE token_counts (
     id INTEGER PRIMARY KEY, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
     input INTEGER, cached_input INTEGER, cache_write_input INTEGER, output INTEGER, reasoning INTEGER,
     total INTEGER, uncached_input INTEGER,
+    most_input INTEGER NOT NULL,  -- the greatest whole input of one response, which decides its price tier
     scope INTEGER NOT NULL, model TEXT
 );
 

@@ -14,6 +14,7 @@ from .turn_tools import time_of
 TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reasoning", "total", "uncached_input")
 NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
 EVENT_NULL_NUMBERS = f"iif(b.kind = {Kind.TOKEN_USAGE}, (SELECT {NULL_NUMBERS} FROM tokens WHERE id = b.id), 0)"
+WHOLE_INPUT = "ifnull(uncached_input, 0) + ifnull(cached_input, 0) + ifnull(cache_write_input, 0)"
 _SHARED = "min(id), count(*), min(at), max(at), min(turn)"
 _IN_SPAN = "id BETWEEN ?1 AND ?2"
 _NULLS = "(at IS NULL) + 2 * (turn IS NULL)"
@@ -31,7 +32,8 @@ _COUNTS = {
         GROUP BY {_NULLS} + 4 * (parent IS NULL) + 8 * scope + 32 * completeness + 256 * kind + 512 * state
                  + 4096 * strength, tool""",
     "token_counts": f"""
-        SELECT {_SHARED}, {", ".join(f"sum({number})" for number in TOKEN_NUMBERS)}, scope, model
+        SELECT {_SHARED}, {", ".join(f"sum({number})" for number in TOKEN_NUMBERS)}, max({WHOLE_INPUT}),
+               scope, model
         FROM tokens WHERE {_IN_SPAN} AND NOT copied
         GROUP BY {_NULLS} + 4 * scope
                  + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))}, model""",

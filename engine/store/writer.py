@@ -51,7 +51,7 @@ _INSERTS = {
     "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),
     "files": f"INSERT INTO files VALUES ({'?, ' * 12}0)",
     "tokens": _upsert("tokens", f"{'?, ' * 12}0", _TOKEN_COLUMNS),
-    "errors": f"INSERT INTO errors VALUES ({'?, ' * 10}0)",
+    "errors": f"INSERT INTO errors VALUES ({'?, ' * 12}0)",
     "seen": "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)",
     "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
     "leaf_titles": "INSERT INTO leaf_titles VALUES (?, ?, ?)",

@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 from ...engine.store.canonical import canonical_json
 from ...engine.store.keys import short_hash
+from ...engine.text.error_lines import stored_form
 from ...engine.text.signatures import error_signature
 from ...schemas import paths
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
@@ -106,7 +107,7 @@ class Calls:
         if state == State.FAILED:
             log.rows.errors.append((
                 log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, chain, exit_code,
-                error_signature(content.chunks()),
+                error_signature(content.chunks()), *stored_form(content.texts()),
             ))  # fmt: skip
         if call is None:
             log.count("orphan-tool-result")

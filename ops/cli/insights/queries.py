@@ -41,13 +41,11 @@ def _evidence(given: Given) -> None:
     from ....engine.store.snapshot import open_snapshot
     from ....schemas.evidence import EvidenceRequest
 
-    if "--request" not in given.options and given.targets:
+    if given.targets or "--request" not in given.options:
         return reports.turn_evidence(given)
     given.output_format("json")
-    given.required("--request")
     if mixed := [option for option in _TURN_OPTIONS if option in given.options]:
-        raise UsageError(f"{mixed[0]} and --request exclude each other.", code="TS_USAGE_OPTION_CONFLICT")
-    given.expect_targets()
+        raise UsageError(f"{mixed[0]} goes with a turn key, not with --request.", code="TS_USAGE_OPTION_NOT_ALLOWED")
     with open_snapshot(Places.from_environment()) as snapshot:
         response = run_evidence(snapshot, as_request(given.request(), EvidenceRequest))
     print_json(response)
