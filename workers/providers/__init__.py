@@ -4,6 +4,10 @@ from .base import Provider
 from .claude import Claude
 from .codex import Codex
 from .dsh import Dsh
+from .gemini import Gemini
+from .inbox import Inbox
+from .opencode import OpenCode
+from .trae import Trae
 
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider
@@ -11,5 +15,9 @@ PROVIDERS: dict[str, Provider] = {
         Codex(),
         Claude(),
         Dsh(),
+        Trae(),
+        Gemini(),
+        OpenCode(),
+        Inbox(),
     )
 }

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from urllib.parse import unquote
 from zlib import crc32
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 # Stands for a prompt that holds no text.
 IMAGE_PROMPT = literal("[image]")
+_BATCH_BYTES = 64 << 10
 _ZSTD_SUFFIXES = (".zst", ".zstd")
 
 
@@ -141,9 +143,32 @@ class Provider:
         raise NotImplementedError
 
 
+def batched(pieces: Iterable[bytes]) -> Generator[bytes]:
+    """Many small pieces of an extract as few chunks."""
+    pending = bytearray()
+    for piece in pieces:
+        pending += piece
+        if len(pending) > _BATCH_BYTES:
+            yield bytes(pending)
+            pending.clear()
+    yield bytes(pending)
+
+
 def is_utf8(name: str) -> bool:
     """Python gives other file names with lone surrogates, which cannot be stored."""
     return name.encode(errors="replace").decode() == name
+
+
+def path_of_url(url: str) -> str:
+    """A file:// URL's path, in the form of the system that it comes from."""
+    path = unquote(url.removeprefix("file://"))
+    if path[2:3] == ":":
+        return path[1].upper() + path[2:].replace("/", "\\")
+    return path if path.startswith("/") else "\\\\" + path.replace("/", "\\")
+
+
+def count_or_none(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 1 << 53 else None
 
 
 def as_dict(value: Any) -> Record:

@@ -117,6 +117,10 @@ class Calls:
         self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)
         return call
 
+    def output(self, locator: str) -> None:
+        """A tool's output, from a provider that does not record calls."""
+        self._log.emit(Kind.CAPABILITY_RESULT, None, None, locator, self._log.load(locator), state=State.UNKNOWN)
+
     def skill(self, name: object, strength: int, evidence: str) -> None:
         log, tool = self._log, canonical_name(name)
         identity = log.identity or short_hash(f"{log.state.context}${tool}")

@@ -20,6 +20,8 @@ _WANTED_FILES = 1000
 # A shorter id is a counter, which unrelated sessions share.
 UNIQUE_ID_LENGTH = 16
 _COUNT_BITS = 31
+# How much of its head and of its tail a long prompt keeps.
+_PROBLEM_BYTES = (48 << 10, 16 << 10)
 
 
 class Usage(NamedTuple):
@@ -64,6 +66,11 @@ class Recorder(EventLog):
             self.state.wanted.append(name)
         return None
 
+    def attached_text(self, name: str) -> str | None:
+        """The text of a side file that holds one short fact."""
+        locator = self.attachment(name)
+        return text_or_none(locator and self.load(locator).head(4096)[0])
+
     def start_turn(self, provider_id: object = None, mark: object = None) -> None:
         """The provider begins a turn. The next prompt is its prompt; with none it is still a turn."""
         self._open_turn(mark)
@@ -92,7 +99,7 @@ class Recorder(EventLog):
             running = turn.provider_id if turn and turn.terminal is None else None
             turn = self._open_turn(mark)
             turn.provider_id = running
-        turn.problem, turn.at = _excerpt(content, 48 << 10, 16 << 10), self.at
+        turn.problem, turn.at = _excerpt(content, *_PROBLEM_BYTES), self.at
         if not turn.provider_id:
             state.context = str(short_hash(state.context + turn.problem))
         identity = self._identity("prompt", turn.problem)
@@ -103,6 +110,15 @@ class Recorder(EventLog):
         state.active_marks.append(turn.mark)
         del state.active_marks[: -UNDO_DEPTH - 1]
         self._sign(turn, turn.problem)
+
+    def add_to_prompt(self, locator: str) -> None:
+        """A further part of the current prompt, from a record of its own."""
+        turn, (locator, content) = self.state.turn, self._message(locator)
+        assert turn
+        text = _excerpt(content, *_PROBLEM_BYTES)
+        turn.problem = _excerpt(Content(f"{turn.problem}\n\n{text}"), *_PROBLEM_BYTES)
+        self.emit(Kind.VISIBLE_MESSAGE, self._identity("prompt", text), Role.USER, locator, content)
+        self._sign(turn, text)
 
     def answer(self, locator: str, completeness: int = Completeness.FULL) -> None:
         locator, content = self._message(locator)
@@ -121,9 +137,9 @@ class Recorder(EventLog):
         """A user message that opens no turn: the task of a sub-agent that lives in its parent's log."""
         self._text_event(Kind.VISIBLE_MESSAGE, Role.USER, locator)
 
-    def context(self, role: int, locator: str) -> None:
+    def context(self, role: int, locator: str, completeness: int = Completeness.FULL) -> None:
         """Thinking (Role.ANALYSIS), or text that the client put before the model."""
-        self._text_event(Kind.CONTEXT_MESSAGE, role, locator)
+        self._text_event(Kind.CONTEXT_MESSAGE, role, locator, completeness)
 
     def compaction(self, locator: str, completeness: int = Completeness.FULL) -> None:
         locator, content = self._message(locator)
@@ -199,10 +215,10 @@ class Recorder(EventLog):
             return (literal(text) if type(text) is str else locator), content
         return locator, content
 
-    def _text_event(self, kind: int, role: int, locator: str) -> None:
+    def _text_event(self, kind: int, role: int, locator: str, completeness: int = Completeness.FULL) -> None:
         locator, content = self._message(locator)
         if content.streamed or content.value:
-            self.emit(kind, self._identity(str(role), content.head(2000)[0]), role, locator, content)
+            self.emit(kind, self._identity(str(role), content.head(2000)[0]), role, locator, content, completeness)
 
     def _identity(self, what: str, text: str) -> int:
         return self.identity or short_hash(f"{self.state.context} {what} {crc32(text.encode())}")

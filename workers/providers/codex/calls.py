@@ -2,14 +2,13 @@
 
 import re
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from ....engine.store.canonical import sorted_json
 from ....engine.store.content import follow, literal
 from ....engine.store.records import parse
 from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, Strength
 from .. import tools
-from ..base import Record, as_dict
+from ..base import Record, as_dict, path_of_url
 from .state import CodexState
 
 if TYPE_CHECKING:
@@ -226,11 +225,10 @@ def _wrapped(text: str) -> tuple[int | None, float | None]:
     return exit_code if type(exit_code) is int else None, seconds if type(seconds) in (int, float) else None
 
 
-def _path_of(url: Any) -> str | None:
-    if type(url) is not str or not url.startswith("file://"):
-        return url if type(url) is str else None
-    path = unquote(url.removeprefix("file://"))
-    return path[1:].replace("/", "\\") if path[2:3] == ":" else path
+def _path_of(place: Any) -> str | None:
+    if type(place) is not str:
+        return None
+    return path_of_url(place) if place.startswith("file://") else place
 
 
 def _trim(latest: dict[str, int], size: int) -> None:

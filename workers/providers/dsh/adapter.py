@@ -11,7 +11,7 @@ from ....engine.store.keys import short_hash
 from ....schemas.facts import Lifecycle, Role, Scope, State
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNIQUE_ID_LENGTH, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
 
 # The client's last line below a command's output.
 _SHELL_ENDING = re.compile(
@@ -67,8 +67,10 @@ class DshAdapter(Adapter):
         facts.lineage = facts.parent or self.native_id
         facts.extra["workspace"] = _workspace(facts.cwd)
         for key in _HEADER_EXTRAS:
-            facts.extra[key] = _count(header.get(key)) if key == "delegationDepth" else text_or_none(header.get(key))
-        state.seed_length = _count(header.get("seedLength")) or 0
+            facts.extra[key] = (
+                count_or_none(header.get(key)) if key == "delegationDepth" else text_or_none(header.get(key))
+            )
+        state.seed_length = count_or_none(header.get("seedLength")) or 0
         state.seeded = state.in_seed = bool(facts.parent and (state.seed_length or header.get("isSeeded") is True))
         if header.get("origin") == "subagent":
             facts.scope = out.scope = Scope.SUBAGENT
@@ -76,7 +78,7 @@ class DshAdapter(Adapter):
             out.session_event(Lifecycle.FORKED)
 
     def _is_inherited(self, record: Record) -> bool:
-        out, state, seq = self.out, self.state, _count(record.get("seq", record.get("seq0")))
+        out, state, seq = self.out, self.state, count_or_none(record.get("seq", record.get("seq0")))
         if seq is not None:
             if state.seed_length:
                 return seq < state.seed_length
@@ -127,7 +129,9 @@ class DshAdapter(Adapter):
         self._note_route(route)
         if type(usage := data.get("usage")) is dict:
             keys = ("input", "cacheRead", "cacheWrite", "output", "reasoning", "total")
-            self.out.usage(None, self.out.facts.model, Usage(*[usage.get(f"{key}Tokens") for key in keys]))
+            self.out.usage(
+                None, self.out.facts.model, Usage._make([*(usage.get(f"{key}Tokens") for key in keys), False])
+            )
 
     def _note_route(self, route: Record) -> None:
         facts = self.out.facts
@@ -221,10 +225,6 @@ _READERS: dict[str, Callable[[DshAdapter, Record], None]] = {
 def _message_in(data: Record) -> tuple[str, Record]:
     """The path of a record's message, and the message. The earliest logs have its fields directly in `data`."""
     return ("data/message", data["message"]) if type(data.get("message")) is dict else ("data", data)
-
-
-def _count(value: Any) -> int | None:
-    return value if type(value) is int and 0 <= value < 1 << 53 else None
 
 
 def _workspace(cwd: str | None) -> str:

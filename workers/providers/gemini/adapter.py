@@ -1,0 +1,189 @@
+"""Gemini CLI's list of changes. A message is written again as it grows, and each line adds what is new in it."""
+
+import re
+from typing import Any
+from zlib import crc32
+
+from msgspec import Struct
+
+from ....engine.store.content import flatten, follow, literal
+from ....engine.store.keys import short_hash
+from ....schemas.facts import Role, Scope, State
+from ....schemas.times import recorded_time
+from ...recording.recorder import Usage, text_or_none
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
+
+_INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: ")
+_STATES = {"success": State.COMPLETED, "error": State.FAILED, "cancelled": State.CANCELLED}
+# The client's last lines below a command's output.
+_SHELL_ENDING = re.compile(
+    r"^(?=Exit Code: |Signal: )(?:Exit Code: (?:(?P<code>-?\d{1,10})|\(none\))\s*)?"
+    r"(?:Signal: (?:\(none\)|(?P<signal>\w+))\s*)?(?:Background PIDs: .*\s*)?(?:Process Group PGID: .*\s*)?"
+    r"(?:</untrusted_context>\s*)?\Z",
+    re.MULTILINE,
+)
+# In `seen`, for a message that is no new activity. Any other message has its first position there.
+_COPY = -1
+
+
+class GeminiState(Struct, array_like=True):
+    is_document: bool = False
+    # After a compaction's summary, the messages that it keeps are written again under new ids.
+    in_copies: bool = False
+
+
+class GeminiAdapter(Adapter):
+    State = GeminiState
+    state: GeminiState
+
+    def begin_log(self, name: str) -> None:
+        out, folders = self.out, name.split("/")[:-1]
+        out.facts.cwd, self.state.in_copies = out.attached_text("folder") or out.facts.cwd, False
+        if folders:
+            out.facts.parent, out.facts.scope = folders[-1], Scope.SUBAGENT
+
+    def read(self, record: Record) -> None:
+        if "$set" in record:
+            self._read_header(record["$set"], "$set/")
+        elif "$patch" in record:
+            self.state.in_copies &= "removeIds" not in record["$patch"]
+        elif "$rewindTo" in record:
+            if (position := self.out.seen.get(_key(record["$rewindTo"]))) not in (None, _COPY):
+                self.out.undo_from(position)
+        elif "type" in record:
+            self._read_message(record, "")
+        elif "sessionId" in record:
+            self.state.is_document = "messages" in record
+            self._read_header(record, "")
+
+    def _read_header(self, header: Record, base: str) -> None:
+        out, facts = self.out, self.out.facts
+        out.at = recorded_time(header.get("startTime"))
+        facts.born_at = facts.born_at or out.at
+        facts.cwd = facts.cwd or text_or_none(follow(header, "directories/0"))
+        if header.get("kind") == "subagent":
+            facts.scope = out.scope = Scope.SUBAGENT
+        if facts.scope == Scope.MAIN:
+            facts.title = text_or_none(header.get("summary")) or facts.title
+        for n, message in dicts(header.get("messages")):
+            self._read_message(message, f"{base}messages/{n}/")
+        if "messages" in header or "sessionId" in header:
+            self.state.in_copies = False
+
+    def _read_message(self, message: Record, base: str) -> None:
+        out, state, kind = self.out, self.state, message.get("type")
+        out.at = recorded_time(message.get("timestamp"))
+        key = _key(message.get("id") or f"#{out.lane.position}")
+        state.in_copies &= not message.get("tokens")
+        if (first := out.seen.get(key)) is None:
+            out.seen.put(key, _COPY if state.in_copies else out.lane.position)
+        if first == _COPY or (first is None and state.in_copies):
+            return
+        if kind == "user":
+            self._read_user_message(message, base, key, is_new=first is None)
+        elif kind == "gemini" and (message.get("model") or message.get("tokens") or message.get("toolCalls")):
+            self._read_response(message, base, key)
+        elif self._is_new(key, "text", texts := _texts(message.get("content"), f"{base}content")):
+            out.context(Role.SYSTEM, _joined(texts))
+
+    def _is_new(self, message: int, part: str, texts: dict[str, str] | None = None) -> bool:
+        """Whether no earlier line had this part of the message, with these texts."""
+        key = _key(f"{message} {part} {texts and crc32(''.join(texts.values()).encode())}")
+        if texts == {} or self.out.seen.get(key) is not None:
+            return False
+        self.out.seen.put(key, 0)
+        return True
+
+    def _read_user_message(self, message: Record, base: str, key: int, *, is_new: bool) -> None:
+        out, parts = self.out, dicts(message.get("content"))
+        results = [(n, part["functionResponse"]) for n, part in parts if "functionResponse" in part]
+        for n, result in results:
+            if out.calls.waiting(follow(result, "id")):
+                self._end_call(result["id"], f"{base}content/{n}/functionResponse/response", None)
+        texts = _texts(message.get("content"), f"{base}content")
+        if not self._is_new(key, "text", texts):
+            if is_new and not results and any("inlineData" in part or "fileData" in part for _, part in parts):
+                out.prompt(IMAGE_PROMPT)
+        elif results or not is_new:
+            out.context(Role.USER, _joined(texts))
+        elif next(iter(texts.values())).lstrip().startswith("<state_snapshot>"):
+            out.compaction(_joined(texts))
+            self.state.in_copies = not self.state.is_document
+        else:
+            self._read_prompt(texts, _texts(message.get("displayContent"), f"{base}displayContent"))
+
+    def _read_prompt(self, sent: dict[str, str], displayed: dict[str, str]) -> None:
+        typed = displayed or {path: text for path, text in sent.items() if not text.lstrip().startswith(_INJECTED)}
+        if typed:
+            self.out.prompt(_joined(typed))
+        if added := {path: text for path, text in sent.items() if text not in typed.values()}:
+            self.out.context(Role.USER, _joined(added))
+
+    def _read_response(self, message: Record, base: str, key: int) -> None:
+        out, content = self.out, message.get("content")
+        for n, thought in dicts(message.get("thoughts")):
+            text = ": ".join(flatten(thought[field]) for field in ("subject", "description") if thought.get(field))
+            if self._is_new(key, f"thought {n}"):
+                out.context(Role.ANALYSIS, literal(text))
+        thoughts = {} if message.get("thoughts") else _texts(content, f"{base}content", thoughts=True)
+        if self._is_new(key, "thoughts", thoughts):
+            out.context(Role.ANALYSIS, _joined(thoughts))
+        if self._is_new(key, "text", texts := _texts(content, f"{base}content")):
+            out.answer(_joined(texts))
+        out.facts.model = text_or_none(message.get("model"), 200) or out.facts.model
+        if type(tokens := message.get("tokens")) is dict:
+            out.usage(key, out.facts.model, _usage(tokens), unique=False)
+        sent_at = out.at
+        for n, call in dicts(message.get("toolCalls")):
+            out.at = sent_at
+            self._read_call(call, f"{base}toolCalls/{n}/", key, str(call.get("id") or f"{key}.{n}"))
+
+    def _read_call(self, call: Record, base: str, message: int, call_id: str) -> None:
+        out = self.out
+        if self._is_new(message, f"call {call_id}"):
+            out.calls.invoke(call_id, call.get("name"), f"{base}args")
+        if (state := _STATES.get(str(call.get("status")))) is None or not out.calls.waiting(call_id):
+            return
+        out.at = recorded_time(call.get("timestamp")) or out.at
+        # The results of parallel calls may all lie under each of them.
+        results = [(n, part["functionResponse"]) for n, part in dicts(call.get("result")) if "functionResponse" in part]
+        own = [n for n, result in results if follow(result, "id") == call_id] or [n for n, _ in results]
+        path = f"result/{own[0]}/functionResponse/response" if own else "resultDisplay"
+        self._end_call(call_id, base + path, state)
+
+    def _end_call(self, call_id: str, path: str, state: int | None) -> None:
+        out, exit_code = self.out, None
+        response, call = as_dict(follow(out.record, path)), out.calls.waiting(call_id)
+        path += "/error" if response.get("error") else "/output" if "output" in response else ""
+        if state is None:
+            state = State.FAILED if response.get("error") else State.COMPLETED
+        is_command = call and call.command is not None and state != State.CANCELLED
+        if is_command and (ending := _SHELL_ENDING.search(str(follow(out.record, path))[-1000:])):
+            exit_code = int(ending["code"]) if ending["code"] else None
+            state = State.FAILED if exit_code else State.CANCELLED if ending["signal"] else state
+        out.calls.result(call_id, path, state, exit_code)
+
+
+def _key(name: Any) -> int:
+    return short_hash(f"message {name}")
+
+
+def _texts(content: Any, path: str, *, thoughts: bool = False) -> dict[str, str]:
+    """The texts of a string or a list of parts, by their paths."""
+    parts = {f"{path}/{n}": part for n, part in enumerate(content)} if type(content) is list else {path: content}
+    texts = {}
+    for place, part in parts.items():
+        place, text = (f"{place}/text", part.get("text")) if type(part) is dict else (place, part)
+        if type(text) is str and text.strip() and bool(as_dict(part).get("thought")) == thoughts:
+            texts[place] = text
+    return texts
+
+
+def _joined(texts: dict[str, str]) -> str:
+    return next(iter(texts)) if len(texts) == 1 else literal("\n\n".join(texts.values()))
+
+
+def _usage(tokens: Record) -> Usage:
+    output, thoughts = count_or_none(tokens.get("output")), count_or_none(tokens.get("thoughts"))
+    output = output if thoughts is None else (output or 0) + thoughts
+    return Usage(tokens.get("input"), tokens.get("cached"), None, output, thoughts, tokens.get("total"), True)

@@ -1,0 +1,35 @@
+"""What discovery found in a large file that many sessions share, kept so that the next sync need not read it."""
+
+from hashlib import sha256
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from ...schemas import times
+from ...schemas.places import replacing
+
+T = TypeVar("T")
+# A file's time moves in ticks, and a database's commit shows only after its write.
+_SETTLING_MS = 2000
+
+
+class Memo(Generic[T]):
+    """Create it before reading the file. `found` is what was last saved, and `is_current` says that it still holds."""
+
+    def __init__(self, folder: Path | None, key: str, type_: type[T], stamp: str, modified_at: int) -> None:
+        self._path = folder and folder / sha256(key.encode()).hexdigest()[:32]
+        self._stamp = "" if 0 <= times.now() - modified_at < _SETTLING_MS else stamp
+        self.found: T | None = None
+        self.is_current = False
+        if self._path:
+            try:
+                saved_stamp, self.found = msgspec.msgpack.decode(self._path.read_bytes(), type=tuple[str, type_])
+            except (OSError, msgspec.DecodeError):
+                return
+            self.is_current = saved_stamp == stamp
+
+    def save(self, found: T) -> None:
+        if self._path:
+            with replacing(self._path, durable=False) as file:
+                file.write(msgspec.msgpack.encode((self._stamp, found)))

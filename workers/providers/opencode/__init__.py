@@ -1,0 +1,41 @@
+"""OpenCode: its database and its older JSON files. Either becomes a log with one line for each row."""
+
+import os
+import re
+from collections.abc import Generator, Iterator
+
+from ....schemas.disk import Disk
+from ....schemas.sources import Source
+from ..base import Adapter, Home, Provider, Search
+from . import database, files
+
+_DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
+
+
+class OpenCode(Provider):
+    name = "opencode"
+
+    def roots(self, home: Home) -> list[str]:
+        """A root is OpenCode's data folder, or a database itself."""
+        folder = f"{home.environment.get('XDG_DATA_HOME') or f'{home.folder}/.local/share'}/opencode"
+        named = home.environment.get("OPENCODE_DB")
+        return [folder, os.path.join(folder, named)] if named else [folder]
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        paths = [path for root in search.roots for path in (root, *filter(_DATABASE.fullmatch, search.children(root)))]
+        in_database = set()
+        for path in dict.fromkeys(paths):
+            if (info := search.disk.info(path)) and info.size:
+                for source in database.sources_in(search, info):
+                    in_database.add(source.session)
+                    yield source
+        for root in search.roots:
+            yield from files.sources_in(search, f"{root}/storage", in_database)
+
+    def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
+        return (database if source.rank == database.RANK else files).content_of(source, disk)
+
+    def adapter(self) -> type[Adapter]:
+        from .adapter import OpenCodeAdapter
+
+        return OpenCodeAdapter

@@ -1,0 +1,110 @@
+"""Trae: its memory summaries. The conversations themselves are encrypted."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from ....schemas.disk import FileInfo
+from ....schemas.sources import Source
+from ..base import Adapter, Home, Provider, Search, path_of_url
+
+_FILE = re.compile(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
+_TOPIC = re.compile(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
+_PROJECT_SUFFIX = re.compile(r"--p\d+-[0-9a-f]+$")
+# A home can come from another system.
+_PROFILES = [
+    f"{place}/{app}"
+    for place in (".config", "Library/Application Support", "AppData/Roaming")
+    for app in ("Trae CN", "Trae", "TRAE SOLO CN")
+]
+
+
+class Trae(Provider):
+    name = "trae"
+
+    def roots(self, home: Home) -> list[str]:
+        return [f"{home.folder}/.trae-cn", f"{home.folder}/.trae"]
+
+    def discover(self, search: Search) -> Iterator[Source]:
+        for root in search.roots:
+            projects: dict[str, str] = {}
+            yield from _summaries(search, f"{root}/memory/projects", projects)
+            workspaces = _Workspaces(search, posixpath.dirname(root)) if projects else None
+            for session, project in projects.items():
+                if workspaces and (found := workspaces.named(project)):
+                    yield search.extract(found[1], session, "folder", found[0].encode(), "attachment")
+
+    def adapter(self) -> type[Adapter]:
+        from .adapter import TraeAdapter
+
+        return TraeAdapter
+
+
+def _summaries(search: Search, folder: str, projects: dict[str, str]) -> Iterator[Source]:
+    """Notes each session's project folder in `projects`."""
+    with_topic: set[str] = set()
+    for info in search.disk.walk(folder):
+        if not (file := _FILE.fullmatch(info.path, len(folder))):
+            continue
+        if session := file["session"]:
+            projects[session] = file["project"]
+            yield search.file(info, session, f"log {file['day']}")
+            continue
+        for session, lines in _topics(search.text(info.path)).items():
+            projects[session] = file["project"]
+            with_topic.add(session)
+            yield search.extract(info, session, f"topics {file['day']}", lines, "side-log")
+    for session in with_topic:
+        # A topic alone makes a session, whose log is then empty.
+        yield search.extract(FileInfo(f"{folder}/{projects[session]}", 0, 0, ""), session, "log", b"")
+
+
+def _topics(text: str) -> dict[str, bytes]:
+    """Each session's entries, as JSON lines."""
+    lines: defaultdict[str, bytes] = defaultdict(bytes)
+    parts = _TOPIC.split(text)
+    for session, time, topic in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        entry = {"session_id": session, "topic_summary_time": time.strip(), "topic": topic.strip()}
+        lines[session] += msgspec.json.encode(entry) + b"\n"
+    return lines
+
+
+class _Workspace(msgspec.Struct):
+    folder: str
+
+
+class _Workspaces:
+    """The folders that Trae has opened. A project's name cannot be decoded, so each folder is encoded to match it."""
+
+    def __init__(self, search: Search, home: str) -> None:
+        self._exact: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
+        self._loose: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
+        for profile in _PROFILES:
+            for storage in search.children(f"{home}/{profile}/User/workspaceStorage"):
+                info = search.disk.info(f"{storage}/workspace.json")
+                if info and (folder := _native_folder(search.text(info.path))):
+                    name = re.sub(r"[/\\._]", "-", re.sub(r"^([A-Z]):", lambda drive: f"/{drive[1].lower()}", folder))
+                    self._exact[name].setdefault(folder, info)
+                    self._loose[_loosened(name)].setdefault(folder, info)
+
+    def named(self, project: str) -> tuple[str, FileInfo] | None:
+        """The one folder that has this name, and the file that says so."""
+        name = _PROJECT_SUFFIX.sub("", project)
+        folders = self._exact.get(name) or self._loose.get(_loosened(name), {})
+        return next(iter(folders.items())) if len(folders) == 1 else None
+
+
+def _loosened(name: str) -> str:
+    """What Trae makes of spaces and of letters outside ASCII is not known."""
+    return re.sub(r"[^a-z0-9]", "-", name.lower())
+
+
+def _native_folder(workspace: str) -> str | None:
+    try:
+        url = msgspec.json.decode(workspace, type=_Workspace).folder
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return path_of_url(url.rstrip("/")) if url.startswith("file://") else None
