@@ -61,8 +61,8 @@ def _part(part: Part) -> Iterator[str]:
 def _body(part: Part) -> Iterator[str]:
     if isinstance(part.text, str) and part.place == Place.ANSWER and len(part.text) <= LONGEST_PARSED:
         yield rendered(part.text)
-    elif isinstance(part.text, str) and part.language == "diff":
-        yield "<pre>" + "\n".join(map(_diff_line, part.text.split("\n"))) + "</pre>"
+    elif part.diff:
+        yield "<pre>" + "\n".join(map(_diff_line, part.diff.rstrip().split("\n"))) + "</pre>"
     else:
         yield "<pre>"
         yield from map(escape, part.pieces())

@@ -20,6 +20,7 @@ def as_json(document: Document) -> Iterator[str]:
             "exitCode": part.exit_code,
             "label": part.label,
             "flags": part.flags,
+            "diff": part.diff,
         }
         yield ("," if n else "") + "\n" + _encoded(message)[:-1] + ',"text":"'
         yield from (_encoded(piece)[1:-1] for piece in part.pieces())

@@ -26,14 +26,16 @@ def _part(part: Part) -> Iterator[str]:
     label, remarks = _plain(part.label), f" · {part.remarks}" if part.remarks else ""
     level = {Place.PROMPT: "##", Place.ANSWER: "###"}.get(part.place)
     yield f"\n{level} {label}{remarks}\n" if level else f"\n**{label}**{remarks}\n"
-    if not isinstance(part.text, str):
+    if part.diff:
+        yield f"\n{_fenced(part.diff.rstrip(), 'diff')}\n"
+    elif not isinstance(part.text, str):
         # A fence would have to be longer than any in the text, which is not known ahead of a stream.
         yield "\n    "
         yield from (piece.replace("\n", "\n    ") for piece in part.text)
         yield "\n"
     elif text := part.text.strip("\n"):
         is_prose = part.place in (Place.PROMPT, Place.ANSWER, Place.THINKING, Place.SUMMARY)
-        yield f"\n{(is_prose and _quoted(text)) or _fenced(text, part.language)}\n"
+        yield f"\n{(is_prose and _quoted(text)) or _fenced(text, 'text')}\n"
 
 
 def _quoted(text: str) -> str | None:

@@ -9,6 +9,7 @@ from ...schemas import times
 from ...schemas.facts import POSITION_MASK, Completeness, Place, Scope, SourceState, State
 from ...schemas.text import clean
 from .. import transcript
+from ..diffs import FileDiff, diffs_at
 from ..hub.sessions import hub_session
 from ..sessions import Session, excerpt, select_sessions
 from ..store import events
@@ -63,10 +64,10 @@ class Part(NamedTuple):
     flags: list[str]
     # A stream if it is too long to hold.
     text: str | Iterator[str]
-    # A call in one line.
+    # A call in one line. It is masked before it is cut, since half a secret is no longer known for one.
     summary: str
-    # `diff` for an edit.
-    language: str = "text"
+    # Of a call that changes files: what it asked for.
+    diff: str | None
 
     def pieces(self) -> Iterator[str]:
         return iter([self.text]) if isinstance(self.text, str) else self.text
@@ -124,14 +125,14 @@ class Document:
             "undone": entry.undone and place == Place.PROMPT,
             "cut by the agent": event.completeness == Completeness.TRUNCATED,
         }
+        diffs = diffs_at(self._snapshot, event.id) if place == Place.INPUT and not entry.cut else []
         if place in (Place.OUTPUT, Place.ERROR) and not self._tool_output:
             text = ""
         elif entry.cut:
             text = self._shown(events.content_of(self._snapshot, event).texts())
         else:
             text = "".join(self._shown(iter([entry.text])))
-        # Masked before it is cut, since half a secret is no longer known for one.
-        given = self._line((entry.command or entry.text)[:4000]) if place == Place.INPUT else ""
+        given = entry.command or ", ".join(diff.path for diff in diffs) or entry.text
         return Part(
             position=event.position,
             place=place,
@@ -142,7 +143,8 @@ class Document:
             exit_code=entry.exit_code if place != Place.INPUT else None,
             flags=[flag for flag, holds in flags.items() if holds],
             text=text,
-            summary=excerpt(given, _SUMMARY_CHARACTERS),
+            summary=excerpt(self._line(given[:4000]), _SUMMARY_CHARACTERS) if place == Place.INPUT else "",
+            diff="".join(self._shown(map(_unified, diffs))) or None,
         )
 
     def _shown(self, pieces: Iterator[str]) -> Iterator[str]:
@@ -165,3 +167,8 @@ def _label(entry: transcript.Entry) -> str:
     if place == Place.OUTPUT:
         return "Interrupted" if entry.state == State.CANCELLED else "Output"
     return _LABELS[place]
+
+
+def _unified(diff: FileDiff) -> str:
+    after = "/dev/null" if diff.action == "delete" else diff.moved_to or diff.path
+    return "".join(f"{line}\n" for line in (f"--- {diff.path}", f"+++ {after}", *diff.lines))

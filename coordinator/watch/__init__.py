@@ -1,0 +1,1 @@
+"""Keeps the store current: decides when the next sync is due."""

@@ -1,0 +1,80 @@
+"""When a watcher may run, and what ends it."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import filelock
+import psutil
+
+from ...schemas.errors import BackloreError, UsageError
+from ...schemas.places import Places, private_folder
+
+_CHECK_SECONDS = 0.5
+
+
+@contextlib.contextmanager
+def sole_watcher(places: Places, *, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+    """Refuses to run beside another watcher of this store. With `on_wait`, takes over when that one ends."""
+    private_folder(places.state)
+    lock = _lock(places)
+    try:
+        # Long enough for someone who only asks whether there is a watcher.
+        lock.acquire(timeout=_CHECK_SECONDS)
+    except filelock.Timeout:
+        if on_wait is None:
+            next_step = "It may be `backlore serve` or the service; see `backlore service status`."
+            raise BackloreError("Another watcher already keeps this store current.", next_step) from None
+        on_wait()
+        lock.acquire(poll_interval=_CHECK_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_watched(places: Places) -> bool:
+    if not places.state.is_dir():
+        return False
+    try:
+        with _lock(places).acquire(blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+def _lock(places: Places) -> filelock.BaseFileLock:
+    return filelock.FileLock(places.state / "watch.lock", mode=0o600)
+
+
+def interrupt_on_signals() -> None:
+    """Every request to end acts like one Ctrl-C, after which the process is left to clean up."""
+    endings = [signal.SIGINT, signal.SIGTERM]
+    # nohup has set it to be ignored.
+    endings += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+
+    def interrupt(*_: object) -> None:
+        for ending in endings:
+            signal.signal(ending, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for ending in endings:
+        signal.signal(ending, interrupt)
+
+
+def end_with(pid: int) -> None:
+    try:
+        parent = psutil.Process(pid)
+    except (psutil.Error, OverflowError):
+        raise UsageError(f"--parent {pid}: there is no such process.") from None
+
+    def outlive() -> None:
+        with contextlib.suppress(psutil.Error):
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(2 * _CHECK_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=outlive, daemon=True).start()

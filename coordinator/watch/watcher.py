@@ -1,0 +1,183 @@
+"""The watcher's loop. Every change leads to an ordinary sync, which reads only what is new."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from ...engine.store import layout
+from ...engine.store.progress import clear_progress, write_progress
+from ...schemas.config import Config, load_config
+from ...schemas.errors import BackloreError, ConfigError, WriterLocked
+from ...schemas.places import Places
+from ...schemas.sources import Job
+from ...schemas.sync import Outcome, Progress
+from ..exports import write_index
+from ..plan import Plan, local_roots
+from ..sync import sync
+from .backoff import Backoff, delay_after
+from .changes import Changes
+from .fetch import Fetch
+from .schedule import Schedule
+from .survey import Survey, mark_of
+
+_BACKFILL_MINUTES, _FETCH_MINUTES = 5, 15
+_INDEX_SECONDS = 60
+_PROGRESS_SECONDS = 0.3
+_LONGEST_PAUSE_SECONDS = 300
+# Each attempt waits for the lock too.
+_ATTEMPTS_AT_LOCK = 60
+
+
+class Reporter(Protocol):
+    def say(self, line: str) -> None: ...
+
+    def synced(self, outcome: Outcome, config: Config) -> None: ...
+
+
+class Watcher:
+    """`run` and `run_once` end early with KeyboardInterrupt, and leave no process behind."""
+
+    def __init__(self, places: Places, reporter: Reporter, fetch_command: Sequence[str]) -> None:
+        self._places, self._reporter = places, reporter
+        self._config_mark = mark_of(str(places.config))
+        self._config = _usable_config(places)
+        self._changes, self._fetch = Changes(places, reporter.say), Fetch(fetch_command, reporter.say)
+        self._backoff = Backoff()
+        self._has_changed = self._wants_fetch = self._index_is_behind = True
+        # On the monotonic clock.
+        self._paused_until = self._progress_due = self._index_due = -math.inf
+        self._is_locked_out, self._failures_in_a_row = False, 0
+
+    def run(self) -> None:
+        schedule = Schedule(time.time())
+        schedule.every(_BACKFILL_MINUTES, self._want_backfill)
+        schedule.every(_FETCH_MINUTES, self._want_fetch)
+        try:
+            while True:
+                self._reread_config()
+                schedule.run_due(time.time())
+                now = time.monotonic()
+                if (self._has_changed or now >= self._backoff.next_try) and now >= self._paused_until:
+                    self._try_sync()
+                if self._index_is_behind and time.monotonic() >= self._index_due:
+                    self._write_index()
+                if self._wants_fetch and self._config.remotes:
+                    self._fetch.start()
+                self._wants_fetch = False
+                self._fetch.collect()
+                self._has_changed |= self._changes.wait()
+        finally:
+            self._changes.close()
+            self._fetch.stop()
+            if self._index_is_behind:
+                self._write_index()
+
+    def run_once(self) -> None:
+        """What a scheduled run does: this machine, then the remotes."""
+        for attempts_left in reversed(range(_ATTEMPTS_AT_LOCK)):
+            try:
+                self._reread_config()
+                self._sync()
+                break
+            except WriterLocked:
+                if not attempts_left:
+                    raise
+        self._write_index()
+        if self._config.remotes:
+            try:
+                self._fetch.start()
+                self._fetch.collect(wait=True)
+            finally:
+                self._fetch.stop()
+
+    def _want_backfill(self) -> None:
+        """Finds what the system did not report. index.json is written too, as its readers judge it by its age."""
+        self._has_changed = self._index_is_behind = True
+
+    def _want_fetch(self) -> None:
+        self._wants_fetch = True
+
+    def _reread_config(self) -> None:
+        if (mark := mark_of(str(self._places.config))) == self._config_mark:
+            return
+        self._config_mark = mark
+        try:
+            config = _usable_config(self._places)
+        except ConfigError as error:
+            self._reporter.say(f"{error.problem} Going on with the settings from before.")
+            return
+        if config != self._config:
+            self._reporter.say("Read config.toml again.")
+            self._wants_fetch |= config.remotes != self._config.remotes
+            self._config, self._backoff = config, Backoff()
+            self._has_changed, self._paused_until = True, -math.inf
+
+    def _try_sync(self) -> None:
+        try:
+            self._sync()
+        except WriterLocked as error:
+            if not self._is_locked_out:
+                self._reporter.say(f"{error.problem} Trying again.")
+            self._has_changed = self._is_locked_out = True
+        except (BackloreError, OSError) as error:
+            self._failures_in_a_row += 1
+            pause = delay_after(self._failures_in_a_row, _LONGEST_PAUSE_SECONDS)
+            self._has_changed, self._paused_until = True, time.monotonic() + pause
+            self._reporter.say(f"The sync failed, and is tried again in {pause:.0f} s: {_explained(error)}")
+        else:
+            self._has_changed, self._is_locked_out, self._failures_in_a_row = False, False, 0
+
+    def _sync(self) -> None:
+        survey, still_failing = Survey(), []
+
+        def discover(plan: Plan) -> None:
+            nonlocal still_failing
+            plan.discover(survey, local_roots(self._places, self._config))
+            still_failing = plan.failures
+
+        def skip(job: Job) -> bool:
+            if failure := self._backoff.holds_back(job, time.monotonic()):
+                still_failing.append(failure)
+            return failure is not None
+
+        # A short sync is not worth showing, unless it is the first.
+        self._progress_due = time.monotonic() + _PROGRESS_SECONDS * bool(layout.current_index(self._places))
+        try:
+            outcome = sync(self._places, self._config, self._hear, discover, skip=skip, publish_index=False)
+        finally:
+            with suppress(OSError):
+                clear_progress(self._places)
+        self._index_is_behind |= bool(outcome.progress.committed)
+        self._reporter.synced(outcome, self._config)
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        self._backoff.note(outcome.failures, time.monotonic())
+        self._changes.follow(survey)
+
+    def _hear(self, progress: Progress) -> None:
+        # `backlore exclude` may have held the lock for which this sync waited.
+        if progress.phase == "discovering" and mark_of(str(self._places.config)) != self._config_mark:
+            raise WriterLocked("config.toml changed while the sync waited.")
+        if time.monotonic() >= self._progress_due:
+            self._progress_due = time.monotonic() + _PROGRESS_SECONDS
+            with suppress(OSError):
+                write_progress(self._places, progress)
+
+    def _write_index(self) -> None:
+        try:
+            write_index(self._places)
+        except (BackloreError, OSError) as error:
+            self._reporter.say(f"The hub's index.json could not be written: {_explained(error)}")
+        self._index_is_behind, self._index_due = False, time.monotonic() + _INDEX_SECONDS
+
+
+def _usable_config(places: Places) -> Config:
+    config = load_config(places)
+    local_roots(places, config)
+    return config
+
+
+def _explained(error: BackloreError | OSError) -> str:
+    return f"{error.problem} {error.next_step}" if isinstance(error, BackloreError) else f"{error}."

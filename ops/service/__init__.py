@@ -1,0 +1,63 @@
+"""Runs the watcher, or a daily sync, under the user's own service manager."""
+
+import os
+import re
+import shutil
+import sys
+from datetime import time
+
+from ...schemas.errors import BackloreError, UsageError
+from ...schemas.places import Places
+from .launchd import Launchd
+from .manager import Manager, Service
+from .systemd import Systemd
+
+_MANAGERS = {"systemd": Systemd, "launchd": Launchd}
+# A service does not start from the user's shell, and must still find the same store and the same logs.
+_FOLDER_VARIABLES = (
+    "BACKLORE_HOME",
+    "DSH_AGENT_CONTEXT_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "DSH_HOME",
+    "GEMINI_CLI_HOME",
+)
+_OTHER_VARIABLES = ("OPENCODE_DB", "PATH")
+_TIME = re.compile(r"(\d\d?)(?:[:.：](\d\d)(?::00)?)? ?(am|pm)?")
+
+
+def manager_for(places: Places, name: str | None = None) -> Manager:
+    name = name or ("launchd" if sys.platform == "darwin" else "systemd")
+    if manager := _MANAGERS.get(name.strip().lower()):
+        return manager(places)
+    raise UsageError(f"{name!r} is no service manager.", f"Use {' or '.join(_MANAGERS)}.")
+
+
+def planned_service(daily: str | None) -> Service:
+    given = {name: value for name, value in os.environ.items() if value.strip()}
+    environment = {
+        name: os.path.abspath(os.path.expanduser(given[name].strip())) for name in _FOLDER_VARIABLES if name in given
+    }
+    environment |= {name: given[name] for name in _OTHER_VARIABLES if name in given}
+    command = [_own_program(), "watch", "--standby" if daily is None else "--once"]
+    for text in (command[0], *environment.values()):
+        if any(character < " " or "\ud800" <= character <= "\udfff" for character in text):
+            raise BackloreError(f"A service cannot be given the path {text!r}.", "Use a path of printable UTF-8.")
+    return Service(command, environment, None if daily is None else _time_of_day(daily))
+
+
+def _own_program() -> str:
+    """Links are kept: the one that an installer made stays valid across upgrades."""
+    if program := shutil.which(sys.argv[0]) or shutil.which("backlore"):
+        return os.path.abspath(program)
+    raise BackloreError("The `backlore` program was not found.", "Put it on PATH.")
+
+
+def _time_of_day(text: str) -> time:
+    if (parts := _TIME.fullmatch(text.strip().lower())) and (parts[2] or parts[3]):
+        hour, minute, half = int(parts[1]), int(parts[2] or 0), parts[3]
+        if minute < 60 and (1 <= hour <= 12 if half else hour < 24):
+            return time(hour % 12 + 12 * (half == "pm") if half else hour, minute)
+    raise UsageError(f"{text!r} is no time of day.", "Write it like --daily 09:45.")

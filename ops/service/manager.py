@@ -1,0 +1,101 @@
+"""What systemd and launchd have in common: files that are ours to replace, and a program that acts on them."""
+
+import shutil
+import subprocess
+from datetime import time
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from ...schemas.errors import BackloreError
+from ...schemas.places import Places, replacing
+
+SIGNATURE = "Written by `backlore service install`, which may replace it."
+_TIMEOUT_SECONDS = 60
+_WITHOUT_SERVICE = "Without a service manager, run `backlore watch` yourself, or `backlore watch --once` from cron."
+
+
+class Service(NamedTuple):
+    command: list[str]
+    environment: dict[str, str]
+    # Local time. None for a watcher, which runs all the time.
+    daily: time | None
+
+
+class Manager:
+    program: ClassVar[str]
+
+    def __init__(self, places: Places) -> None:
+        self.places = places
+
+    def paths(self) -> list[Path]:
+        """Every file that an installation may have."""
+        raise NotImplementedError
+
+    def files(self, service: Service) -> dict[Path, str]:
+        raise NotImplementedError
+
+    def daily_time(self) -> str | None:
+        """Of what is installed."""
+        raise NotImplementedError
+
+    def is_active(self) -> bool:
+        """Whether the watcher runs, or the daily run is scheduled."""
+        raise NotImplementedError
+
+    def _start(self, service: Service) -> None:
+        raise NotImplementedError
+
+    def _stop(self) -> None:
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        """Called once the files are gone."""
+
+    def installed(self) -> list[Path]:
+        """Refuses to go on if any of the files is someone else's."""
+        found = [path for path in self.paths() if path.is_symlink() or path.exists()]
+        for path in found:
+            if path.is_symlink() or not path.is_file() or SIGNATURE.encode() not in path.read_bytes():
+                raise BackloreError(
+                    f"{path} was not written by Backlore, and is left as it is.",
+                    "Move it away first; `backlore service install --print` shows what Backlore would write.",
+                )
+        return found
+
+    def install(self, service: Service) -> list[Path]:
+        earlier, files = self.installed(), self.files(service)
+        if not shutil.which(self.program):
+            raise BackloreError(f"This machine has no {self.program}.", _WITHOUT_SERVICE)
+        if earlier:
+            self.uninstall()
+        try:
+            for path, text in files.items():
+                with replacing(path) as file:
+                    file.write(text.encode())
+            self._start(service)
+        except BaseException:
+            self.uninstall()
+            raise
+        return list(files)
+
+    def uninstall(self) -> list[Path]:
+        if paths := self.installed():
+            self._stop()
+            for path in paths:
+                path.unlink()
+            self._forget()
+        return paths
+
+    def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [self.program, *arguments]
+        try:
+            return subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
+            )
+        except (FileNotFoundError, subprocess.TimeoutExpired) as error:
+            return subprocess.CompletedProcess(command, 1, "", str(error))
+
+    def _order(self, *arguments: str) -> None:
+        if (done := self._ask(*arguments)).returncode:
+            cause = done.stderr.strip() or f"exit status {done.returncode}"
+            raise BackloreError(f"`{' '.join(done.args)}` failed, so nothing is installed: {cause}", _WITHOUT_SERVICE)
