@@ -1,6 +1,7 @@
 """What a recipe is, what it is given, and what it hands back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ...schemas.facts import POSITION_BITS, Kind
 from ...schemas.insights import ProvenanceField
 from ...schemas.query import Predicate, leaf
 from ...schemas.recipes import RecipeRequest, Window
+from ...schemas.times import END_OF_TIME, utc_text
 from ..query.coverage import Tally
 from ..query.registry import EFFECTIVE_TIME, KIND_ALIASES, RESOURCES
 from ..query.selection import Selection
@@ -32,10 +34,16 @@ class Scope:
     `narrowed` adds what people filter by: a folder, a host, a session's name. Its times are ignored.
     """
 
-    def __init__(self, snapshot: Snapshot, request: Any, narrowed: Filters, window: Window | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, request: Any, narrowed: Filters) -> None:
         self.snapshot, self.request, self.narrowed = snapshot, request, narrowed
-        self.window: Window = window or request.window
+        self.window: Window = request.window
         self.after, self.before = self.window.bounds
+
+    def between(self, after: int, before: int) -> "Scope":
+        """The same sessions in another window."""
+        other = copy(self)
+        other.window, other.after, other.before = Window(utc_text(after), utc_text(before)), after, before
+        return other
 
     @cached_property
     def sessions(self) -> str:
@@ -49,7 +57,7 @@ class Scope:
                 conditions.append(f"s.{column} IN (SELECT value FROM json_each(:{column}))")
                 bindings[column] = msgspec.json.encode(values).decode()
         if not conditions:
-            return VISIBLE
+            return f"+{VISIBLE}"
         table = self.snapshot.temporary_table()
         self.snapshot.rows(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY)")
         self.snapshot.rows(
@@ -60,7 +68,8 @@ class Scope:
     @property
     def spans(self) -> str:
         """The condition for the span `p` of the session `s` to reach into the scope."""
-        return f"p.last_at >= {self.after} AND p.first_at < {self.before} AND {self.sessions}"
+        # The plus keeps spans in the order of their ids, which is the order of every other table.
+        return f"+p.last_at >= {self.after} AND p.first_at < {self.before} AND {self.sessions}"
 
     def during(self, time: str) -> str:
         return f"{time} >= {self.after} AND {time} < {self.before}"
@@ -68,22 +77,24 @@ class Scope:
     @property
     def whole(self) -> str:
         """The condition for the span `p` to lie in the window with all that its rollups count."""
-        return f"(p.first_at >= {self.after} AND p.last_at < {self.before})"
+        return f"(p.first_at >= {self.after} AND +p.last_at < {self.before})"
 
     def rows(self, table: str) -> str:
         """FROM and WHERE for the rows `b` of a table of facts that are timed in the window, copies among them."""
         return f"FROM {through_spans(table)} WHERE {self.spans} AND {self.during(time_of('b'))}"
 
-    def weighted(self, table: str, rollup: str, columns: Callable[[bool], str], condition: str = "1") -> str:
-        """A query over the facts in scope, less copies, in which a row of the rollup stands for many.
+    def weighted(
+        self, table: str, rollup: str, columns: Callable[[bool], str], condition: str = "1", *, copies: bool = False
+    ) -> str:
+        """A query over the facts in scope, as a rule less copies, in which a row of the rollup stands for many.
 
         Only a span that the window cuts is read from the table. `columns` is told whether `b` is of the rollup.
         """
-        own = "NOT b.copied" if table == "events" else "1"
+        own = "1" if copies else "NOT b.copied"
         return f"""SELECT {columns(True)} FROM {through_spans(rollup)}
-                   WHERE {self.whole} AND {self.sessions} AND {own} AND {condition}
+                   WHERE {self.whole} AND {self.sessions} AND {own if table == "events" else 1} AND {condition}
                    UNION ALL SELECT {columns(False)} {self.rows(table)}
-                   AND NOT {self.whole} AND NOT b.copied AND {condition}"""
+                   AND NOT {self.whole} AND {own} AND {condition}"""
 
     def kinds(self, among: Iterable[int] = Kind.names) -> list[int]:
         """Those of these event kinds that `filters.eventKinds` lets through."""
@@ -97,14 +108,14 @@ class Scope:
         selection.span_conditions.append(self.sessions)
         return selection
 
-    def tally(self, kinds: Iterable[int] = Kind.names, condition: str = "1") -> Tally:
-        """Coverage of the events of these kinds in scope. Copied history counts once."""
+    def tally(self, kinds: Iterable[int] = Kind.names, condition: str = "1", *, copies: bool = False) -> Tally:
+        """Coverage of the events of these kinds in scope."""
 
         def columns(rolled: bool) -> str:
             return "b.completeness, b.at, " + ("b.n, b.null_numbers" if rolled else f"1, {EVENT_NULL_NUMBERS}")
 
-        chosen = f"b.kind IN ({listed(self.kinds(kinds))}) AND {condition}"
-        return tally_rows(self.snapshot, self.weighted("events", "event_counts", columns, chosen))
+        chosen = f"+b.kind IN ({listed(self.kinds(kinds))}) AND {condition}"
+        return tally_rows(self.snapshot, self.weighted("events", "event_counts", columns, chosen, copies=copies))
 
     def capabilities(self, kind: str = "b.kind") -> str:
         """The condition for `filters.capabilityKeys` to let the tool of the row `b` through."""
@@ -112,7 +123,7 @@ class Scope:
             return "1"
         providers = self.snapshot.rows("SELECT DISTINCT provider FROM sessions")
         chosen = [
-            f"b.tool = {quoted(tool)} AND {kind} = {code} AND s.provider = {quoted(provider)}"
+            f"+b.tool = {quoted(tool)} AND +{kind} = {code} AND +s.provider = {quoted(provider)}"
             for code, tool in self.snapshot.rows("SELECT DISTINCT kind, tool FROM use_counts")
             for (provider,) in providers
             if capability_key(provider, code, tool) in wanted
@@ -157,10 +168,13 @@ class Answer(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """What a person gave to `backlore recipe NAME`, beside the window, the limit and the filters on sessions."""
+    """What a person gave to `backlore recipe NAME`. The window and the filters on sessions apply to any recipe."""
 
     text: str | None = None
     by: str | None = None
+    since: int = 0
+    until: int = END_OF_TIME
+    session_key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +190,7 @@ class Recipe:
     filters: tuple[str, ...] = ()
     request: type[RecipeRequest] = RecipeRequest
     provenance: tuple[ProvenanceField, ...] = ()
-    # The fields of `Asked` that it takes, and what puts them into the request's JSON.
+    # Which of `text` and `by` it takes, and what puts the fields of `Asked` into the request's JSON.
     asks: tuple[str, ...] = ()
     ask: Callable[[Asked, dict[str, Any]], None] = lambda asked, request: None
     # What follows its name in a working command line.

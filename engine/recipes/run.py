@@ -12,13 +12,30 @@ from ...schemas.recipes import RecipeRequest, RecipeResponse
 from ..query.coverage import coverage
 from ..sessions import Filters
 from ..store.snapshot import Snapshot
+from . import (
+    activity_shifts,
+    capability_contexts,
+    failure_chains,
+    file_workflow,
+    session_timeline,
+    solution_recall,
+    token_hotspots,
+)
 from .base import Details, Recipe, Scope
 from .own import OWN
 
 MOST_ENTRIES = 10_000
 _PARTIAL = "TS_INSIGHTS_RECIPE_PARTIAL_COVERAGE"
 # The seven of Threadshare Insights.
-STANDARD: tuple[Recipe, ...] = ()
+STANDARD = (
+    capability_contexts.RECIPE,
+    failure_chains.RECIPE,
+    file_workflow.RECIPE,
+    activity_shifts.RECIPE,
+    token_hotspots.RECIPE,
+    solution_recall.RECIPE,
+    session_timeline.RECIPE,
+)
 RECIPES = {recipe.name: recipe for recipe in (*STANDARD, *OWN)}
 
 

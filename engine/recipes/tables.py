@@ -3,9 +3,14 @@
 from typing import NamedTuple
 
 from ...schemas import paths, times
+from ...schemas.agents import AGENTS
+from ...schemas.facts import POSITION_BITS, Kind, Place
 from ..sessions import Session, select_sessions, short_names
+from ..store import events
 from ..store.keys import SESSION_PREFIX
 from ..store.snapshot import VISIBLE, Snapshot
+
+_EXCERPT_CHARACTERS = 400
 
 
 class Moment(NamedTuple):
@@ -35,6 +40,10 @@ def moment(timestamp: str | None) -> Moment | None:
 class Names:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self._sessions: dict[int, str] = {}
+
+    def agent(self, provider: str) -> str:
+        return AGENTS[provider].hub_id
 
     def project(self, key: str | None) -> str | None:
         cwd = self.snapshot.value(f"SELECT cwd FROM sessions s WHERE project_key = ? AND {VISIBLE} LIMIT 1", (key,))
@@ -47,11 +56,37 @@ class Names:
     def session(self, key: str) -> str:
         """The short name that `backlore show` takes."""
         session = self.session_of(key)
-        return short_names(self.snapshot, [session])[session.id]
+        if session.id not in self._sessions:
+            self._sessions |= short_names(self.snapshot, [session])
+        return self._sessions[session.id]
 
     def place(self, key: str) -> str:
         """Of an event, a turn or a chain: its session and the position that `backlore show --around` takes."""
         return f"{self.session(key)} #{position_of(key)}"
+
+    def hint(self, key: str) -> str:
+        return f"Read one: backlore show {self.session(key)} --around {position_of(key)}"
+
+    def happening(self, key: str) -> str:
+        """What an event is: `prompt`, `error Bash`, `token-usage`."""
+        event = self._event(key)
+        what = Kind.names[event.kind] if event.content is None else Place.names[event.place]
+        return f"{what} {event.tool or ''}".strip()
+
+    def excerpt(self, key: str) -> str:
+        """An event's command line, else its files, else the start of its text. A chain's key gives its first call."""
+        event = self._event(key)
+        subject = event.kind == Kind.CAPABILITY_INVOCATION and self.snapshot.value(
+            """SELECT ifnull(command, (SELECT group_concat(ifnull(relative_path, path), ', ') FROM files WHERE id = ?1))
+               FROM uses WHERE id = ?1""",
+            (event.id,),
+        )
+        return subject or events.content_of(self.snapshot, event).head(_EXCERPT_CHARACTERS)[0]
+
+    def _event(self, key: str) -> events.Event:
+        event = events.event_at(self.snapshot, self.session_of(key).id << POSITION_BITS | position_of(key))
+        assert event
+        return event
 
 
 def position_of(key: str) -> int:

@@ -1,3 +1,167 @@
+"""`backlore recipe` and `backlore fields`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from ...schemas.errors import UsageError
+from ...schemas.places import Places
+from . import options
+from .tables import table_lines
+from .terminal import counted, page, paint, print_json
+
+if TYPE_CHECKING:
+    from ...engine.query.fields import Field
+    from ...engine.sessions import Filters
+    from ...engine.store.snapshot import Snapshot
+    from ...schemas.recipes import RecipeResponse
+
 app = typer.Typer()
+_RECIPE_EXAMPLES = """\b
+Examples:
+  backlore recipe
+  backlore recipe failure-chains --since 30d --project .
+  backlore recipe activity-shifts --by day
+  backlore recipe solution-recall connection pool timeout
+"""
+_USES = {"S": "select", "F": "filter", "G": "group", "O": "sort"}
+
+
+@app.command(epilog=_RECIPE_EXAMPLES)
+def recipe(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without it, list the recipes.")] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[TEXT]", help="What to look for, in the recipes that search.")
+    ] = None,
+    agent: options.Agent = None,
+    project: options.Project = None,
+    host: options.Host = None,
+    session: options.SessionName = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    by: Annotated[str | None, typer.Option(metavar="GROUP", help="What a row is, where there is a choice.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=50, help="Rows.")] = 20,
+    json: options.Json = False,
+) -> None:
+    """Answer a standing question about your history, as a table.
+
+    The exit status is 3 if the answer is empty.
+    """
+    from ...engine.recipes.asking import ask_recipe
+    from ...engine.recipes.run import recipe_named
+    from ...engine.recipes.tables import Names
+    from ...engine.store.snapshot import open_snapshot
+
+    if name is None:
+        _list_recipes(json)
+        return
+    chosen = recipe_named(name.strip().lower().replace("_", "-"))
+    filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    with open_snapshot(Places.from_environment()) as snapshot:
+        response = ask_recipe(snapshot, chosen, filters, " ".join(words or []), by, limit, details=json)
+        if json:
+            print_json(response)
+        elif response.items:
+            table = chosen.table(Names(snapshot), response.items)
+            notes = [note for note in (table.note, *_gaps(response)) if note]
+            page([*table_lines(table.columns, table.rows, snapshot.clock), *[""] * bool(notes), *map(_dim, notes)])
+        else:
+            print(paint(f"{chosen.name} found nothing.", "bold"), _emptiness(snapshot, filters), sep="\n")
+    if not response.items:
+        raise typer.Exit(3)
+
+
+@app.command(epilog="Example: backlore fields capability-use")
+def fields(
+    resource: Annotated[str | None, typer.Argument(metavar="[RESOURCE]", help="Without it, list them all.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List the resources and fields that `insights query` knows."""
+    from ...engine.query.registry import RESOURCES
+
+    wanted = resource and resource.strip().lower().replace("_", "-")
+    chosen = [found for name, found in RESOURCES.items() if wanted in (None, name, f"{name}s")]
+    if not chosen:
+        raise UsageError(f"{resource!r} is not a resource.", f"Use one of {', '.join(RESOURCES)}.")
+    described = {found.name: [_described(field) for field in found.fields.values() if field.uses] for found in chosen}
+    if json:
+        print_json(described)
+        return
+    lines = []
+    for found in chosen:
+        rows = [_field_row(field) for field in described[found.name]]
+        lines += [f"{paint(found.name, 'bold', 'cyan')}: {found.note}", ""]
+        lines += [*table_lines(("field", "type", "use", "meaning"), rows, 0, cut=False), ""]
+    page([*lines, _dim("Use: S select, F filter, G group, O sort. A type with ? may be null.")])
+
+
+def _described(field: "Field") -> dict[str, Any]:
+    return {
+        "name": field.name,
+        "type": field.type,
+        "nullable": field.nullable,
+        "uses": [_USES[use] for use in field.uses],
+        "operators": field.operators,
+        "values": field.names and list(field.names.values()),
+        "method": field.method,
+        "note": field.note,
+    }
+
+
+def _field_row(field: dict[str, Any]) -> tuple[str, ...]:
+    values = field["values"] and f"One of {', '.join(field['values'])}."
+    meaning = " ".join(filter(None, (field["note"], values, field["method"] and f"Derived by {field['method']}.")))
+    uses = "".join(letter for letter, use in _USES.items() if use in field["uses"])
+    return field["name"], field["type"] + "?" * field["nullable"], uses, meaning
+
+
+def _list_recipes(json: bool) -> None:
+    from ...engine.recipes.run import RECIPES
+
+    if json:
+        print_json([{"name": recipe.name, "question": recipe.question} for recipe in RECIPES.values()])
+        return
+    rows = [(recipe.name.removesuffix("@1"), recipe.question) for recipe in RECIPES.values()]
+    examples = [
+        f"  backlore recipe {recipe.name.removesuffix('@1')} {recipe.example}"
+        for recipe in RECIPES.values()
+        if recipe.example
+    ]
+    notes = ["Each takes --since, --until, --project and --agent. Some take more:", *examples]
+    page([*table_lines(("recipe", "question"), rows, 0, cut=False), "", *map(_dim, notes)])
+
+
+def _gaps(response: "RecipeResponse[Any]") -> list[str]:
+    """What the table leaves out."""
+    notes, matching, history = [], response.coverage.matching, response.coverage.indexed_history
+    if response.truncated:
+        shown = f"Showing {len(response.items)} of {int(response.total_item_count):,}."
+        notes.append(f"{shown} Narrow with --since or --project{', or raise --limit' * (len(response.items) < 50)}.")
+    partial = (
+        matching.summary_record_count,
+        matching.unloaded_record_count,
+        matching.truncated_record_count,
+        matching.unavailable_record_count,
+    )
+    if events := sum(map(int, partial)):
+        notes.append(f"Not held in full: {counted(events, 'event')} in scope (cut, summarised or unreadable).")
+    hidden = (
+        history.excluded_session_count,
+        history.pending_purge_session_count,
+        history.purged_session_count,
+        history.unknown_eligibility_session_count,
+    )
+    if sessions := sum(map(int, hidden)):
+        notes.append(f"Left out: {counted(sessions, 'session')} of the store (excluded, or not recognised).")
+    return notes
+
+
+def _emptiness(snapshot: "Snapshot", filters: "Filters") -> str:
+    from ...schemas.times import age_text
+
+    wider = "Try it with fewer filters. " * (filters != type(filters)())
+    return f"{wider}The store was last synced {age_text(snapshot.synced_at, snapshot.clock)}."
+
+
+def _dim(text: str) -> str:
+    return paint(text, "dim")
