@@ -1,18 +1,19 @@
-"""The files outside the store that are made from it."""
+"""The files beside the store that repeat something of its sessions."""
 
-from ..schemas.config import Config
+import shutil
+
+from ..engine.hub.index_file import index_path, write_index
 from ..schemas.places import Places
 
 
-def write_index(places: Places) -> None:
-    pass
-
-
-def rewrite_all(places: Places, config: Config) -> None:
+def rewrite_all(places: Places) -> None:
     """After a purge, so that none of them keeps a title or a prompt of what was erased."""
     places.last_sync.unlink(missing_ok=True)
-    write_index(places)
+    shutil.rmtree(places.discovery, ignore_errors=True)
+    if index_path(places).exists():
+        write_index(places)
 
 
 def remove_all(places: Places) -> None:
-    (places.hub / "index.json").unlink(missing_ok=True)
+    shutil.rmtree(places.discovery, ignore_errors=True)
+    index_path(places).unlink(missing_ok=True)

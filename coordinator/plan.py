@@ -1,6 +1,7 @@
 """Discovery and planning: compare the sources with the archive, and the archive with the index."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,7 +55,8 @@ class Plan:
         serials = {session.id: session.serial for session in self._held.values()}
         if any(serial > serials.get(id_, -1) for id_, serial in self._derived.items()):
             raise IndexAhead
-        self._rules = rules
+        self._rules, self._memos = rules, places.discovery
+        self.detected: dict[str, int] = {}
         self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
         self._unreachable: dict[str, tuple[str, ...]] = {}
         self._adopted_hosts: dict[tuple[str, str], list[str]] = {}
@@ -78,9 +80,12 @@ class Plan:
             return native_id if file and file.stamp == info.stamp else None
 
         for name, provider_roots in roots.items():
-            noted = len(disk.unreachable)
-            for source in PROVIDERS[name].discover(Search(disk, provider_roots, known_session, self.warnings.append)):
+            noted, started = len(disk.unreachable), time.monotonic()
+            search = Search(disk, provider_roots, known_session, self.warnings.append, self._memos)
+            for source in PROVIDERS[name].discover(search):
                 self._found[name, source.session.lower()].append(source)
+            if disk.host == LOCAL and any(map(os.path.exists, provider_roots)):
+                self.detected[name] = round((time.monotonic() - started) * 1000)
             for path, cause in list(disk.unreachable.items())[noted:]:
                 self.failures.append(Failure(name, None, "source-unreachable", f"{cause}.", path))
         self._unreachable[disk.host] = tuple(disk.unreachable)

@@ -100,7 +100,7 @@ class Run:
         return outcome
 
     def _publish_index(self) -> None:
-        from .exports import write_index
+        from ..engine.hub.index_file import write_index
 
         try:
             write_index(self._places)
@@ -110,12 +110,17 @@ class Run:
     def _rewrite_exports(self) -> None:
         from .exports import rewrite_all
 
-        rewrite_all(self._places, self._config)
+        rewrite_all(self._places)
 
     def _plan(self, index: Path) -> list[Job]:
         plan, progress = Plan(self._places, index, self._rules), self.progress
         self._discover(plan)
-        jobs = [job for job in plan.jobs() if not self._skip(job)]
+        planned = plan.jobs()
+        skipped = {job.session: (job.provider, job.native_id) for job in planned if self._skip(job)}
+        jobs = [job for job in planned if job.session not in skipped]
+        if skipped and (last := layout.read_last_sync(self._places)):
+            self.outcome.failures += [f for f in last.failures if (f.provider, f.session_id) in skipped.values()]
+        self.outcome.detected = plan.detected
         self._left_out, self._is_local = plan.left_out, plan.covers_this_machine
         progress.discovered, progress.unchanged = plan.discovered, plan.unchanged
         progress.missing, progress.excluded = plan.missing, plan.excluded

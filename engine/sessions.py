@@ -70,10 +70,7 @@ def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) ->
         """,
         bindings,
     )
-    return [
-        Session._make([*row, title or excerpt(prompt or "", _TITLE_CHARACTERS) or _untitled(row[2], row[-1])])
-        for *row, title, prompt in rows
-    ]
+    return [Session._make([*row, title_of(title, prompt, row[2], row[-1])]) for *row, title, prompt in rows]
 
 
 def session_at(snapshot: Snapshot, id_: int) -> Session:
@@ -85,6 +82,15 @@ def excerpt(text: str, characters: int) -> str:
     return line if len(line) <= characters else line[:characters] + "…"
 
 
+def title_of(title: str | None, first_prompt: str | None, provider: str, updated_at: int) -> str:
+    return title or excerpt(first_prompt or "", _TITLE_CHARACTERS) or _untitled(provider, updated_at)
+
+
+def plain_id(name: str) -> str:
+    """In lower case. A Codex rollout's name stands for its id."""
+    return rollout[1] if (rollout := _ROLLOUT_NAME.fullmatch(name.lower())) else name.lower()
+
+
 def _untitled(provider: str, updated_at: int) -> str:
     return f"{session_name(provider, '')[:-1]} · {times.local_text(updated_at)[5:16]}"
 
@@ -93,8 +99,7 @@ def find_session(snapshot: Snapshot, name: str) -> Session:
     """By `agent:id` or a bare id, or any prefix of either that fits one session; or by its key or rollout name."""
     agent, colon, rest = name.strip().partition(":")
     provider = provider_named(agent) if colon else None
-    wanted = (rest if provider else name.strip()).lower()
-    wanted = rollout[1] if (rollout := _ROLLOUT_NAME.fullmatch(wanted)) else wanted
+    wanted = plain_id(rest if provider else name.strip())
     bindings = {"provider": provider, "wanted": wanted, "typed": rest if provider else name.strip()}
     for condition in (
         "(lower(native_id) = :wanted OR native_id = :typed OR key = :wanted)",

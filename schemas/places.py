@@ -46,6 +46,11 @@ class Places(NamedTuple):
         return self.state / "staging"
 
     @property
+    def discovery(self) -> Path:
+        """Memos that spare discovery reading shared files again. They can be deleted at any time."""
+        return self.state / "discovery"
+
+    @property
     def last_sync(self) -> Path:
         return self.state / "last-sync.json"
 

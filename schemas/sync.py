@@ -53,6 +53,8 @@ class Outcome(Struct, rename="camel"):
     warnings: list[str] = []
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}
+    # The providers whose folders exist on this machine, and the milliseconds that listing them took.
+    detected: dict[str, int] = {}
     purge: Purge = field(default_factory=Purge)
     finished_at: int = 0
     duration_ms: int = 0

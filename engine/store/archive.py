@@ -1,5 +1,6 @@
 """The archive: sources' bytes in zstd blocks that never mix sessions."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,16 @@ from . import database
 from .layout import ARCHIVE_VERSION
 
 _VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
-_decompress = zstandard.ZstdDecompressor().decompress
+
+
+class _Decompressor(threading.local):
+    """One for each thread: it keeps state, and works without the GIL."""
+
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_DECOMPRESSOR = _Decompressor()
 
 
 def id_range(session: int) -> tuple[int, int]:
@@ -145,7 +155,7 @@ class Archive:
 def decompress(data: bytes | None) -> bytes:
     try:
         if data is not None:
-            return _decompress(data)
+            return _DECOMPRESSOR.decompress(data)
     except zstandard.ZstdError:
         pass
     raise EngineUnavailable("A block of the archive is damaged or gone.", "Run `backlore status --verify`.")

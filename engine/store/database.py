@@ -14,6 +14,8 @@ def connect(path: Path, *, write: bool = False, cache_kib: int = 2000) -> apsw.C
     db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE if write else apsw.SQLITE_OPEN_READONLY)
     db.set_busy_timeout(10_000)
     db.pragma("cache_size", -cache_kib)
+    # Facts are reached by ranges of ids. Left to itself, SQLite may index a whole table for one statement instead.
+    db.pragma("automatic_index", False)
     if write:
         db.pragma("journal_size_limit", 16 << 20)
     return db

@@ -1,18 +1,13 @@
 """Writing for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
-import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable
 
-# Whole escape sequences first, so that coloured tool output does not leave "[31m" behind. Then every other control
-# character, and the marks that reorder text.
-_UNSAFE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-)
+from ...schemas.text import UNSAFE, clean
+
 _STYLES = {
     "bold": "1",
     "dim": "2",
@@ -23,10 +18,6 @@ _STYLES = {
     "magenta": "35",
     "cyan": "36",
 }
-
-
-def clean(text: str) -> str:
-    return _UNSAFE.sub("", text)
 
 
 def one_line(text: str) -> str:
@@ -95,7 +86,7 @@ def print_json(value: object) -> None:
 
     data = msgspec.json.encode(value)
     if is_terminal():
-        data = _UNSAFE.sub(lambda unsafe: f"\\u{ord(unsafe[0]):04x}", data.decode()).encode()
+        data = UNSAFE.sub(lambda unsafe: f"\\u{ord(unsafe[0]):04x}", data.decode()).encode()
     sys.stdout.flush()
     sys.stdout.buffer.write(data + b"\n")
     sys.stdout.flush()
