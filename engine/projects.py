@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..schemas import paths
@@ -10,7 +11,8 @@ from .store.snapshot import VISIBLE, Snapshot
 
 _URL_START = re.compile(r"^(?:[a-z+]+://)?(?:[^/@]*@)?")
 # Agents put their worktrees here, inside the main folder.
-_WORKTREE_INSIDE = re.compile(r"/(?:\.[\w-]+/worktrees|\.worktrees)/.*")
+_WORKTREE_ROOT = re.compile(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
+_HOME = re.compile(r"(?:\w:)?(?:/root|/(?:home|Users)/[^/]+)?")
 
 
 class Project(NamedTuple):
@@ -29,13 +31,13 @@ class Projects:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._folders: dict[str, str] = {}
+        self._cwds: dict[str, str] = {}
         self._repositories: dict[str, str] = {}
         sessions = Counter[str]()
         for key, cwd, repository, count in snapshot.rows(f"""
             SELECT project_key, cwd, repository, count(*) FROM sessions s CROSS JOIN session_details d ON d.id = s.id
             WHERE {VISIBLE} AND cwd IS NOT NULL GROUP BY project_key, repository ORDER BY max(ended_at)"""):
-            self._folders[key] = folder = _without_worktree(cwd)
+            self._cwds[key], folder = paths.normalize(cwd), _without_worktree(cwd)
             sessions[folder] += count
             if repository:
                 self._repositories[folder] = repository_name(repository)
@@ -43,7 +45,7 @@ class Projects:
         for folder, repository in self._repositories.items():
             folders[repository].append(folder)
         self._main = {name: _main_folder(name, found, sessions) for name, found in folders.items()}
-        self.by_key = {key: self.of(folder) for key, folder in self._folders.items()}
+        self.by_key = {key: self.of(cwd) for key, cwd in self._cwds.items()}
 
     def of(self, cwd: str) -> Project:
         above = folder = _without_worktree(cwd)
@@ -61,6 +63,28 @@ class Projects:
             wanted.add(self.of(typed))
         return [key for key, project in self.by_key.items() if project in wanted]
 
+    def keys_around(self, folder: str) -> Iterator[list[str]]:
+        """Ever wider: the keys of this very folder, of its project, and of each folder above it short of a home."""
+        folder = paths.normalize(folder)
+        yield [key for key, cwd in self._cwds.items() if cwd == folder]
+        yield self.keys(folder)
+        while not _HOME.fullmatch(folder := folder.rpartition("/")[0]):
+            yield [key for key, cwd in self._cwds.items() if cwd == folder]
+
+    def in_every_checkout(self, path: str) -> list[str]:
+        """A file's full path, and those of the same file in the project's other worktrees and clones."""
+        project = self.of(path.rpartition("/")[0] or "/")
+        folders = {self._cwds[key] for key, own in self.by_key.items() if own == project}
+        outermost = {folder for folder in folders if not _lies_in(folder, folders)}
+        roots = outermost | {found[0] for folder in (*folders, path) if (found := _WORKTREE_ROOT.match(folder))}
+        own_root = max((root for root in roots if path.startswith(f"{root}/")), key=len, default=None)
+        return sorted({root + path.removeprefix(own_root) for root in roots}) if own_root else [path]
+
+
+def located(normalized: str, cwd: str | None) -> str:
+    """The full form of a path that a session gave."""
+    return normalized if not cwd or paths.is_absolute(normalized) else paths.normalize(f"{cwd}/{normalized}")
+
 
 def repository_name(url: str) -> str:
     """The same for a repository's HTTPS and SSH addresses, and free of any password in them."""
@@ -71,8 +95,13 @@ def repository_name(url: str) -> str:
 def _without_worktree(cwd: str) -> str:
     """An agent's folder of worktrees in a home holds those of many projects, so it names none."""
     folder = paths.normalize(cwd)
-    main = _WORKTREE_INSIDE.sub("", folder)
-    return folder if re.fullmatch(r"(?:\w:)?(?:/root|/(?:home|Users)/[^/]+)?", main) else main
+    found = _WORKTREE_ROOT.match(folder)
+    return found[1] if found and not _HOME.fullmatch(found[1]) else folder
+
+
+def _lies_in(folder: str, others: set[str]) -> bool:
+    parts = folder.split("/")
+    return any("/".join(parts[:n]) in others for n in range(1, len(parts)))
 
 
 def _main_folder(repository: str, folders: list[str], sessions: Counter[str]) -> str:
@@ -81,8 +110,7 @@ def _main_folder(repository: str, folders: list[str], sessions: Counter[str]) ->
     known = set(folders)
 
     def rank(folder: str) -> tuple[bool, bool, bool, int, int, str]:
-        parts = folder.split("/")
-        inner = any("/".join(parts[:n]) in known for n in range(1, len(parts)))
-        return inner, "/." in folder, parts[-1].lower() != name, -sessions[folder], len(folder), folder
+        unlike = paths.last_segment(folder).lower() != name
+        return _lies_in(folder, known), "/." in folder, unlike, -sessions[folder], len(folder), folder
 
     return min(folders, key=rank)

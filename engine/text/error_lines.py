@@ -12,7 +12,7 @@ from .terms import fold
 
 # From most to least telling.
 MESSAGE, TEST, MENTION, TRAILER, OTHER = range(5)
-_LINES_OF_A_RANK = 12
+_LINES_OF_A_RANK = 20
 _LINE_CHARACTERS = 300
 _PIECE_CHARACTERS = 64 << 10
 _HITS_OF_A_CUE = 100
@@ -45,9 +45,9 @@ _NO_COMMAND = re.compile(
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
 _BARE_EXCEPTION = re.compile(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
 _DIAGNOSTIC = re.compile(
-    r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert |^assertion .*failed"
-    r"|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S|undefined reference"
-    r"|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
+    r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert "
+    r"|^assertion .*failed|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S"
+    r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
 )
 _SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
 # What agents put around a command's output, and rules drawn with punctuation.

@@ -1,0 +1,112 @@
+"""The stored failures that are like a given error, although paths, numbers and the noise around it differ."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ....schemas.errors import UsageError
+from ....schemas.facts import POSITION_BITS, Place
+from ...store.turn_tools import time_of
+from ...text import terms
+from ...text.error_lines import MESSAGE, TEST, KeyLine, gist, key_lines
+from ...text.matches import events_sql
+from ..base import Scope
+from .calls import SAME_CALL, USE_OF_ERROR
+
+_MOST_CLUES = 12
+# A line of fewer words says too little to be told from others by itself.
+_TELLING_WORDS = 3
+# Its wording is the test runner's, whichever test failed.
+_ASSERTION = re.compile(r"(?:error )?(?:assert|expect)")
+_NEAR_TERMS = 20
+_NO_WORDS = "The error text has no words to look for."
+
+
+class Failure(NamedTuple):
+    likeness: int
+    at: int
+    id: int
+    # None if the call is not in the log.
+    use: int | None
+    call: str | bytes | None
+    dated: bool
+    completeness: int
+
+
+class Clues:
+    """A failure is alike if it has one of the text's most telling lines. More of its lines make it more so."""
+
+    def __init__(self, text: str) -> None:
+        lines = key_lines([text])
+        if not lines:
+            raise UsageError(_NO_WORDS, "Give the error's message.")
+        leading = [line for line in lines if line.rank == lines[0].rank]
+        self.leading = ([line for line in leading if line.words > 1] or leading)[:_MOST_CLUES]
+        self._tests = [_test_name(line) for line in lines if line.rank == TEST and lines[0].rank == MESSAGE]
+        # A few typed words may come from any line of an output, which only the text index knows.
+        is_fragment = lines[0].rank != MESSAGE and len(text.strip().splitlines()) == 1
+        self._words = text.split() if is_fragment else []
+
+    def failures(self, scope: Scope) -> Iterator[Failure]:
+        bindings = {f"gist{n}": f" {line.gist} " for n, line in enumerate(self.leading)}
+        tests = [f"instr(b.gists, :{name})" for name in bindings]
+        # The text may also say more than a stored line does, as when its line breaks were lost.
+        bindings["all"] = "\n".join(bindings.values())
+        tests.append("instr(:all, substr(b.gists, 1, instr(b.gists, char(10)) - 1))")
+        indexed = "0"
+        if expression := _expression(self._words):
+            bindings["match"], indexed = expression, f"b.id IN ({events_sql(':match')})"
+        at = time_of("b")
+        for line, gists, is_indexed, *facts in scope.snapshot.db.execute(
+            f"""SELECT b.line, b.gists, {indexed}, {at}, b.id, u.id, {SAME_CALL}, b.at IS NOT NULL, b.completeness
+                FROM errors b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} {USE_OF_ERROR}
+                WHERE ({" OR ".join([*tests, indexed])}) AND NOT b.copied
+                  AND {scope.during(at)} AND {scope.sessions}""",
+            bindings,
+        ):
+            if likeness := self._likeness(line, gists or "") or is_indexed:
+                yield Failure(likeness, *facts)
+
+    def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
+        """The first of a failure's key lines that made it alike."""
+        return next((line for line in lines for clue in self.leading if f" {clue.gist} " in f" {line.gist} "), None)
+
+    def _likeness(self, line: str | None, gists: str) -> int:
+        first = gists.partition("\n")[0]
+        shared_tests = sum(test in gists for test in self._tests)
+        likeness = 0
+        for clue in self.leading:
+            spaced = f" {clue.gist} "
+            if spaced not in gists and not (first.count(" ") > _TELLING_WORDS and first in spaced):
+                continue
+            if self._tests and not shared_tests and not _stands_alone(clue, verbatim=line == clue.text):
+                continue
+            likeness += 2 + 2 * (f"\n{spaced}\n" in f"\n{gists}") + (first == spaced) + 2 * (line == clue.text)
+        return likeness and likeness + 3 * shared_tests
+
+
+def condensed(texts: Iterable[str]) -> str:
+    """An output of any length, as the few lines that `filters.text` needs of it."""
+    if not (lines := key_lines(texts)):
+        raise UsageError(_NO_WORDS, "Give the error's message. In a pipe, add 2>&1: pytest 2>&1 | backlore fix")
+    return "\n".join(line.text for line in lines)
+
+
+def _stands_alone(clue: KeyLine, *, verbatim: bool) -> bool:
+    """Whether the line means the same failure also in another test."""
+    return not _ASSERTION.match(clue.gist) and (verbatim or clue.words >= _TELLING_WORDS)
+
+
+def _test_name(line: KeyLine) -> str:
+    """Where the name ends the line, it is the same under every runner."""
+    last = line.gist.rpartition(" ")[2]
+    return f" {last if last.startswith('test') else line.gist} "
+
+
+def _expression(words: list[str]) -> str | None:
+    """For the text index: a failed result that has these words close together."""
+    stable = [terms.tokens(word) for word in words if gist(word).strip("# ")]
+    phrases = [terms.phrase(" ".join(tokens)) for tokens in stable if tokens][:_NEAR_TERMS]
+    if not phrases:
+        return None
+    return f"{terms.PLACE_TERMS[Place.ERROR]} AND NEAR({' '.join(phrases)}, {_NEAR_TERMS + len(phrases)})"

@@ -1,0 +1,162 @@
+"""The requests and the items of Backlore's own recipes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from .insights import Decimal, EventTarget, Timestamp, Wire
+from .recipes import RecipeFilters, RecipeRequest
+
+Period = Literal["day", "week", "month"]
+CostGrouping = Literal[Period, "project", "model", "agent", "session"]
+FailureGrouping = Literal["command", "error"]
+TouchAction = Literal["read", "edit", "write", "delete", "move"]
+
+
+class Source(Wire):
+    """An event: `backlore show SESSION --around POSITION` opens it, and `evidence` reads it whole."""
+
+    session: str
+    position: int
+    observed_at: Timestamp | None
+    evidence: EventTarget
+
+
+class Diff(Wire):
+    """What a call asked for. The counts are of the whole diff, also if `text` is cut."""
+
+    path: str
+    action: str
+    moved_to: str | None
+    added_line_count: Decimal
+    removed_line_count: Decimal
+    text: str
+    truncated: bool
+
+
+class Step(Wire):
+    """One tool call."""
+
+    source: Source
+    tool: str | None
+    command: str | None
+    state: str
+    exit_code: int | None
+    diffs: list[Diff]
+
+
+class FixCase(Wire):
+    """One command of one session that failed with such an error, and what followed."""
+
+    resolved: bool
+    title: str
+    project: str | None
+    error_line: str | None
+    # How often it failed so in this session. `failure` is the last time before the pass, or the last of all.
+    failure_count: Decimal
+    failure: Step
+    steps: list[Step]
+    omitted_step_count: Decimal
+    passed: Step | None
+    # The start of the answer that ended the turn of the pass, else of the failure.
+    answer: str | None
+
+
+class FailureFilters(RecipeFilters):
+    by: FailureGrouping | None = None
+
+
+class FailureRequest(RecipeRequest):
+    filters: FailureFilters = field(default_factory=FailureFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
+
+
+class RecurringFailure(Wire):
+    """`tool`, `command` and `errorLine` are those of the last failure."""
+
+    kind: FailureGrouping
+    tool: str | None
+    command: str | None
+    error_line: str | None
+    failure_count: Decimal
+    session_count: Decimal
+    providers: list[str]
+    # At most five, the most recent first.
+    projects: list[str]
+    first_failed_at: Timestamp
+    last_failed_at: Timestamp
+    last_failure: Source
+    passed_since: bool
+    # The latest pass of that call in that project, if it came after the last failure.
+    last_pass: Source | None
+
+
+class FileFilters(RecipeFilters):
+    path: Annotated[str, Meta(min_length=1, max_length=4096)] | None = None
+    actions: list[TouchAction] = field(default_factory=list)
+
+
+class FileRequest(RecipeRequest):
+    filters: FileFilters = field(default_factory=FileFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
+
+
+class FileTouch(Wire):
+    source: Source
+    provider: str
+    title: str
+    project: str | None
+    path: str
+    action: TouchAction
+    tool: str
+    # Only `completed` says that it happened.
+    state: str
+    prompt: str | None
+    diff: Diff | None
+
+
+class CostFilters(RecipeFilters):
+    by: CostGrouping | None = None
+
+
+class CostRequest(RecipeRequest):
+    filters: CostFilters = field(default_factory=CostFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
+
+
+class Tokens(Wire):
+    """Four kinds that do not overlap; output includes reasoning. Null if no response states that kind."""
+
+    uncached_input: Decimal | None
+    cache_read: Decimal | None
+    cache_write: Decimal | None
+    output: Decimal | None
+    total: Decimal
+
+
+class CostRow(Wire):
+    # A day, a week's Monday, a month, a project's folder, a model, an agent or a session.
+    key: str
+    title: str | None
+    response_count: Decimal
+    tokens: Tokens
+    # US dollars for the responses that have a price; null if none has.
+    estimated_usd: Annotated[str, Meta(pattern=r"^[0-9]+\.[0-9]{6}$")] | None
+    unpriced_response_count: Decimal
+    unpriced_token_count: Decimal
+    unpriced_models: list[str]
+
+
+class CostReport(Wire):
+    """`backlore cost --json`."""
+
+    by: CostGrouping
+    rows: list[CostRow]
+    # Of all rows, before the limit.
+    row_count: Decimal
+    total: CostRow
+
+
+class Handoff(Wire):
+    session: str
+    title: str
+    project: str | None
+    markdown: str
+    estimated_tokens: int
