@@ -117,7 +117,7 @@ class _Brief:
         about = f"{excerpt(' · '.join(filter(None, facts)), 300)}{self._caveat()}\n"
         source = f"Quoted from a past session. [#N] opens with `backlore show {name} --around N`.\n"
         whole = title + about + source
-        return whole if _size(whole) <= self._room // 2 else f"# Hand-off: {_head_of(name, 80)}\n"
+        return whole if _size(whole) <= self._room // 3 else f"# Hand-off: {_head_of(name, 80)}\n"
 
     def sections(self) -> list[_Section]:
         prompts = self._events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.USER}")

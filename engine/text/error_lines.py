@@ -50,10 +50,14 @@ _DIAGNOSTIC = re.compile(
     r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
 )
 _SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
+_MENTION = re.compile(
+    r"\b(?:err(?:ors?|no)?|fail(?:s|ed|ure)?|exception|fatal|panic(?:ked)?|assert(?:ion)?|not found|no such|denied"
+    r"|undefined|refused|conflicts?|timed out)\b"
+)
 # What agents put around a command's output, and rules drawn with punctuation.
 _FRAME = re.compile(
-    r"(?:metadata: )?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
-    r"|output:$|\W*$"
+    r"(?:metadata: |\[)?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
+    r"|output:$|\[std(?:err|out)\]$|\W*$"
 )
 _VARYING = re.compile(
     r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
@@ -166,7 +170,9 @@ def _judge(line: str) -> tuple[int, str, bool]:
         return MESSAGE, line[found.start() :], False
     if ("not found" in lowered or "未找到" in line) and (found := _NO_COMMAND.search(lowered)):
         return MESSAGE, f"{found[found.lastindex or 0]} command not found", False
-    return MESSAGE if _SYSTEM_ERROR.search(lowered) else MENTION, line, False
+    if _SYSTEM_ERROR.search(lowered):
+        return MESSAGE, line, False
+    return MENTION if not line.isascii() or _MENTION.search(lowered) else OTHER, line, False
 
 
 def _last_lines(tail: str, trailers: dict[str, KeyLine]) -> list[KeyLine]:

@@ -13,7 +13,7 @@ from ...sessions import excerpt, session_at
 from ...store.snapshot import Snapshot
 from ...store.turn_tools import time_of
 from ..base import Answer, Asked, Recipe, Scope, derived, listed, through_spans
-from ..tables import Names, Table, moment
+from ..tables import Cell, Names, Table, moment
 from .calls import DIFF_CHARACTERS, diff_of, source_of, tally_of, turn_text
 from .scopes import widened
 
@@ -80,7 +80,7 @@ def _item(snapshot: Snapshot, projects: Projects, use: int, action: int, path: s
 
 def _table(names: Names, items: list[FileTouch]) -> Table:
     several = len({item.path for item in items}) > 1
-    rows = [
+    rows: list[tuple[Cell, ...]] = [
         (
             moment(item.source.observed_at),
             names.place(item.source.evidence.event_key),

@@ -31,7 +31,7 @@ _LOOKS_ONLY = re.compile(r"(?:cat|ls|rg|grep|head|tail|find|nl|wc|pwd|sed -n|git
 
 class _Case(NamedTuple):
     failure: Failure
-    count: int
+    times: int
     # The use that passed.
     passed: int | None
 
@@ -119,14 +119,14 @@ def _item(snapshot: Snapshot, clues: Clues, case: _Case) -> FixCase:
         failed.source = source_of(snapshot, failure.id)
     else:
         failed = Step(source_of(snapshot, failure.id), None, None, State.names[State.FAILED], None, [])
-    shown, count = _steps(snapshot, failure.use or failure.id, case.passed or _turn_end(snapshot, failure.id) + 1)
+    shown, count = _steps(snapshot, failure.id, case.passed or _turn_end(snapshot, failure.id) + 1)
     answer = turn_text(snapshot, case.passed or failure.id, "final_answer")
     return FixCase(
         resolved=case.passed is not None,
         title=session.title,
         project=session.cwd,
         error_line=_error_line(snapshot, clues, failure.id),
-        failure_count=str(case.count),
+        failure_count=str(case.times),
         failure=failed,
         steps=[step_of(snapshot, use) for use in shown],
         omitted_step_count=str(count - len(shown)),
