@@ -39,7 +39,7 @@ _TEST = re.compile(
     r"|thread '(?!main').*panicked"
 )
 _NO_COMMAND = re.compile(
-    r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found|未找到命令)|^\S*sh: \d+: (\S+): not found"
+    r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
 )
 # The gist starts where the match does, which drops a logger's prefix and a compiler's location.
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")

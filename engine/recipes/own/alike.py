@@ -17,7 +17,7 @@ _MOST_CLUES = 12
 # A line of fewer words says too little to be told from others by itself.
 _TELLING_WORDS = 3
 # Its wording is the test runner's, whichever test failed.
-_ASSERTION = re.compile(r"(?:error )?(?:assert|expect)")
+_ASSERTION = re.compile(r"(?:error )?(?:assert|expect)|.*\bwant\b")
 _NEAR_TERMS = 20
 _NO_WORDS = "The error text has no words to look for."
 

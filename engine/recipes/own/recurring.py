@@ -35,7 +35,7 @@ class _Failure(NamedTuple):
 
 def _run(scope: Scope) -> Answer:
     scope, snapshot = widened(scope), scope.snapshot
-    failures = _failures(scope)
+    failures = failure_table(scope)
     groups, total, limit = [], 0, scope.request.limit
     for kind in [by] if (by := scope.request.filters.by) else get_args(FailureGrouping):
         rows = snapshot.rows(
@@ -56,8 +56,8 @@ def _run(scope: Scope) -> Answer:
     return Answer(items, total, tally_of((rows, round(undated), kind) for rows, undated, kind in counts))
 
 
-def _failures(scope: Scope) -> str:
-    """A temporary table of the failures in scope, with a column for each way to group them."""
+def failure_table(scope: Scope) -> str:
+    """A temporary table of the failures in scope: `id`, `at`, and a column for each way to group them."""
     table = scope.snapshot.temporary_table()
     scope.snapshot.rows(f"""
         CREATE TABLE {table} AS

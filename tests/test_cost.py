@@ -1,0 +1,119 @@
+import json
+import random
+from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+from genai_prices import Usage, calc_price
+from harness import SAMPLES, Lore
+
+KINDS = ("uncachedInput", "cacheRead", "cacheWrite", "output")
+# With tiers, with a change of price on a date, with prices by time of day, and named by a router.
+MODELS = ("claude-sonnet-4-5", "claude-opus-4-6", "deepseek-chat", "gpt-5.5", "openai/gpt-5.5")
+
+
+def respond(log, model, fresh, read, written, output):
+    usage = {"input_tokens": fresh, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    message = {
+        "id": log.unique("msg"),
+        "role": "assistant",
+        "model": model,
+        "content": [{"type": "text", "text": "ok"}],
+    }
+    log.row("assistant", message=message | {"usage": usage | {"output_tokens": output}})
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """A store around the start of American daylight saving, and each response's time, tokens and price."""
+    folder, rng, responses = tmp_path_factory.mktemp("cost"), random.Random(7), []
+    lore = Lore(folder / "home", folder / "state")
+    for _ in range(40):
+        log = lore.claude(start="2026-03-06T00:00:00Z").wait(minutes=rng.randrange(9 * 24 * 60)).prompt("Go")
+        most, pause, models = rng.choice([50_000, 300_000]), rng.choice([1, 120]), rng.sample(MODELS, 2)
+        for _ in range(12):
+            model, counts = rng.choice(models), [rng.randrange(limit) for limit in (900, most, 900, 2000)]
+            counts[1] = 200_000 - counts[0] - counts[2] + rng.randrange(2) if rng.random() < 0.05 else counts[1]
+            respond(log.wait(minutes=rng.randrange(pause)), model, *counts)
+            fresh, read, written, output = counts
+            usage = Usage(
+                input_tokens=fresh + read + written,
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+                output_tokens=output,
+            )
+            price = calc_price(usage, model.removeprefix("openai/"), genai_request_timestamp=log.clock).total_price
+            responses.append((log.clock, model, sum(counts), price))
+    lore.sync()
+    return lore, responses
+
+
+def assert_rows(report, expected):
+    tokens, dollars = Counter(), Counter()
+    for key, count, price in expected:
+        tokens[key] += count
+        dollars[key] += price
+    assert {row["key"]: (int(row["tokens"]["total"]), row["estimatedUsd"]) for row in report["rows"]} == {
+        key: (tokens[key], f"{dollars[key]:.6f}") for key in tokens
+    }
+    assert report["total"]["estimatedUsd"] == f"{dollars.total():.6f}"
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kathmandu"])
+@pytest.mark.parametrize("by", ["day", "week"])
+def test_periods_equal_the_library_s_price_of_each_response(history, zone, by):
+    lore, responses = history
+    days = [(at.astimezone(ZoneInfo(zone)).date(), count, price) for at, _, count, price in responses]
+    expected = [(str(day - timedelta(days=day.weekday() * (by == "week"))), *rest) for day, *rest in days]
+    assert_rows(lore.json("cost", "--by", by, "--json", env={"TZ": zone}), expected)
+
+
+def test_a_window_cuts_through_sessions(history):
+    lore, responses = history
+    since, until = sorted([responses[5][0], responses[100][0]])
+    report = lore.json("cost", "--by", "Model", "--since", since.isoformat(), "--until", until.isoformat(), "--json")
+    assert_rows(report, [rest for at, *rest in responses if since <= at < until])
+
+
+def test_token_totals_equal_the_truth(samples):
+    rows = {row["key"]: row["tokens"] for row in samples.json("cost", "--by", "agent", "--json")["rows"]}
+    expected = {}
+    for file in SAMPLES.glob("truth-*.json"):
+        stated = [session["tokens"] for session in json.loads(file.read_bytes())["sessions"] if session.get("tokens")]
+        if any(sums := [sum(tokens[kind] or 0 for tokens in stated) for kind in KINDS]):
+            expected[file.stem.removeprefix("truth-").replace("claude", "claude-code")] = sums
+    assert len(expected) == 5
+    assert {agent: [int(tokens[kind] or 0) for kind in KINDS] for agent, tokens in rows.items()} == expected
+
+
+def test_sub_agents_are_rolled_into_their_parent(samples):
+    report = samples.json("cost", "--by", "session", "--json")
+    [parent] = [row for row in report["rows"] if row["key"].startswith("claude-code:6661d505")]
+    alone = samples.json("cost", "--by", "session", "--session", parent["key"], "--json")
+    family = [
+        session["tokens"]["output"]
+        for session in json.loads((SAMPLES / "truth-claude.json").read_bytes())["sessions"]
+        if "6661d505" in json.dumps(session["files"])
+    ]
+    assert alone["rows"] == [parent]
+    assert (len(family), sum(family)) == (3, int(parent["tokens"]["output"]))
+
+
+def test_an_unknown_model_is_unpriced_until_the_config_prices_it(lore):
+    respond(lore.claude().prompt("Go"), "house-model", 1000, 2000, 3000, 4000)
+    lore.sync()
+    total = lore.json("cost", "--json")["total"]
+    assert (total["estimatedUsd"], total["unpricedTokenCount"], total["unpricedModels"]) == (
+        None,
+        "10000",
+        ["house-model"],
+    )
+    shown = lore.run("cost").stdout
+    assert "unpriced" in shown
+    assert "$" not in shown
+    lore.configure('[prices."House-Model"]\ninput = 1\noutput = 10\ncache_read = 0.1\n')
+    assert Decimal(lore.json("cost", "--json")["total"]["estimatedUsd"]) == Decimal("0.0442")
+    assert "not by 'year'" in lore.run("cost", "--by", "year", status=1).stderr
+    lore.run("cost", "--since", "2030-01-01", status=3)
