@@ -1,7 +1,8 @@
 """`capability-contexts@1`: where each tool and skill was used, beside which others, and by how many sessions."""
 
-from collections import Counter, defaultdict
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...schemas.facts import CapabilityKind, State
 from ...schemas.facts import Scope as Origin
@@ -9,67 +10,88 @@ from ...schemas.recipe_items import CapabilityContext, Companion, ProjectUses
 from ...schemas.reports import CapabilityItem, StateCounts
 from ..store.events import TOOL_KINDS
 from ..store.keys import capability_key
+from ..store.turn_tools import UNDATED
 from .base import Answer, Details, Recipe, Scope, derived
 from .capability_turns import TOP, Capability, CapabilityTurns
 from .entries import timestamp
 from .tables import Names, Table, moment
 
-_STATES = [State.codes[name] for name in StateCounts.__struct_fields__]
+
+@dataclass(slots=True)
+class _Uses:
+    """One capability's."""
+
+    by_state: dict[int, int] = field(default_factory=lambda: defaultdict(int))
+    by_session: dict[int, int] = field(default_factory=lambda: defaultdict(int))
+    last_at: int = UNDATED
+
+
+class _Session(NamedTuple):
+    project_key: str | None
+    dedupe_key: str | None
+    explicit_lineage: int
 
 
 def _run(scope: Scope) -> Answer:
-    snapshot, uses = scope.snapshot, _uses_by_session(scope)
-    rows = snapshot.rows(f"""
-        SELECT provider, kind, tool, count(DISTINCT dedupe_key), sum(n), count(DISTINCT session), max(last_at),
-               sum(n * (dedupe_key IS NOT NULL)), sum(n * explicit_lineage),
-               {", ".join(f"sum(n * (state = {state}))" for state in _STATES)}
-        FROM {uses} GROUP BY provider, kind, tool""")
-    rows.sort(key=lambda row: (-row[3], -row[4], capability_key(*row[:3])))
-    projects: dict[Capability, Counter[str | None]] = defaultdict(Counter)
-    for *capability, project, count in snapshot.rows(
-        f"SELECT provider, kind, tool, project_key, sum(n) FROM {uses} GROUP BY 1, 2, 3, 4"
-    ):
-        projects[Capability(*capability)][project] = count
-    page = {Capability(*row[:3]): row[3:] for row in rows[: scope.request.limit]}
+    rows = scope.snapshot.rows(
+        f"SELECT id, project_key, dedupe_key, explicit_lineage FROM sessions s WHERE {scope.sessions}"
+    )
+    sessions, used = {row[0]: _Session._make(row[1:]) for row in rows}, _uses(scope)
+    groups = {
+        capability: len({sessions[session].dedupe_key for session in uses.by_session} - {None})
+        for capability, uses in used.items()
+    }
+    page = sorted(used, key=lambda c: (-groups[c], -sum(used[c].by_state.values()), c.key))[: scope.request.limit]
     turns = CapabilityTurns(scope, set(page))
-    items = [_item(capability, counts, projects[capability], turns) for capability, counts in page.items()]
+    items = [_item(capability, used[capability], groups[capability], sessions, turns) for capability in page]
     details = [
         Details(item.representative_turns, TOP, turns.representatives(capability))
         for capability, item in zip(page, items, strict=True)
     ]
     counted = scope.tally(TOOL_KINDS, scope.capabilities(str(CapabilityKind.TOOL)))
-    return Answer(items, len(rows), counted, details)
+    return Answer(items, len(used), counted, details)
 
 
-def _uses_by_session(scope: Scope) -> str:
-    """The name of a temporary table, in which a row stands for `n` uses."""
-
+def _uses(scope: Scope) -> dict[Capability, _Uses]:
     def columns(rolled: bool) -> str:
-        return f"""s.provider, s.id AS session, s.project_key, s.dedupe_key, s.explicit_lineage,
-                   b.kind, b.tool, b.state, {"b.n, b.last_at" if rolled else "1, b.at"}"""
+        count, last_at = ("b.n", "b.last_at") if rolled else ("1", "b.at")
+        return f"s.provider, b.kind, b.tool, s.id, b.state, {count}, ifnull({last_at}, {UNDATED})"
 
-    table, chosen = scope.snapshot.temporary_table(), f"+b.scope = {Origin.MAIN} AND {scope.capabilities()}"
-    scope.snapshot.rows(f"CREATE TABLE {table} AS {scope.weighted('uses', 'use_counts', columns, chosen)}")
-    return table
+    used: dict[tuple[str, int, str], _Uses] = defaultdict(_Uses)
+    rows = scope.weighted("uses", "use_counts", columns, f"+b.scope = {Origin.MAIN} AND {scope.capabilities()}")
+    for provider, kind, tool, session, state, count, last_at in scope.snapshot.db.execute(rows):
+        uses = used[provider, kind, tool]
+        uses.by_state[state] += count
+        uses.by_session[session] += count
+        if last_at > uses.last_at:
+            uses.last_at = last_at
+    return {Capability(*capability): uses for capability, uses in used.items()}
 
 
 def _item(
-    capability: Capability, counts: tuple[Any, ...], projects: Counter[str | None], turns: CapabilityTurns
+    capability: Capability, uses: _Uses, groups: int, sessions: dict[int, _Session], turns: CapabilityTurns
 ) -> CapabilityContext:
-    groups, uses, sessions, last_at, grouped, strong, *by_state = counts
-    states = StateCounts(*map(str, by_state))
+    projects: dict[str | None, int] = defaultdict(int)
+    total = grouped = strong = 0
+    for session, count in uses.by_session.items():
+        project_key, dedupe_key, explicit_lineage = sessions[session]
+        projects[project_key] += count
+        total += count
+        grouped += count * (dedupe_key is not None)
+        strong += count * explicit_lineage
+    states = StateCounts(*(str(uses.by_state[State.codes[name]]) for name in StateCounts.__struct_fields__))
     top_projects = sorted(projects.items(), key=lambda pair: (-pair[1], pair[0] is None, pair[0]))[:TOP]
     companions = sorted(turns.companions[capability].items(), key=lambda pair: (-pair[1], pair[0].key))[:TOP]
     return CapabilityContext(
         capability=CapabilityItem(capability.key, capability.provider, capability.kind_name, capability.name),
-        recorded_invocation_count=str(uses),
+        recorded_invocation_count=str(total),
         recorded_failing_invocation_count=states.failed,
         distinct_turn_count=str(turns.counts[capability]),
-        distinct_session_count=str(sessions),
+        distinct_session_count=str(len(uses.by_session)),
         distinct_dedupe_group_count=str(groups),
         grouped_invocation_count=str(grouped),
-        ungrouped_invocation_count=str(uses - grouped),
-        last_used_at=timestamp(last_at),
+        ungrouped_invocation_count=str(total - grouped),
+        last_used_at=timestamp(None if uses.last_at == UNDATED else uses.last_at),
         strong_group_member_invocation_count=str(strong),
         weak_group_member_invocation_count=str(grouped - strong),
         invocation_terminal_counts=states,

@@ -1,5 +1,6 @@
 """The turns in which capabilities were used: how many, what else they used, and which used each the most."""
 
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from heapq import nsmallest
@@ -81,13 +82,15 @@ class CapabilityTurns:
 
     def _peak_spans(self, whole: str) -> set[int]:
         """A capability's five best turns lie in the five spans whose own best turns are the best."""
-        rows = self._snapshot.rows(f"""
-            SELECT provider, kind, tool, id FROM (
-                SELECT s.provider, b.kind, b.tool, b.id, row_number() OVER (
-                    PARTITION BY s.provider, b.kind, b.tool ORDER BY b.uses DESC, b.at DESC, s.key, b.id) AS place
-                FROM {SPANS} CROSS JOIN tool_peaks b ON b.id = p.id WHERE {whole})
-            WHERE place <= {TOP}""")
-        return {span for *capability, span in rows if Capability(*capability) in self._wanted}
+        peaks: dict[tuple[str, int, str], list[tuple[int, int, str, int]]] = {wanted: [] for wanted in self._wanted}
+        for row in self._snapshot.db.execute(f"""
+            SELECT s.provider, b.kind, b.tool, -b.uses, -b.at, s.key, b.id
+            FROM {SPANS} CROSS JOIN tool_peaks b ON b.id = p.id WHERE {whole}"""):
+            best, rank = peaks.get(row[:3]), row[3:]
+            if best is not None and (len(best) < TOP or rank < best[-1]):
+                insort(best, rank)
+                del best[TOP:]
+        return {rank[-1] for best in peaks.values() for rank in best}
 
     def _read(self, spans: str, *, count: bool) -> None:
         chosen = self._snapshot.rows(f"SELECT p.id, p.last_id, s.provider, s.key FROM {SPANS} WHERE {spans}")

@@ -271,6 +271,8 @@ CREATE TABLE span_times (
     times BLOB NOT NULL  -- milliseconds from there, ascending, as an array of 32-bit numbers
 );
 
+CREATE INDEX span_times_by_day ON span_times (day);
+
 -- Hashes of the ids that a session's records have had, so that an append needs none of the earlier records.
 CREATE TABLE seen (
     session INTEGER NOT NULL,

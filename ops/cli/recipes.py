@@ -1,5 +1,6 @@
 """`backlore recipe` and `backlore fields`."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -57,8 +58,11 @@ def recipe(
         return
     chosen = recipe_named(name.strip().lower().replace("_", "-"))
     filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    text = " ".join(words or [])
+    if chosen.name == "file-history@1" and text.startswith(("./", "../", "~")):
+        text = os.path.abspath(os.path.expanduser(text))
     with open_snapshot(Places.from_environment()) as snapshot:
-        response = ask_recipe(snapshot, chosen, filters, " ".join(words or []), by, limit, details=json)
+        response = ask_recipe(snapshot, chosen, filters, text, by, limit, details=json)
         if json:
             print_json(response)
         elif response.items:

@@ -1,5 +1,6 @@
 """Tables for people. At a terminal the widest texts give way; in a pipe only very long ones are cut."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,12 +14,13 @@ _LONGEST = 200
 # Room for a session's name with a position, which is of no use when cut.
 _NEVER_CUT = 30
 _LEAST = 12
+_PRICE = re.compile(r"\$[0-9][0-9,.]*\S?")
 
 
 def table_lines(
     names: Sequence[str], rows: "Sequence[Sequence[Cell]]", clock: int, *, cut: bool = True
 ) -> Iterator[str]:
-    numeric = [any(isinstance(row[n], int) for row in rows) for n in range(len(names))]
+    numeric = [any(_is_number(row[n]) for row in rows) for n in range(len(names))]
     texts = [[_text(cell, clock) for cell in row] for row in (names, *rows)]
     widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
     widths = _fitted(widths) if cut else widths
@@ -28,6 +30,10 @@ def table_lines(
             for text, width, right in zip(row, widths, numeric, strict=True)
         ).rstrip()
         yield line if n else paint(line, "bold")
+
+
+def _is_number(cell: "Cell") -> bool:
+    return isinstance(cell, int) or (isinstance(cell, str) and bool(_PRICE.fullmatch(cell)))
 
 
 def _text(cell: "Cell", clock: int) -> str:
