@@ -247,6 +247,13 @@ CREATE TABLE file_counts (
     PRIMARY KEY (id, action, phase)
 ) WITHOUT ROWID;
 
+-- Its rows also agree in the UTC day of `at`. `tools` and `skills` count the turns' own main-scope uses.
+CREATE TABLE turn_counts (
+    id INTEGER PRIMARY KEY, n INTEGER NOT NULL, at INTEGER, prompt INTEGER,
+    tools INTEGER NOT NULL, skills INTEGER NOT NULL,
+    terminal INTEGER, followed INTEGER NOT NULL, rolled_back INTEGER NOT NULL, copied INTEGER NOT NULL
+);
+
 -- Of the turns that open in a span, how many used exactly these capabilities in the main scope.
 CREATE TABLE tool_sets (
     id INTEGER PRIMARY KEY,  -- the first such turn

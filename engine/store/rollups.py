@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import apsw
 import msgspec
 
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, State
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, Scope, State
 from ...schemas.times import DAY
 from . import turn_tools
 from .turn_tools import time_of
@@ -18,6 +18,7 @@ WHOLE_INPUT = "ifnull(uncached_input, 0) + ifnull(cached_input, 0) + ifnull(cach
 _SHARED = "min(id), count(*), min(at), max(at), min(turn)"
 _IN_SPAN = "id BETWEEN ?1 AND ?2"
 _NULLS = "(at IS NULL) + 2 * (turn IS NULL)"
+_OWN_USES = f"FROM uses u WHERE u.id BETWEEN t.id AND t.last_id AND u.scope = {Scope.MAIN} AND NOT u.copied"
 # Small dimensions are packed into one number, which halves the time of the sort.
 _COUNTS = {
     "event_counts": f"""
@@ -41,6 +42,13 @@ _COUNTS = {
         SELECT {_SHARED}, scope, completeness, action, phase, sum(ordinal = 0)
         FROM files WHERE {_IN_SPAN} AND NOT copied
         GROUP BY {_NULLS} + 4 * scope + 16 * completeness + 128 * action + 1024 * phase""",
+    "turn_counts": f"""
+        SELECT min(id), count(*), min(at), min(prompt),
+               sum((SELECT count(*) {_OWN_USES} AND u.kind = {CapabilityKind.TOOL})),
+               sum((SELECT count(*) {_OWN_USES} AND u.kind = {CapabilityKind.SKILL})),
+               terminal, followed, rolled_back, copied
+        FROM turns t WHERE {_IN_SPAN} AND NOT copied
+        GROUP BY at / {DAY}, prompt IS NULL, terminal, followed, rolled_back""",
 }
 _OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_times")
 TABLES = (*_OF_SPAN, "chains")

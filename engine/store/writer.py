@@ -102,24 +102,29 @@ class IndexWriter:
                 ownership.settle(self.db, session, before, added if begin.extends is not None else None)
                 return
             assert isinstance(frame, Rows)
-            self._write_rows(session, frame)
+            self._write_rows(frame)
+            changed = self._undo(session, frame)
             touched.update(span[0] for span in frame.spans)
             if frame.events:
                 added.append((frame.events[0][0], frame.events[-1][0]))
             if begin.extends is not None:
-                touched |= rollups.spans_of(self.db, [row[0] for row in (*frame.turns, *frame.uses, *frame.tokens)])
+                changed += [row[0] for row in (*frame.turns, *frame.uses, *frame.tokens)]
+                touched |= rollups.spans_of(self.db, changed)
         raise EngineUnavailable("A staging file ends early.", "Sync again.")
 
-    def _write_rows(self, session: int, rows: Rows) -> None:
+    def _write_rows(self, rows: Rows) -> None:
         for table, insert in _INSERTS.items():
             if batch := getattr(rows, table):
                 self.db.executemany(insert, batch)
-        for mark, before in rows.undone:
-            self.db.execute(
-                "UPDATE turns SET rolled_back = 1 WHERE id >= ? AND id < ? AND mark >= ?",
-                (session << POSITION_BITS, before, mark),
-            )
         self._text.add(rows)
+
+    def _undo(self, session: int, rows: Rows) -> list[int]:
+        """Returns the turns that it marked."""
+        undone = self.db.executemany(
+            "UPDATE turns SET rolled_back = 1 WHERE id >= ? AND id < ? AND mark >= ? AND NOT rolled_back RETURNING id",
+            [(session << POSITION_BITS, before, mark) for mark, before in rows.undone],
+        )
+        return [turn for (turn,) in undone]
 
     def _delete_facts(self, session: int) -> None:
         self._text.delete(session)
