@@ -42,9 +42,9 @@ class Server:
 
 
 @contextmanager
-def serving(lore, *, watch=False):
+def serving(lore, *options, watch=False):
     """On a free port. The server must end without a traceback; what it complained of is then in `server.errors`."""
-    process = lore.start("serve", "--port", 0, *([] if watch else ["--no-watch"]))
+    process = lore.start("serve", "--port", 0, *options, *([] if watch else ["--no-watch"]))
     try:
         line = process.stdout.readline()
         assert "http://" in line, process.communicate()

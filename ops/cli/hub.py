@@ -244,10 +244,11 @@ def _entry_lines(entry: "BoardEntry") -> Iterator[str]:
         " ".join(f"#{tag}" for tag in entry.tags),
         entry.id,
     )
-    yield f"{paint(fit(entry.kind, None), _KIND_COLOURS.get(entry.kind, 'cyan'))}  {paint(fit(entry.title, None), 'bold')}"
+    kind, title = fit(entry.kind, None), fit(entry.title, None)
+    yield f"{paint(kind, _KIND_COLOURS.get(kind, 'cyan'))}  {paint(title, 'bold')}"
     yield "  " + paint(fit(" · ".join(filter(None, facts)), None), "dim")
-    if entry.body.strip() != entry.title:
-        yield from (f"  {line}".rstrip() for line in clean(entry.body).rstrip().splitlines())
+    body = clean(entry.body).rstrip().splitlines()
+    yield from (f"  {line}".rstrip() for line in body[body[:1] == [title] :])
     yield from ("  " + paint(f"→ {fit(ref, None)}", "dim") for ref in entry.refs)
 
 
