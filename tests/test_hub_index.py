@@ -175,10 +175,11 @@ def test_another_tool_s_fragments_are_listed_once(lore):
         assert [line.split()[0] for line in lore.run("list", *options.split()).stdout.splitlines()] == names
 
 
-def test_fragments_are_listed_without_a_store(lore):
+def test_fragments_are_listed_without_a_store_unless_excluded(lore):
     assert "backlore sync" in lore.run("list", status=1).stderr
-    write_fragment(lore, "alpha", {"id": "far", "title": "Remote work"})
-    assert "Remote work" in lore.run("list").stdout
+    write_fragment(lore, "alpha", {"id": "far", "title": "Remote work"}, {"id": "private", "cwd": "/srv/secret"})
+    lore.configure('[exclude]\nprojects = ["/srv/secret"]')
+    assert [session["title"] for session in lore.json("list", "--json")["sessions"]] == ["Remote work"]
 
 
 def test_trae_s_transcript_says_that_it_is_a_summary(samples):

@@ -10,7 +10,9 @@ import msgspec
 
 from ...schemas import paths, times
 from ...schemas.agents import provider_named, required_provider
+from ...schemas.config import load_config
 from ...schemas.errors import NotIndexed
+from ...schemas.exclusions import Rules
 from ...schemas.facts import Eligibility
 from ...schemas.fragments import FragmentSession, read_fragments
 from ...schemas.hub import HubSession
@@ -86,12 +88,18 @@ class Catalog:
         )
         return {_identity(provider, native_id): _Stored(*rest) for provider, native_id, *rest in rows}
 
+    @cached_property
+    def _exclusions(self) -> Rules:
+        return Rules(load_config(self.places).exclude)
+
     def _merge(self, found: FragmentSession) -> None:
         """The store holds more of a session than any fragment; between fragments, the larger file is kept."""
         identity = _identity(found.agent, found.id)
         if stored := self._stored.get(identity):
             if stored.eligibility == Eligibility.ELIGIBLE:
                 self._add_to_stored(stored, found)
+            return
+        if self._exclusions.cover(*identity, found.cwd):
             return
         session = _from_fragment(found)
         if other := self.unstored.get(identity):

@@ -46,7 +46,7 @@ class Index:
 
     @cached_property
     def overview(self) -> Overview:
-        failures = [_failure_text(failure) for failure in self._failures]
+        failures = [f"Skipped {failure.text}" for failure in self._failures]
         return Overview(
             version=HUB_INDEX_VERSION,
             generated_at=times.local_text(self._synced_at or times.now()),
@@ -107,7 +107,7 @@ class Index:
             files=self._count_files(rows),
             bytes=sum(row.size for row in rows),
             ms=0,
-            error=_failure_text(unlisted[0]) if unlisted and not rows else None,
+            error=unlisted[0].text if unlisted and not rows else None,
             warnings=len(failures),
         )
 
@@ -178,8 +178,3 @@ class Index:
 
 def _agent_counts(rows: list[_Row]) -> AgentCounts:
     return AgentCounts(len(rows), sum(bool(row.host) for row in rows), sum(row.prompts > 0 for row in rows))
-
-
-def _failure_text(failure: Failure) -> str:
-    place = "" if failure.path is None or failure.path in failure.problem else f"{failure.path}: "
-    return f"Skipped {place}{failure.problem}"

@@ -24,16 +24,22 @@ def write_index(places: Places) -> None:
         file.write(b"\n")
 
 
-def rebuild_other_version(places: Places) -> str | None:
-    """Replaces an index.json of any other version, and returns what to say about that."""
-    with _rebuilding:
-        try:
-            with index_path(places).open("rb") as file:
-                stated = _VERSION.search(file.read(_HEAD_BYTES))
-        except FileNotFoundError:
-            return None
-        version = stated[1].decode() if stated else "unknown"
-        if version == str(HUB_INDEX_VERSION):
-            return None
-        write_index(places)
+def version_notice(places: Places) -> str | None:
+    """What to say of an index.json of any other version; None if there is no such file."""
+    try:
+        with index_path(places).open("rb") as file:
+            stated = _VERSION.search(file.read(_HEAD_BYTES))
+    except FileNotFoundError:
+        return None
+    version = stated[1].decode() if stated else "unknown"
+    if version == str(HUB_INDEX_VERSION):
+        return None
     return f"disk index version {version} != {HUB_INDEX_VERSION}; rebuilding instead of serving it"
+
+
+def rebuild_other_version(places: Places) -> str | None:
+    """Replaces an index.json of any other version, and returns the notice."""
+    with _rebuilding:
+        if notice := version_notice(places):
+            write_index(places)
+    return notice

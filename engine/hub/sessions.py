@@ -22,11 +22,12 @@ _FIRST_PROMPTS = f"""
     SELECT substr(problem, 1, {2 * _PROMPT_CHARACTERS}) AS text FROM turns t CROSS JOIN turn_texts x ON x.id = t.id
     WHERE {_IS_HUMAN_PROMPT} ORDER BY t.id LIMIT {_PROMPTS}"""
 _DETAILS = f"""
-    SELECT originator, model, file, size, duplicate_files, extra, {PROMPT_COUNT},
+    SELECT originator, model, file, size, duplicate_files, {PROMPT_COUNT},
+        iif(provider = 'dsh', json_set(extra, '$.badLines', {BAD_LINES}), extra),
         (SELECT total(n) FROM event_counts e WHERE id {OF_SESSION} AND {CONVERSATION}),
         EXISTS (SELECT 1 FROM event_counts WHERE id {OF_SESSION} AND kind = {Kind.CAPABILITY_INVOCATION}),
         (SELECT json_group_array(text) FROM ({_FIRST_PROMPTS}))
-    FROM session_details s WHERE id = ?"""
+    FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE s.id = ?"""
 
 
 def fitting_ids(
@@ -59,7 +60,7 @@ def fitting_ids(
 
 
 def hub_session(snapshot: Snapshot, session: Session) -> HubSession:
-    originator, model, file, size, duplicates, extra, prompt_count, messages, calls, prompts = snapshot.value(
+    originator, model, file, size, duplicates, prompt_count, extra, messages, calls, prompts = snapshot.value(
         _DETAILS, (session.id,)
     )
     return HubSession(

@@ -116,15 +116,16 @@ def scan(
     import shutil
 
     from ...coordinator.sync import sync
-    from ...engine.hub.index_file import index_path, write_index
-    from .listing import guard_version, print_json_pieces
+    from ...engine.hub.index_file import index_path, version_notice, write_index
+    from .listing import print_json_pieces
     from .sync import configured, progress_shown, summary
 
     places = Places.from_environment()
     config, copy = configured(places), out and _output_file(out)
-    guard_version(places)
+    if notice := version_notice(places):
+        print(notice, file=sys.stderr)
     with progress_shown("json" if quiet else "text") as listener:
-        outcome = sync(places, config, listener)
+        outcome = sync(places, config, listener, publish_index=False)
     if not (quiet or json):
         print("\n".join(summary(outcome, places, config)))
     if outcome.interrupted:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,6 +18,7 @@ from ...engine.hub import board
 from ...engine.hub.catalog import open_catalog
 from ...engine.hub.index import Index
 from ...engine.hub.index_file import rebuild_other_version
+from ...engine.hub.streaming import encoded, object_with_list
 from ...engine.hub.transcripts import transcript_json
 from ...engine.sessions import find_session
 from ...engine.store import records
@@ -78,11 +80,11 @@ class Hub:
         return json_reply({"ok": True, "at": times.utc_text(times.now()), "name": "agent-context-hub"})
 
     async def _list(self, request: Request) -> Response:
-        notice = await in_turn(self._guard_version)
         refresh = request.query_params.get("refresh", "").lower() in ("1", "true")
         failure = await self._scanner.scan() if refresh else None
 
         def reply() -> Response:
+            notice = self._guard_version()
             with open_catalog(self._places) as catalog:
                 index = Index(catalog)
                 index.overview.warnings += filter(None, (notice, failure))
@@ -141,7 +143,12 @@ class Hub:
     async def _board(self, request: Request) -> Response:
         filters = {name: request.query_params.get(name) for name in ("q", "agent", "kind", "cwd")}
         limit = number(request, "limit", 50)
-        return await in_turn(lambda: json_reply(board.list_entries(self._places, limit=limit, **filters)))
+
+        def reply() -> Response:
+            fields = msgspec.to_builtins(board.list_entries(self._places, limit=limit, **filters))
+            return spooled_reply(object_with_list(fields, "entries", encoded(fields.pop("entries"))))
+
+        return await in_turn(reply)
 
     async def _share(self, request: Request) -> Response:
         fields = await _json_body(request)
