@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import tempfile
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -44,14 +45,17 @@ class Server:
 @contextmanager
 def serving(lore, *options, watch=False):
     """On a free port. The server must end without a traceback; what it complained of is then in `server.errors`."""
-    process = lore.start("serve", "--port", 0, *options, *([] if watch else ["--no-watch"]))
-    try:
-        line = process.stdout.readline()
-        assert "http://" in line, process.communicate()
-        server = Server(process, line.split()[-1])
-        yield server
-    finally:
-        process.terminate()
-        errors = process.communicate(timeout=30)[1]
+    with tempfile.TemporaryFile("w+") as complaints:
+        process = lore.start("serve", "--port", 0, *options, *([] if watch else ["--no-watch"]), stderr=complaints)
+        try:
+            line = process.stdout.readline()
+            assert "http://" in line, "The server did not start."
+            server = Server(process, line.split()[-1])
+            yield server
+        finally:
+            process.terminate()
+            process.communicate(timeout=30)
+            complaints.seek(0)
+            print(errors := complaints.read())
     server.errors = errors
-    assert "Traceback" not in errors, errors
+    assert "Traceback" not in errors

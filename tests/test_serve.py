@@ -216,6 +216,13 @@ def test_a_socket_is_ours_only_while_we_hold_it(is_own):
         assert not is_own(*ends)
 
 
+def test_a_client_that_leaves_halfway_shares_nothing(server):
+    with socket.create_connection(("127.0.0.1", server.port)) as client:
+        head = f"POST {HUB}/shared?token={server.token} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n"
+        client.sendall(head.encode() + b'{"title": "halfway"}')
+    assert server.get(f"{HUB}/shared", q="halfway")["total"] == 0
+
+
 def test_it_listens_on_loopback_only(server):
     sockets = psutil.Process(server.process.pid).net_connections()
     assert [tuple(s.laddr) for s in sockets if s.status == psutil.CONN_LISTEN] == [("127.0.0.1", server.port)]

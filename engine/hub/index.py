@@ -138,11 +138,12 @@ class Index:
 
     @cached_property
     def _failures(self) -> list[Failure]:
-        """Those of the last sync, and the logs in which it found nothing that it knows."""
+        """Those of the last sync, and the logs that hold bad lines and no conversation."""
         unknown = self._catalog.rows(
             f"""
             SELECT provider, native_id, file FROM sessions CROSS JOIN session_details d USING (id)
-            WHERE eligibility = {Eligibility.UNKNOWN} AND source_state != {SourceState.MISSING} AND {BAD_LINES} > 0
+            WHERE eligibility IN ({Eligibility.EMPTY}, {Eligibility.UNKNOWN})
+                AND source_state != {SourceState.MISSING} AND {BAD_LINES} > 0
             """
         )
         problem = "It holds no readable conversation."

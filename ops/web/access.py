@@ -66,7 +66,7 @@ def _foreign_site(request: Request) -> str | None:
     if not _LOOPBACK_HOST.fullmatch(host):
         return "The Host header must name 127.0.0.1 or localhost."
     # Images and scripts are fetched without an Origin. Only a link to the page may come from elsewhere.
-    is_link = request.method == "GET" and request.url.path == "/" and headers.get("sec-fetch-dest") == "document"
+    is_link = request.method == "GET" and request["path"] == "/" and headers.get("sec-fetch-dest") == "document"
     is_from_here = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
     if headers.get("origin", f"http://{host}").lower() != f"http://{host}" or not (is_from_here or is_link):
         return "Requests from other web sites are refused."

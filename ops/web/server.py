@@ -7,6 +7,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect
 
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
@@ -16,13 +17,15 @@ from .hub import Hub
 from .replies import failure_reply
 
 LOOPBACK = "127.0.0.1"
+# Any other failure is answered too, and its traceback printed.
+_EXPECTED = (HTTPException, BackloreError, OSError, ClientDisconnect)
 
 
 def build_app(places: Places, token: str) -> Starlette:
     app = Starlette(
         routes=[Hub(places).route, *page.ROUTES],
         middleware=[Middleware(Access, token=token)],
-        exception_handlers=dict.fromkeys([HTTPException, BackloreError, OSError, Exception], failure_reply),
+        exception_handlers=dict.fromkeys([*_EXPECTED, Exception], failure_reply),
     )
     app.state.places = places
     return app
