@@ -96,8 +96,6 @@ class Message(Struct, rename="camel"):
 
 
 class Transcript(Struct, rename="camel"):
-    """All but its `messages`, which are streamed after it."""
-
     id: str
     agent: str
     title: str
@@ -106,6 +104,7 @@ class Transcript(Struct, rename="camel"):
     created_at: str
     updated_at: str
     file: str | None
+    messages: list[Message]
     message_count: int
     user_prompt_count: int
     has_tool_calls: bool

@@ -167,7 +167,7 @@ def test_other_spellings_of_a_time(lore):
     spellings = [
         *("2026-10-30T16:52:49.000Z", "2026-10-30t16:52:49z", "2026-10-30 16:52:49", "2026/10/30 16:52:49"),
         *("2026-10-31T00:52:49.1234567+08:00", "2026年10月30日 16:52:49", "Fri, 30 Oct 2026 16:52:49 GMT"),
-        *(1793379169, 1793379169000, "1793379169"),
+        *("30.10.2026 16:52:49", "10/30/2026 4:52:49 PM", 1793379169, 1793379169000, "1793379169"),
     ]
     save(lore, lines({"title": "t", "at": at} for at in spellings))
     found = lore.json("context", "--json")
@@ -181,7 +181,7 @@ def test_what_is_unclear_is_named_with_its_line(lore):
     save(lore, lines([CLEAN[0], {"title": "undated", "at": "03/04/2026"}, [1], {}]) + gbk + huge + lines(CLEAN[1:]))
     found = board.list_entries(lore.places)
     assert ([entry.title for entry in found.entries], found.bad_lines) == (["undated", "later", "用 SQLite"], 4)
-    causes = ["unclear time '03/04/2026'", "not a JSON object", "neither a title", "not UTF-8", "longer than 1 MiB"]
+    causes = ["day or the month first", "not a JSON object", "neither a title", "not UTF-8", "longer than 1 MiB"]
     for number, (cause, warning) in enumerate(zip(causes, found.warnings, strict=True), 2):
         assert warning.startswith(f"Line {number} ")
         assert cause in warning

@@ -205,8 +205,18 @@ def test_an_inbox_text_is_shown_cut(lore):
     assert (session["messageCount"], session["prompts"][1:]) == (4, ["a note"])
     messages = lore.json("show", "--id", "inbox:aider/day", "--json")["messages"]
     assert [(message["role"], len(message["text"]), message["truncated"]) for message in messages] == [
-        *(("user", 4000, True), ("assistant", 4000, False), ("tool", 4000, True), ("note", 6, False))
+        *(("user", 4000, True), ("assistant", 4000, False), ("tool", 4000, True), ("user", 6, False))
     ]
+
+
+def test_an_inbox_transcript_is_in_time_order(lore):
+    for name, hours in {"a": (12, 10), "b": (11,)}.items():
+        events = [{"session": "s", "role": "tool", "ts": f"2026-03-02 {hour}:00", "text": str(hour)} for hour in hours]
+        write_hub_file(lore, f"inbox/{name}.jsonl", "".join(json.dumps(event) + "\n" for event in events))
+    scan(lore)
+    transcript = lore.json("show", "inbox/s", "--json", "--max-messages", 2)
+    assert [message["text"] for message in transcript["messages"]] == ["10", "11"]
+    assert transcript["truncated"] is transcript["hasToolCalls"] is True
 
 
 def test_paths(lore, tmp_path):

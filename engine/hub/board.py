@@ -5,8 +5,6 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import msgspec
@@ -15,6 +13,7 @@ from ...schemas import paths, times
 from ...schemas.errors import UsageError
 from ...schemas.hub import Board, BoardEntry, Digest, Shared
 from ...schemas.places import Places
+from ...schemas.written_times import written_time
 from . import board_file
 
 # In the order of a digest.
@@ -128,11 +127,13 @@ class _Reader:
             if not entry.title:
                 self._skip(number, "has neither a title nor a body")
                 continue
-            if (stated := _time(entry.at)) is not None:
-                at = stated
-                entry.at = entry.at if _HUB_TIME.fullmatch(entry.at) else times.local_text(at)
-            elif entry.at:
-                self._warn(number, f"has the unclear time {entry.at[:40]!r}; write times as 2026-10-30 16:52")
+            try:
+                at = written_time(entry.at) if entry.at else at
+            except ValueError as error:
+                self._warn(number, f"is undated: {entry.at[:40]!r} {error}. Write times like 2026-10-30 16:52")
+            else:
+                if entry.at and not _HUB_TIME.fullmatch(entry.at):
+                    entry.at = times.local_text(at)
             self.count += 1
             yield at, entry
 
@@ -143,16 +144,6 @@ class _Reader:
     def _warn(self, number: int, trouble: str) -> None:
         if len(self.warnings) < _WARNINGS:
             self.warnings.append(f"Line {number} of shared.jsonl {trouble}.")
-
-
-def _time(text: str) -> int | None:
-    if text.isdecimal() and len(text) in (10, 13):
-        return int(text.ljust(13, "0"))
-    with suppress(UsageError):
-        return times.recorded_time(text) or times.typed_time(text, 0) or None
-    with suppress(ValueError, OverflowError):
-        return times.recorded_time(parsedate_to_datetime(text).isoformat())
-    return None
 
 
 def _by_lower_key(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ...schemas.fragments import FragmentSession, read_fragments
 from ...schemas.hub import HubSession
 from ...schemas.places import Places
 from ...schemas.sync import Outcome, Progress
-from ..sessions import _ROLLOUT_NAME, _TITLE_CHARACTERS, Filters, _untitled, excerpt, session_at
+from ..sessions import Filters, plain_id, session_at, title_of
 from ..store import layout
 from ..store.snapshot import Snapshot, open_snapshot
 from .sessions import fitting_ids, hub_session
@@ -131,17 +131,16 @@ def updated_at(session: HubSession) -> int:
 
 
 def _identity(agent: str, id_: str) -> tuple[str, str]:
-    rollout = _ROLLOUT_NAME.fullmatch(id_.lower())
-    return required_provider(agent), rollout[1] if rollout else id_.lower()
+    return required_provider(agent), plain_id(id_)
 
 
 def _from_fragment(found: FragmentSession) -> HubSession:
     """A fragment says nothing of messages and calls, so the counts are those of its prompts."""
-    title = found.title or excerpt(found.prompts[0] if found.prompts else "", _TITLE_CHARACTERS)
+    first_prompt, at = next(iter(found.prompts), None), times.recorded_time(found.updated_at) or 0
     return HubSession(
         id=found.id,
         agent=found.agent,
-        title=title or _untitled(required_provider(found.agent), times.recorded_time(found.updated_at) or 0),
+        title=title_of(found.title, first_prompt, required_provider(found.agent), at),
         cwd=found.cwd,
         originator=found.originator,
         model=found.model,

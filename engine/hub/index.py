@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from ...schemas import paths, times
 from ...schemas.agents import AGENTS, Agent
 from ...schemas.facts import Eligibility, SourceState
 from ...schemas.hub import HUB_INDEX_VERSION, AgentCounts, HubSource, HubStats, Overview
+from ...schemas.places import Places
 from ...schemas.sync import Failure
 from ..store.snapshot import VISIBLE
 from .catalog import Catalog, Listed, updated_at
@@ -102,14 +104,20 @@ class Index:
             id=agent.hub_id,
             label=agent.label,
             order=agent.order,
-            detected=bool(rows or failures),
+            detected=bool(rows or failures) or self._has_folder(agent),
             sessions=len(rows),
             files=self._count_files(rows),
             bytes=sum(row.size for row in rows),
-            ms=0,
+            ms=self._sync.detected.get(agent.provider, 0),
             error=unlisted[0].text if unlisted and not rows else None,
             warnings=len(failures),
         )
+
+    def _has_folder(self, agent: Agent) -> bool:
+        if agent.provider == "inbox":
+            # A sync looks for it in the hub's folder, which is there in any case.
+            return any(path.exists() for path in inbox_paths(self._catalog.places))
+        return agent.provider in self._sync.detected
 
     def _stats(self) -> HubStats:
         rows, remote = self._rows, [row for row in self._rows if row.host]
@@ -175,6 +183,11 @@ class Index:
             for row in self._rows
             if isinstance(row.listed, int)
         )
+
+
+def inbox_paths(places: Places) -> tuple[Path, Path]:
+    """The inbox's folder, and the file that names further sources."""
+    return places.hub / "inbox", places.hub / "sources.json"
 
 
 def _agent_counts(rows: list[_Row]) -> AgentCounts:

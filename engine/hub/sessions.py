@@ -6,9 +6,10 @@ import msgspec
 
 from ...schemas import times
 from ...schemas.agents import AGENTS
-from ...schemas.facts import Kind, Scope
+from ...schemas.facts import Scope
 from ...schemas.hub import HubSession
 from ..sessions import OF_SESSION, Filters, Session, excerpt, session_at, session_conditions
+from ..store.events import TOOL_KINDS
 from ..store.snapshot import VISIBLE, Snapshot
 from ..transcript import CONVERSATION
 
@@ -25,7 +26,7 @@ _DETAILS = f"""
     SELECT originator, model, file, size, duplicate_files, {PROMPT_COUNT},
         iif(provider = 'dsh', json_set(extra, '$.badLines', {BAD_LINES}), extra),
         (SELECT total(n) FROM event_counts e WHERE id {OF_SESSION} AND {CONVERSATION}),
-        EXISTS (SELECT 1 FROM event_counts WHERE id {OF_SESSION} AND kind = {Kind.CAPABILITY_INVOCATION}),
+        EXISTS (SELECT 1 FROM event_counts WHERE id {OF_SESSION} AND kind IN {TOOL_KINDS}),
         (SELECT json_group_array(text) FROM ({_FIRST_PROMPTS}))
     FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE s.id = ?"""
 

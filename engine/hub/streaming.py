@@ -1,13 +1,13 @@
 """JSON in pieces, for documents that grow with the store."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
 
-def object_with_list(fields: dict[str, Any], key: str, items: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
-    """An object of these fields and a last one, which lists the items. Each item comes as JSON in pieces."""
+def object_with_list(head: object, key: str, items: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
+    """The fields of a struct or dict, and last of them `key` with these items. Each item comes as JSON in pieces."""
+    fields = {name: value for name, value in msgspec.to_builtins(head).items() if name != key}
     yield msgspec.json.encode(fields | {key: []}).removesuffix(b"]}")
     for n, item in enumerate(items):
         if n:

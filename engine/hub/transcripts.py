@@ -12,6 +12,7 @@ from ...schemas.hub import Message, Transcript
 from ...schemas.sources import LOCAL
 from .. import transcript
 from ..sessions import Session
+from ..store.archive import id_range
 from ..store.snapshot import Snapshot
 from .sessions import BAD_LINES, hub_session
 from .streaming import encoded, object_with_list
@@ -36,7 +37,10 @@ def transcript_json(
     listed, is_summary = hub_session(snapshot, session), session.provider == "trae"
     notes = [Message("note", "message", None, None, _SUMMARY_NOTE, False)] * (is_summary and not (start or around))
     room = max(limit - len(notes), around is not None)
-    stretch = transcript.choose(snapshot, session, transcript.CONVERSATION, room, start=start, around=around)
+    if session.provider == "inbox" and around is None and not start:
+        stretch = _earliest(snapshot, session, room)
+    else:
+        stretch = transcript.choose(snapshot, session, transcript.CONVERSATION, room, start=start, around=around)
     head = Transcript(
         id=listed.id,
         agent=listed.agent,
@@ -46,6 +50,7 @@ def transcript_json(
         created_at=listed.created_at,
         updated_at=listed.updated_at,
         file=listed.file,
+        messages=[],
         message_count=len(notes) + len(stretch.ids),
         user_prompt_count=listed.user_prompt_count,
         has_tool_calls=listed.has_tool_calls,
@@ -58,7 +63,7 @@ def transcript_json(
     if is_summary:
         head.summary_only = True
     messages = (_message(session, entry, around) for entry in transcript.entries(snapshot, stretch.ids, whole=around))
-    return object_with_list(msgspec.to_builtins(head), "messages", encoded(chain(notes, messages)))
+    return object_with_list(head, "messages", encoded(chain(notes, messages)))
 
 
 def is_stale(snapshot: Snapshot, session: Session) -> bool:
@@ -71,6 +76,15 @@ def is_stale(snapshot: Snapshot, session: Session) -> bool:
         and version.form != "extract"
         and not version.superseded
     )
+
+
+def _earliest(snapshot: Snapshot, session: Session, limit: int) -> transcript.Stretch:
+    """By time: the lines of an inbox session may lie in any order, and in several files."""
+    rows = snapshot.rows(
+        f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {transcript.CONVERSATION} ORDER BY at, id LIMIT ?",
+        (*id_range(session.id), limit + 1),
+    )
+    return transcript.Stretch([id_ for (id_,) in rows[:limit]], False, len(rows) > limit)
 
 
 def _message(session: Session, entry: transcript.Entry, whole: int | None) -> Message:

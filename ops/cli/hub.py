@@ -163,17 +163,19 @@ def stats(json: options.Json = False) -> None:
 def paths(json: options.Json = False) -> None:
     """Show where the store, the config and the hub's files lie."""
     from ...engine.hub.board_file import board_path
+    from ...engine.hub.index import inbox_paths
     from ...engine.hub.index_file import index_path
     from ...schemas.fragments import fragment_folder
 
     places = Places.from_environment()
+    inbox, sources = inbox_paths(places)
     hub = [
         ("dataHome", "Hub folder", places.hub),
         ("indexPath", "Hub index", index_path(places)),
         ("remoteDir", "Remote fragments", fragment_folder(places)),
         ("sharedFile", "Board", board_path(places)),
-        ("inboxDir", "Inbox", places.hub / "inbox"),
-        ("sourcesFile", "Inbox sources", places.hub / "sources.json"),
+        ("inboxDir", "Inbox", inbox),
+        ("sourcesFile", "Inbox sources", sources),
     ]
     if json:
         print_json({key: str(path) for key, _, path in hub})

@@ -11,7 +11,7 @@ from ...engine.sessions import Filters, session_at, short_names
 from ...schemas import times
 from ...schemas.errors import NotIndexed
 from ...schemas.facts import Scope
-from ...schemas.hub import HubSession
+from ...schemas.hub import HubSession, SessionList
 from ...schemas.paths import last_segment
 from ...schemas.places import Places
 from .terminal import cells, clean, columns, fit, is_terminal, pad, page, paint, when
@@ -35,7 +35,7 @@ def print_sessions(filters: Filters, limit: int, *, containing: str | None, remo
         found = catalog.fitting(filters, containing=containing, remote=remote)
         if json:
             sessions = encoded(map(catalog.session, found[:limit]))
-            print_json_pieces(object_with_list({"total": len(found)}, "sessions", sessions))
+            print_json_pieces(object_with_list(SessionList(len(found), []), "sessions", sessions))
         lines = [] if json else list(_listing(catalog, found, limit))
     page(lines)
     return len(found)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from ...schemas.places import Places
 
-_COMMAND = (sys.executable, "-P", "-c", "from backlore.ops.entry import main; main()")
+_COMMAND = (sys.executable, "-P", "-m", "backlore.ops")
 _STOP_SECONDS = 10
 
 

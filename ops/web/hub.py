@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -145,8 +144,8 @@ class Hub:
         limit = number(request, "limit", 50)
 
         def reply() -> Response:
-            fields = msgspec.to_builtins(board.list_entries(self._places, limit=limit, **filters))
-            return spooled_reply(object_with_list(fields, "entries", encoded(fields.pop("entries"))))
+            found = board.list_entries(self._places, limit=limit, **filters)
+            return spooled_reply(object_with_list(found, "entries", encoded(found.entries)))
 
         return await in_turn(reply)
 
