@@ -84,6 +84,14 @@ class Overview(Struct, rename="camel"):
     warnings: list[str]
 
 
+class StatsReport(Struct, rename="camel"):
+    generated_at: str
+    version: int
+    stats: HubStats
+    sources: list[HubSource]
+    warnings: list[str]
+
+
 class Message(Struct, rename="camel"):
     role: Literal["user", "assistant", "tool", "agent", "note"]
     kind: Literal["message", "tool_call", "tool_output", "agent_message"]

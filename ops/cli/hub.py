@@ -146,17 +146,17 @@ def stats(json: options.Json = False) -> None:
     """Count the sessions of each agent."""
     from ...engine.hub.catalog import open_catalog
     from ...engine.hub.index import Index
+    from ...schemas.hub import StatsReport
     from .listing import guard_version
 
     places = Places.from_environment()
     guard_version(places)
     with open_catalog(places) as catalog:
-        overview = Index(catalog).overview
+        found = Index(catalog).overview
     if json:
-        fields = {"stats": overview.stats, "sources": overview.sources, "warnings": overview.warnings}
-        print_json({"generatedAt": overview.generated_at, "version": overview.version, **fields})
+        print_json(StatsReport(found.generated_at, found.version, found.stats, found.sources, found.warnings))
     else:
-        page(_stats_lines(overview, catalog.synced_at))
+        page(_stats_lines(found, catalog.synced_at))
 
 
 @app.command(epilog="Example: backlore paths")
