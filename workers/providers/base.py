@@ -52,6 +52,8 @@ class Search(NamedTuple):
 
     def children(self, folder: str) -> list[str]:
         """The paths directly in a folder of this machine, for agents whose folders hold much that is no log."""
+        # A watcher learns from the disk which places matter.
+        self.disk.info(folder)
         try:
             names = sorted(os.listdir(folder))
         except OSError as error:

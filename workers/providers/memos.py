@@ -24,7 +24,8 @@ class Memo(Generic[T]):
         self.is_current = False
         if self._path:
             try:
-                saved_stamp, self.found = msgspec.msgpack.decode(self._path.read_bytes(), type=tuple[str, type_])
+                saved_stamp, found = msgspec.msgpack.decode(self._path.read_bytes(), type=tuple[str, msgspec.Raw])
+                self.found = msgspec.msgpack.decode(found, type=type_)
             except (OSError, msgspec.DecodeError):
                 return
             self.is_current = saved_stamp == stamp

@@ -14,6 +14,8 @@ from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
 from ..injected import is_injected
 
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
+# Older releases announce a skill that the model chose as if it were a command.
+_SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
 _SAVED_TO = re.compile(r"saved to: (.+)")
 _TRUNCATED = re.compile(r"\n\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
@@ -101,17 +103,22 @@ class ClaudeAdapter(Adapter):
                 out.answer(f"message/content/{n}/text")
             elif kind == "thinking":
                 out.context(Role.ANALYSIS, f"message/content/{n}/thinking")
-            elif kind in ("tool_use", "server_tool_use"):
+            elif kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
                 call = out.calls.invoke(block.get("id"), block.get("name"), f"message/content/{n}/input")
                 if call.tool == "Skill":
                     given = as_dict(block.get("input"))
                     call.memo = {"skill": text_or_none(given.get("skill") or given.get("name") or given.get("command"))}
             elif "tool_use_id" in block:
-                failed = str(follow(block, "content/type")).endswith("_error")
-                state = State.FAILED if failed else State.COMPLETED
-                out.calls.result(block["tool_use_id"], f"message/content/{n}/content/*/title", state)
+                self._read_server_result(block, f"message/content/{n}/content")
         if type(usage := message.get("usage")) is dict:
             out.usage(message.get("id") or record.get("requestId"), model, _usage(usage))
+
+    def _read_server_result(self, block: Record, base: str) -> None:
+        """Of a search's results only the titles are readable. The rest is encrypted."""
+        content = block.get("content")
+        failed = block.get("is_error") or str(follow(content, "type")).endswith("_error")
+        path = f"{base}/*/title" if follow(content, "0/type") == "web_search_result" else _text_path(base, content)
+        self.out.calls.result(block["tool_use_id"], path, State.FAILED if failed else State.COMPLETED)
 
     def _read_user(self, record: Record) -> None:
         out, content = self.out, record["message"].get("content")
@@ -125,12 +132,17 @@ class ClaudeAdapter(Adapter):
                 out.context(Role.USER, path)
         elif record.get("isCompactSummary"):
             out.compaction(path)
-        elif record.get("isMeta") or follow(record, "origin/kind") == "task-notification":
+        elif record.get("isMeta") or self._is_notice(record):
             out.context(Role.USER, path)
         elif out.scope != out.facts.scope:
             out.aside(path)
         else:
             self._read_typed(record, "message/content", content)
+
+    def _is_notice(self, record: Record) -> bool:
+        """Whether the client says that the row's turn did not begin with a person."""
+        origin = text_or_none(record.get("turnOrigin")) if self.out.scope == Scope.MAIN else None
+        return origin not in (None, "human", "sdk") or follow(record, "origin/kind") == "task-notification"
 
     def _read_typed(self, record: Record, base: str, content: Any) -> None:
         """A row that may hold what a person sent, perhaps beside text that the client added."""
@@ -211,6 +223,8 @@ def _custom_command(record: Record, text: str) -> str | None:
     """A custom slash command as it was typed. Built-in ones name the command first, and start no turn."""
     text = text.lstrip()
     if not (text.startswith("<command-message>") or (text.startswith("<command-name>") and record.get("turnOrigin"))):
+        return None
+    if _SKILL_NOTICE.match(text):
         return None
     parts = dict(_COMMAND_PART.findall(text))
     return (

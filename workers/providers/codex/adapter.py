@@ -7,7 +7,7 @@ from ....engine.store.content import follow, literal
 from ....schemas.facts import Lifecycle, Role, Scope, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
 from ..injected import is_injected
 from .calls import CodexCalls
 from .state import CodexState
@@ -85,8 +85,11 @@ class CodexAdapter(Adapter):
             return
         if facts.has_header:
             out.session_event(Lifecycle.RESUMED)
-            kept = follow(header, "history_base/end_ordinal_exclusive")
-            if first and type(kept) is int and 0 <= kept < 1 << 53:
+            # A revert to before the first turn keeps nothing, and so has no base.
+            kept = (
+                count_or_none(follow(header, "history_base/end_ordinal_exclusive")) if header.get("history_base") else 0
+            )
+            if first and kept is not None:
                 out.undo_from(kept)
             return
         source, git = as_dict(header.get("source")), as_dict(header.get("git"))
@@ -101,8 +104,7 @@ class CodexAdapter(Adapter):
         if spawned_by or "subagent" in source or header.get("thread_source") == "subagent":
             facts.scope = out.scope = Scope.SUBAGENT
             self.state.agent_path = facts.title = text_or_none(header.get("agent_path"))
-        if type(start := header.get("subagent_history_start_ordinal")) is int and 0 < start < 1 << 53:
-            self.state.inherited_below = start
+        self.state.inherited_below = count_or_none(header.get("subagent_history_start_ordinal")) or 0
         if forked_from:
             out.session_event(Lifecycle.FORKED)
 
@@ -190,12 +192,11 @@ class CodexAdapter(Adapter):
 
     def _read_prompt_event(self, record: Record, path: str) -> None:
         state, text = self.state, follow(record, path)
-        first, state.has_prompt_events = not state.has_prompt_events, True
+        state.has_prompt_events = True
         if state.unpaired_prompts < 0:
             state.unpaired_prompts = 0
         elif type(text) is str and not is_injected(text):
-            # Only in a log that begins with an event is the model's item still to come.
-            state.unpaired_prompts, state.unpaired_answers = int(first), 0
+            state.unpaired_prompts, state.unpaired_answers = 1, 0
             self.out.prompt(path if text.strip() else IMAGE_PROMPT, record.get("ordinal"))
 
     def _read_injected(self, texts: list[str], locator: str) -> None:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from ....engine.store.canonical import sorted_json
 from ....engine.store.content import follow, literal
-from ....engine.store.records import parse
 from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, Strength
 from .. import tools
 from ..base import Record, as_dict, path_of_url
@@ -109,8 +108,8 @@ class CodexCalls:
         assert header
         exit_code = int(header["code"]) if header["code"] else None
         seconds = float(header["seconds"]) if header["seconds"] else None
-        if text.startswith("{") and '"exit_code"' in text[-200:]:
-            exit_code, seconds = _wrapped(text)
+        if type(item.get(key)) is dict or (text.startswith("{") and '"exit_code"' in text[-200:] + text[:200]):
+            exit_code, seconds = _wrapped(out.load(locator, tool=True).value)
         if not header["running"]:
             exit_code = memo.get("exit_code") if exit_code is None else exit_code
         state = _state_of(item, header, exit_code, memo.get("state"))
@@ -200,7 +199,8 @@ class CodexCalls:
 def _state_of(item: Record, header: re.Match[str], exit_code: int | None, of_item: int | None) -> int:
     if header["aborted"] or header["script"] == "terminated":
         return State.CANCELLED
-    if item.get("error") or item.get("is_error") is True or item.get("success") is False or header["refused"]:
+    succeeded = (item["output"] if type(item.get("output")) is dict else item).get("success")
+    if item.get("error") or item.get("is_error") is True or succeeded is False or header["refused"]:
         return State.FAILED
     if header["script"]:
         return _STATES[header["script"]]
@@ -215,12 +215,9 @@ def _is_cut(output: str) -> bool:
     return ("…" in output or "[... omitted" in output) and _TRUNCATED.search(output) is not None
 
 
-def _wrapped(text: str) -> tuple[int | None, float | None]:
+def _wrapped(output: Any) -> tuple[int | None, float | None]:
     """Exit code and seconds of the older form, `{"output": …, "metadata": {…}}`."""
-    try:
-        metadata = as_dict(follow(parse(text.encode()), "metadata"))
-    except ValueError:
-        return None, None
+    metadata = as_dict(follow(output, "metadata"))
     exit_code, seconds = metadata.get("exit_code"), metadata.get("duration_seconds")
     return exit_code if type(exit_code) is int else None, seconds if type(seconds) in (int, float) else None
 

@@ -62,7 +62,7 @@ def _projects(search: Search, root: str, folders: list[str]) -> _Projects:
             registry = as_dict(follow(parse(search.text(info.path).encode()), "projects"))
         except ValueError:
             registry = {}
-        projects = {str(slug): (path, info) for path, slug in registry.items()}
+        projects = {slug: (path, info) for path, slug in registry.items() if type(slug) is str}
     for folder in folders:
         if (info := search.disk.info(f"{folder}/.project_root")) and (path := search.text(info.path).strip()):
             projects[folder.rpartition("/")[2]] = path, info

@@ -1,16 +1,17 @@
 """The inbox: any agent joins by appending JSON lines to a file in it, or to one that sources.json names."""
 
-import glob
 import os
 import re
+import reprlib
 from collections.abc import Generator, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
 
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, batched, is_utf8
+from ..base import Adapter, Home, Provider, Search, batched
 from .line import DEFAULT_AGENT, folded, name_of
 from .shares import lines_of, sources_in
 
@@ -61,7 +62,7 @@ def _named_files(search: Search, hub: str) -> Iterator[tuple[str, str]]:
             search.warn(f"{path}: source {agent or number} is skipped: {error}")
             continue
         for pattern in patterns:
-            yield from ((agent or DEFAULT_AGENT, file) for file in _matches(hub, pattern))
+            yield from ((agent or DEFAULT_AGENT, file) for file in _matches(search, hub, pattern))
 
 
 def _entries(text: str) -> list[Any]:
@@ -79,17 +80,33 @@ def _entries(text: str) -> list[Any]:
 
 def _patterns(fields: dict[str, Any]) -> list[str]:
     kind, given = fields.get("kind") or "inbox", fields.get("glob")
-    if str(kind).strip().lower() != "inbox":
-        raise ValueError(f'its kind is {kind!r}, and the only kind is "inbox".')
+    if type(kind) is not str or kind.strip().lower() != "inbox":
+        raise ValueError(f'its kind is {reprlib.repr(kind)}, and the only kind is "inbox".')
     patterns: list[Any] = given if type(given) is list else [given]
     if not patterns or not all(type(each) is str and each.strip() and "\0" not in each for each in patterns):
         raise ValueError('its glob must be a path such as "~/logs/*.jsonl", or a list of them.')
     return patterns
 
 
-def _matches(hub: str, pattern: str) -> list[str]:
+def _matches(search: Search, hub: str, pattern: str) -> list[str]:
     """Only `*` and `**` are special. A relative pattern starts at the hub's folder."""
-    pattern = os.path.expanduser(pattern.strip().replace("\\", "/"))
-    pattern = re.sub(r"[?[]", r"[\g<0>]", re.sub(r"(?<![^/])\*\*(?=[^/])", "**/*", pattern))
-    found = glob.iglob(pattern, root_dir=hub, recursive=True, include_hidden=True)
-    return sorted(os.path.normpath(os.path.join(hub, path)) for path in found if is_utf8(path))
+    pattern = os.path.join(hub, os.path.expanduser(pattern.strip().replace("\\", "/")))
+    steps = re.sub(r"(?<![^/])\*\*(?!/)", "**/*", pattern).split("/")
+    return sorted({"/" + os.path.normpath(path).lstrip("/") for path in _below(search, "/", [*filter(None, steps)])})
+
+
+def _below(search: Search, path: str, steps: list[str]) -> Iterator[str]:
+    if not steps:
+        yield path
+    elif "*" not in steps[0]:
+        yield from _below(search, os.path.join(path, steps[0]), steps[1:])
+    elif steps[0] == "**":
+        yield from _below(search, path, steps[1:])
+        for child in search.children(path):
+            if os.path.isdir(child) and not os.path.islink(child):
+                yield from _below(search, child, steps)
+    else:
+        wanted = re.sub(r"[?[]", r"[\g<0>]", steps[0])
+        for child in search.children(path):
+            if fnmatchcase(os.path.basename(child), wanted) and (len(steps) == 1 or os.path.isdir(child)):
+                yield from _below(search, child, steps[1:])

@@ -1,6 +1,7 @@
 """One line of an inbox file, as people and their scripts write it. Every key is optional."""
 
 import re
+import reprlib
 from typing import Any
 
 from ....schemas.written_times import written_time
@@ -39,7 +40,7 @@ class Line:
         self.session = self._name("session") or self._name("sessionid")
         self.role = self._role()
         self.at = self._time()
-        if "\ufffd" in str(self.fields.get("text")):
+        if type(text := self.fields.get("text")) is str and "\ufffd" in text:
             self.doubts["text"] = "some characters are lost. Save the file as UTF-8"
 
     @property
@@ -51,7 +52,7 @@ class Line:
         return (value.strip() or None) if type(value) is str else value
 
     def _doubt(self, key: str, problem: str) -> None:
-        self.doubts[key] = f"{key} {str(self.fields[key])[:40]!r} {problem}"
+        self.doubts[key] = f"{key} {reprlib.repr(self.fields[key])} {problem}"
 
     def _name(self, key: str) -> str | None:
         value = self._given(key)
@@ -60,7 +61,8 @@ class Line:
         return name
 
     def _role(self) -> str:
-        role = str(self._given("role") or "note").lower()
+        given = self._given("role") or "note"
+        role = given.lower() if type(given) is str else ""
         if role not in _ROLES:
             self._doubt("role", f"is read as note. Write one of {', '.join(_ROLES)}")
         return role if role in _ROLES else "note"
