@@ -36,7 +36,7 @@ def transcript(lore, session):
 
 
 def listed(lore):
-    return {session["id"]: session for session in lore.json("list", "--json")["sessions"]}
+    return {session["id"]: session for session in lore.json("list", "--json", "--limit", 500)["sessions"]}
 
 
 def write_lines(path, *records, mode="w"):

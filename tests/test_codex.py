@@ -65,7 +65,7 @@ def older_results(log):
     wrapped = {"output": "Exit code: 0", "metadata": {"exit_code": 1, "duration_seconds": 0.1}}
     outputs = [json.dumps(wrapped), json.dumps(wrapped | {"output": "x" * 900}, sort_keys=True), wrapped]
     log.prompt("go")
-    for n, output in enumerate([*outputs, {"content": "refused", "success": False}, "it says Exit code: 1"]):
+    for n, output in enumerate([*outputs, {"content": "refused", "success": False}, "it says Exit code: 1"], 1):
         log.item("function_call", name="shell", call_id=n, arguments='{"command": ["bash", "-lc", "make"]}')
         log.item("function_call_output", call_id=n, output=output)
 

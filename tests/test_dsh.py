@@ -58,7 +58,14 @@ def test_how_a_call_ended_comes_from_the_clients_own_marks(lore):
     log.tool("read", {"file_path": "log"}, "[exit code: 1]")
     log.tool("edit", {"file_path": "a"}, "Error: unread", error={"name": "FsError", "code": "FS_NOT_OBSERVED"})
     lore.sync()
-    assert [state for _, state in calls(lore)] == "failed completed cancelled cancelled completed failed".split()
+    assert [state for _, state in calls(lore)] == [
+        "failed",
+        "completed",
+        "cancelled",
+        "cancelled",
+        "completed",
+        "failed",
+    ]
 
 
 def test_the_earliest_logs_have_flat_messages_and_no_ids_or_times(lore):

@@ -131,7 +131,7 @@ def test_sources_json(inbox, tmp_path):
     ]
     (inbox.parent / "sources.json").write_text(json.dumps({"Sources": sources}, indent=1), "utf-8-sig", newline="\r\n")
     found, warnings = discover(inbox.parent)
-    assert [source.session for source in found if source.role == "log"] == ["far/one", "7/two", "7/three"]
+    assert [source.session for source in found if source.role == "log"] == ["far/one.log", "7/two", "7/three"]
     assert [warning.split(": ")[1] for warning in warnings] == [f"source {n} is skipped" for n in ("odd", "bare", 5, 6)]
     (inbox.parent / "sources.json").write_text('{"sources": [{"glob": "x"},]}')
     found, [warning] = discover(inbox.parent)

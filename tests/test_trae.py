@@ -27,8 +27,8 @@ def test_every_sample_is_a_summary(samples):
     answer = transcript(samples, truth("trae")[0]["id"])["messages"]
     answer = next(message["text"] for message in answer if message["role"] == "assistant")
     assert (
-        answer
-        == "超时来自库存查询缺少索引\n\nActions:\n- 阅读 routes.py\n- 运行压测脚本\n\nLessons:\n- 库存表按 sku 查询需要索引"
+        answer == "超时来自库存查询缺少索引\n\nActions:\n- 阅读 routes.py\n- 运行压测脚本"
+        "\n\nLessons:\n- 库存表按 sku 查询需要索引"
     )
 
 
