@@ -6,17 +6,19 @@ The text index merges the streams and has no 3-grams. That finds the same texts,
 import re
 import unicodedata
 from collections.abc import Iterator
+from operator import add
 
 from ..text import terms
 
 _CJK_RUN = re.compile(f"([{terms.CJK}]+)")
+_WORD = re.compile("[a-z0-9]+")
 _CANDIDATE = re.compile(r"[A-Za-z0-9./\\_:#@-]+")
 _PART = re.compile(r"[A-Z]+(?![a-z])[a-z0-9]*|[A-Z]?[a-z0-9]+")
-# A fenced block, which may lack its end; else a code span.
+# A code span, or a fenced block, which may lack its end. The search is quick because a literal leads each branch.
 _MARKDOWN_CODE = re.compile(
-    r"^ {0,3}(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?P<block>.*?)(?:^ {0,3}(?P=fence)|\Z)"
-    r"|(?<!`)(?P<ticks>`++)(?P<span>.+?)(?<!`)(?P=ticks)(?!`)",
-    re.MULTILINE | re.DOTALL,
+    r"(?P<run>`(?<!``)`*+|~~~~*+)(?P<fence>(?<=```|~~~)[^`\n]*+\n)?+"
+    r"(?P<code>.+?)(?:(?<!`)(?P=run)(?!`)|(?(fence)\Z|(?!)))",
+    re.DOTALL,
 )
 
 
@@ -29,7 +31,7 @@ def stretches(text: str) -> Iterator[tuple[str, bool]]:
     start = 0
     if "`" in text or "~~~" in text:
         for code in _MARKDOWN_CODE.finditer(text):
-            first, end = code.span("span" if code["ticks"] else "block")
+            first, end = code.span("code")
             yield text[start:first], False
             yield text[first:end], True
             start = end
@@ -38,13 +40,20 @@ def stretches(text: str) -> Iterator[tuple[str, bool]]:
 
 def natural_terms(text: str) -> list[str]:
     """Words, and the 2-grams and 3-grams of CJK. `text` is `plain`."""
+    if text.isascii():
+        return _WORD.findall(text.lower())
     found: list[str] = []
     for n, run in enumerate(_CJK_RUN.split(text)):
-        if n % 2:
-            found += [run[at : at + size] for at in range(len(run) - 1) for size in (2, 3) if at + size <= len(run)]
-        else:
-            found += [word for word in terms.tokens(run) if word[0].isalnum()]
+        found += _grams(run) if n % 2 else [word for word in terms.tokens(run) if word[0].isalnum()]
     return found
+
+
+def _grams(run: str) -> list[str]:
+    """In the order of their first characters."""
+    pairs = list(map(add, run, run[1:]))
+    grams = pairs + pairs[1:]
+    grams[::2], grams[1::2] = pairs, map(add, pairs, run[2:])
+    return grams
 
 
 def code_terms(text: str, *, in_code: bool) -> list[str]:

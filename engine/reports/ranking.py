@@ -3,8 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...schemas.errors import TooBroad
@@ -19,7 +18,8 @@ _WEIGHTS = {NATURAL: 8, CODE: 4, CAPABILITY: 2}
 _K1, _B = 1.2, 0.75
 _COMMON_SHARE = 0.2
 _MOST_TERMS = 32
-_REMEMBERED_WORDS, _REMEMBERED_LENGTH = 100_000, 40
+_REMEMBERED_BYTES = 16 << 20
+_CODE_SHIFT = 24
 
 
 class Term(NamedTuple):
@@ -39,27 +39,40 @@ def query_terms(query: str) -> list[Term]:
     return found + list(dict.fromkeys(Term(CAPABILITY, term.text) for term in found))
 
 
-# How many terms a word gives in the natural field and in the other, and the numbers of the query's terms among them.
-_Analysis = tuple[int, int, tuple[int, ...]]
+class _Words(dict[str, int]):
+    """Analyses each word once. No term crosses a space, so a text's terms are those of its words.
 
+    A word's value counts its natural terms and, from `_CODE_SHIFT` up, its code terms, so that one sum gives both.
+    """
 
-class _Words(dict[str, _Analysis]):
-    """Analyses each word once. No term crosses a space, so a text's analysis is the sum of its words'."""
-
-    def __init__(self, numbers: dict[Term, int], field: int, *, in_code: bool) -> None:
+    def __init__(self, query: list[Term], field: int, *, in_code: bool) -> None:
         self._field, self._in_code = field, in_code
-        self._numbers = [{term.text: n for term, n in numbers.items() if term.field == of} for of in (NATURAL, field)]
+        self._natural, self._code = (
+            {term.text: n for n, term in enumerate(query) if term.field == of} for of in (NATURAL, field)
+        )
+        # Of the words that have any of the query's terms, the numbers of those.
+        self._found: dict[str, list[int]] = {}
+        self._bytes = 0
 
-    def __missing__(self, word: str) -> _Analysis:
+    def measure(self, words: list[str], found: list[int]) -> int:
+        """The sum of their values. Adds the query's terms among them to `found`."""
+        if self._bytes > _REMEMBERED_BYTES:
+            self.clear()
+            self._found, self._bytes = {}, 0
+        counts = sum(map(self.__getitem__, words))
+        for word in filter(self._found.__contains__, words):
+            found += self._found[word]
+        return counts
+
+    def __missing__(self, word: str) -> int:
         natural = [] if self._field == CAPABILITY else analyzer.natural_terms(word)
         code = analyzer.code_terms(word, in_code=self._in_code)
-        streams = zip((natural, code), self._numbers, strict=True)
-        analysis = len(natural), len(code), tuple(wanted[t] for terms, wanted in streams for t in terms if t in wanted)
-        if len(word) <= _REMEMBERED_LENGTH:
-            if len(self) == _REMEMBERED_WORDS:
-                self.clear()
-            self[word] = analysis
-        return analysis
+        for terms, numbers in ((natural, self._natural), (code, self._code)):
+            if not numbers.keys().isdisjoint(terms):
+                self._found.setdefault(word, []).extend(numbers[term] for term in terms if term in numbers)
+        self._bytes += 200 + 4 * len(word)
+        self[word] = counts = len(natural) + (len(code) << _CODE_SHIFT)
+        return counts
 
 
 class Ranking:
@@ -71,7 +84,7 @@ class Ranking:
     def __init__(self, snapshot: Snapshot, query: str) -> None:
         self._terms, self._phrase = query_terms(query), analyzer.plain(query).lower().strip()
         self._turns = self._length = 0
-        self._with_field: Counter[int] = Counter()
+        self._with_field = dict.fromkeys(_WEIGHTS, 0)
         self._with_term: Counter[int] = Counter()
         self.hits = snapshot.temporary_table()
         snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, length INTEGER, terms BLOB)")
@@ -94,29 +107,25 @@ class Ranking:
         return round(1_000_000 * (0.45 * 61 / (60 + rank) + 0.40 * share + 0.15 * exact))
 
     def _read(self, snapshot: Snapshot) -> Iterator[tuple[int, int, bytes]]:
-        numbers = {term: n for n, term in enumerate(self._terms)}
-        words = {in_code: _Words(numbers, CODE, in_code=in_code).__getitem__ for in_code in (False, True)}
-        names = _Words(numbers, CAPABILITY, in_code=True).__getitem__
+        words = {in_code: _Words(self._terms, CODE, in_code=in_code) for in_code in (False, True)}
+        names = _Words(self._terms, CAPABILITY, in_code=True)
         for turn, problem, tools in snapshot.db.execute(f"""
             SELECT t.id, x.problem, (SELECT group_concat(DISTINCT u.tool) FROM uses u WHERE {USE_OF_TURN})
             FROM turns t CROSS JOIN {SESSION_OF_TURN} CROSS JOIN turn_texts x ON x.id = t.id
             WHERE {DATED_TURN} AND {REPORTED_SESSION}"""):
-            analyses: list[_Analysis] = []
+            counts, found = 0, []
             for text, in_code in analyzer.stretches(analyzer.plain(problem)):
-                analyses += map(words[in_code], text.split())
-            natural, code, found = _summed(analyses)
-            _, capability, named = _summed(list(map(names, tools.split(","))) if tools else [])
-            length = self._count({NATURAL: natural, CODE: code, CAPABILITY: capability})
-            if found := found + named:
+                counts += words[in_code].measure(text.split(), found)
+            code, natural = divmod(counts, 1 << _CODE_SHIFT)
+            capability = names.measure(tools.split(","), found) >> _CODE_SHIFT if tools else 0
+            self._turns += 1
+            self._length += natural + code + capability
+            self._with_field[NATURAL] += natural > 0
+            self._with_field[CODE] += code > 0
+            self._with_field[CAPABILITY] += capability > 0
+            if found:
                 self._with_term.update(set(found))
-                yield turn, length, array("H", found).tobytes()
-
-    def _count(self, lengths: dict[int, int]) -> int:
-        for field, length in lengths.items():
-            self._with_field[field] += length > 0
-        self._turns += 1
-        self._length += sum(lengths.values())
-        return sum(lengths.values())
+                yield turn, natural + code + capability, array("H", found).tobytes()
 
     def _chosen(self) -> list[int]:
         """The rarest terms that occur at all. A common one stays only if its field has no other."""
@@ -134,10 +143,3 @@ class Ranking:
     def _bm25_idf(self, n: int) -> float:
         """As FTS5 has it, with its floor for a term that half of all turns have."""
         return max(math.log((self._turns - self._with_term[n] + 0.5) / (self._with_term[n] + 0.5)), 1e-6)
-
-
-def _summed(analyses: Sequence[_Analysis]) -> tuple[int, int, list[int]]:
-    if not analyses:
-        return 0, 0, []
-    natural, other, found = zip(*analyses, strict=True)
-    return sum(natural), sum(other), list(chain.from_iterable(found))
