@@ -61,9 +61,8 @@ class Leases:
             return response
         except BaseException as error:
             # A refused request leaves its connection sound. Anything else may not have.
-            lease.revoked |= not isinstance(error, BackloreError) or isinstance(
-                error, EngineTimeout | EngineUnavailable
-            )
+            if isinstance(error, EngineTimeout | EngineUnavailable) or not isinstance(error, BackloreError):
+                lease.revoked = True
             raise
         finally:
             self._give_back(lease)
@@ -157,4 +156,5 @@ class Leases:
 def _era(snapshot: Snapshot) -> object:
     """Changes with a rebuild or an exclusion, after which no older snapshot may be read."""
     history = indexed_history(snapshot)
-    return snapshot.uuid, snapshot.secret, history.excluded_session_count, history.pending_purge_session_count
+    hidden = history.excluded_session_count, history.pending_purge_session_count, history.purged_session_count
+    return snapshot.uuid, snapshot.secret, hidden

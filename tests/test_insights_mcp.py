@@ -72,7 +72,9 @@ def test_the_sdks_client_pages_to_the_end_while_another_process_commits(lore):
     async def talk():
         server = StdioServerParameters(command=COMMAND, args=["insights", "mcp", "--stdio"], env=lore.env)
         async with Client(server) as client:
-            tools = {tool.name.removeprefix("threadshare_insights_"): tool for tool in (await client.list_tools()).tools}
+            tools = {
+                tool.name.removeprefix("threadshare_insights_"): tool for tool in (await client.list_tools()).tools
+            }
             assert list(tools) == ["query", "recipe", "evidence"]
             assert tools["query"].input_schema == lore.json("schema", "query-request")
             chains = {"name": "failure-chains", "request": RECIPE}
@@ -139,7 +141,9 @@ def test_every_faulty_line_gets_its_error_and_the_server_goes_on(samples):
     hello = by_id["hello"]
     assert (hello["protocolVersion"], hello["capabilities"]) == ("2025-11-25", {"tools": {"listChanged": False}})
     hints = {"readOnlyHint": True, "idempotentHint": True, "destructiveHint": False, "openWorldHint": False}
-    assert [(tool["annotations"], tool["inputSchema"]["type"]) for tool in by_id[14]["tools"]] == [(hints, "object")] * 3
+    assert [(tool["annotations"], tool["inputSchema"]["type"]) for tool in by_id[14]["tools"]] == [
+        (hints, "object")
+    ] * 3
 
 
 def test_a_cancelled_call_holds_up_neither_the_next_nor_the_end(samples):
@@ -158,7 +162,9 @@ def test_neither_the_commands_nor_the_server_open_a_socket(samples, tmp_path):
         (["search"], request("search", query="cart test")),
         (["usage", "tool"], request("usage", window=year, orderBy="last-used")),
     ]:
-        done = samples.run("insights", *arguments, "--request", "-", "--format", "json", stdin=json.dumps(given), env=env)
+        done = samples.run(
+            "insights", *arguments, "--request", "-", "--format", "json", stdin=json.dumps(given), env=env
+        )
         assert done.stderr == ""
     called = message(1, "tools/call", name="threadshare_insights_query", arguments=TURNS)
     assert exchange(samples, called, env=env)[-1]["result"]["isError"] is False

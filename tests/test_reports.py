@@ -5,7 +5,7 @@ import os
 import random
 import time
 from collections import Counter
-from datetime import date, timedelta
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
@@ -20,10 +20,8 @@ TOOLS = {"codex": ["exec_command", "apply_patch"], "claude": ["Bash", "Edit"]}
 
 def script_turn(log, provider, rng, turns):
     """Writes one turn, which may run over midnight, and returns what is true of it."""
-    log.wait(hours=rng.choice([0, 0, 1, 9, 30])).prompt(f"task {log.id} {len(turns)}")
-    # A Codex prompt is followed by its twin, a second later.
-    at = log.clock - timedelta(seconds=provider == "codex")
-    turn = SimpleNamespace(log=log, provider=provider, at=at, uses=[], outcome="unknown", active=True, last=False)
+    log.wait(hours=rng.choice([0, 0, 1, 9, 30])).prompt(f"task {len(turns)}")
+    turn = SimpleNamespace(log=log, provider=provider, uses=[], outcome="unknown", active=True, last=False)
     for _ in range(rng.randrange(5)):
         log.wait(hours=rng.choice([0, 0, 0, 0, 7]))
         if rng.random() < 0.3:
@@ -59,15 +57,17 @@ def history(tmp_path_factory):
         log.quiet, turns[-1].last = n % 4 == 1, True
         if log.quiet:
             os.utime(log.path, (time.time() - 3600,) * 2)
-    for turn in turns:
+    lore.sync()
+    times = dict(lore.rows("turn", ["problem", "observedAt"]))
+    for n, turn in enumerate(turns):
+        turn.at = times[f"task {n}"]
         unsealed = turn.last and turn.provider == "claude"
         turn.closure = ("quiescent" if turn.log.quiet else "open") if unsealed else "hardSealed"
-    lore.sync()
     return Reports(lore), turns
 
 
 def between(turns, after, before):
-    return [turn for turn in turns if turn.active and after[:10] <= turn.at.date().isoformat() < before[:10]]
+    return [turn for turn in turns if turn.active and after <= turn.at < before]
 
 
 def counts(wire):
@@ -129,14 +129,19 @@ def test_usage_counts_uses_turns_sessions_and_retries(history):
     for item in items:
         tool = item["canonicalName"]
         uses, baseline = (
-            [(turn, failed) for turn in between(turns, *bounds.values()) for name, _, failed in turn.uses if name == tool]
+            [
+                (turn, failed)
+                for turn in between(turns, *bounds.values())
+                for name, _, failed in turn.uses
+                if name == tool
+            ]
             for bounds in (current, earlier)
         )
         using = list({id(turn): turn for turn, _ in uses}.values())
         assert int(item["recordedInvocationCount"]) == int(item["groupedInvocationCount"]) == len(uses)
         assert int(item["recordedFailingInvocationCount"]) == sum(failed for _, failed in uses)
         assert int(item["distinctSessionCount"]) == len({turn.log for turn in using})
-        assert item["lastUsedAt"][:19] == max(turn.at for turn in using).isoformat()[:19]
+        assert item["lastUsedAt"] == max(turn.at for turn in using)
         outcomes = Counter(turn.outcome for turn in using) + Counter(distinctTurnTotal=len(using))
         assert counts(item["containingTurnOutcomeCounts"]) == outcomes
         assert int(item["comparison"]["absoluteRecordedInvocationChange"]) == len(uses) - len(baseline)
@@ -200,7 +205,10 @@ def test_capabilities_page_by_key_and_a_cursor_binds_every_argument(history):
 def test_reports_leave_out_subagents_and_copies(samples):
     reports, own = Reports(samples), [leaf("originScope", "eq", "main"), leaf("turn.visibility", "eq", "active")]
     overview, scopes = reports.overview(), Counter(samples.rows("session", "originScope"))
-    assert (counts(overview["sessions"])["subagentExcluded"], counts(overview["scopes"])) == (scopes["subagent"], scopes)
+    assert (counts(overview["sessions"])["subagentExcluded"], counts(overview["scopes"])) == (
+        scopes["subagent"],
+        scopes,
+    )
     prompted = [problem for problem in samples.rows("turn", "problem", *own) if problem]
     assert int(overview["turns"]["active"]) == len(prompted)
     found = reports.search(filters={"observedBefore": "2100-01-01T00:00:00.000Z"})
@@ -273,10 +281,17 @@ def test_turn_evidence_lists_events_then_uses(lore):
     assert (turn["factTruncation"], turn["finalAnswerExcerpt"]) == (["problem-text"], "fixed")
     assert (turn["nextUserBoundary"], turn["providerTerminal"], turn["observedEofClosed"]) == (True, "completed", False)
     assert reports.evidence(second)["turn"]["observedEofClosed"]
-    events, uses = [entry["fact"] for entry in whole["entries"][:-3]], [entry["fact"] for entry in whole["entries"][-3:]]
+    events, uses = (
+        [entry["fact"] for entry in whole["entries"][:-3]],
+        [entry["fact"] for entry in whole["entries"][-3:]],
+    )
     names = {None: None, first["turnKey"]: 1, second["turnKey"]: 2}
     assert [
-        (e["payload"]["kind"], names[e["occurredTurnKey"]], [(names[t["turnKey"]], t["role"]) for t in e["linkedTurns"]])
+        (
+            e["payload"]["kind"],
+            names[e["occurredTurnKey"]],
+            [(names[t["turnKey"]], t["role"]) for t in e["linkedTurns"]],
+        )
         for e in events
     ] == [
         ("skill-catalog-entry", None, []),
