@@ -59,12 +59,13 @@ def bucket_starts(after: int, before: int, bucket: str) -> range:
 
 
 def activity_buckets(
-    snapshot: Snapshot, starts: range, filters: TurnFilters, groups: DedupeGroups
+    snapshot: Snapshot, starts: range, filters: TurnFilters, groups: DedupeGroups, sessions: str = "1"
 ) -> list[ActivityBucket]:
-    """One for each of `starts`, empty ones included."""
+    """One for each of `starts`, empty ones included. `sessions` is a further condition on `s`."""
     buckets = [_Sums() for _ in starts]
-    runs = _runs(snapshot, TurnSet(snapshot, filters, starts.start, starts.stop), starts.step)
-    for session, bucket, turns, last_closure, ended, abandoned, uses in runs:
+    counted = TurnSet(snapshot, filters, starts.start, starts.stop)
+    counted.of_session.append(sessions)
+    for session, bucket, turns, last_closure, ended, abandoned, uses in _runs(snapshot, counted, starts.step):
         sums = buckets[bucket]
         sums.sessions.add(session)
         sums.turns += turns

@@ -67,14 +67,14 @@ def serve_insights(places: Places) -> None:
         return answer(lambda snapshot, given: run_evidence(snapshot, as_request(given, EvidenceRequest)), request)
 
     tools = [
-        Tool("threadshare_insights_query", _QUERY + _fields(), json_schema(QueryRequest), query),
+        Tool("threadshare_insights_query", _QUERY + field_listing(), json_schema(QueryRequest), query),
         Tool("threadshare_insights_recipe", _RECIPE + _recipes(), json_schema(RecipeCall), recipe),
         Tool("threadshare_insights_evidence", _EVIDENCE, json_schema(EvidenceRequest), evidence),
     ]
     serve("backlore-insights", _INSTRUCTIONS, tools, leases)
 
 
-def _fields() -> str:
+def field_listing() -> str:
     named = {name: [field.name for field in it.fields.values() if field.uses] for name, it in RESOURCES.items()}
     shared = [field for field in named["event"] if all(field in fields for fields in named.values())]
     own = {name: [field for field in fields if field not in shared] for name, fields in named.items()}
