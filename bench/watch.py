@@ -1,6 +1,6 @@
 """The watcher: its memory in a first sync, how soon an appended line is found, and what it costs while idle.
 
-It fills a store of its own from the home and one more session of 600 MiB. $BENCH_WHALE may name a Codex log of that
+The appends go to a session of 600 MiB, which is added to a copy of the store. $BENCH_WHALE may name a Codex log of that
 size to copy, which saves generating it.
 """
 
@@ -11,14 +11,13 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import measure
 import psutil
 from corpus import write_history
 
-from backlore.engine.store import layout
 from backlore.engine.store.snapshot import open_snapshot
 
 WHALE_MIB = 600
@@ -27,28 +26,42 @@ IDLE_SECONDS = 60
 
 
 def run(home: Path, state: Path) -> dict:
+    return first_sync(home) | appends_and_idling(home, state)
+
+
+def first_sync(home: Path) -> dict:
+    with tempfile.TemporaryDirectory() as folder, _watching(home, Path(folder)) as watcher:
+        return {"firstSyncTreeMiB": _peak_in_sync(watcher, Path(folder))}
+
+
+def appends_and_idling(home: Path, state: Path) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        whale, places = _whale(scratch / "whale"), measure.places(scratch / "state")
-        places.state.mkdir(mode=0o700)
-        places.config.write_text(f"[roots]\ncodex = [{json.dumps(str(scratch / 'whale/.codex'))}]\n")
-        env = measure.environment(home, places.state)
-        watcher = psutil.Popen([measure.COMMAND, "watch"], env=env, stdout=subprocess.DEVNULL)
-        try:
-            first_sync = _peak_until(watcher, lambda: layout.read_last_sync(places) is not None)
+        whale, state = _whale(Path(folder, "whale")), shutil.copytree(state, Path(folder, "state"))
+        measure.places(state).config.write_text(f"[roots]\ncodex = [{json.dumps(f'{folder}/whale/.codex')}]\n")
+        measure.places(state).last_sync.unlink(missing_ok=True)
+        with _watching(home, state) as watcher:
+            peak = _peak_in_sync(watcher, state)
             time.sleep(3)
-            appends = [_append(whale, places.state, env, f"appended{n:03}word") for n in range(APPENDS)]
-            idle = _idle(watcher)
-        finally:
+            env = measure.environment(home, state)
+            appends = [_append(whale, state, env, f"appended{n:03}word") for n in range(APPENDS)]
+            return {
+                "sessionMiB": whale.stat().st_size >> 20,
+                "sessionSyncTreeMiB": peak,
+                "appendToCommitMs": measure.percentiles(committed for committed, _ in appends),
+                "appendToSearchAnswerMs": measure.percentiles(answered for _, answered in appends),
+                **_idle(watcher),
+            }
+
+
+@contextlib.contextmanager
+def _watching(home: Path, state: Path) -> Iterator[psutil.Popen]:
+    watcher = psutil.Popen([measure.COMMAND, "watch"], env=measure.environment(home, state), stdout=subprocess.DEVNULL)
+    try:
+        yield watcher
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
             watcher.terminate()
-            watcher.wait()
-        return {
-            "sessionMiB": whale.stat().st_size >> 20,
-            "firstSyncTreeMiB": first_sync,
-            "appendToCommitMs": measure.percentiles(committed for committed, _ in appends),
-            "appendToSearchAnswerMs": measure.percentiles(answered for _, answered in appends),
-            **idle,
-        }
+        watcher.wait()
 
 
 def _whale(home: Path) -> Path:
@@ -59,14 +72,14 @@ def _whale(home: Path) -> Path:
     return next(home.rglob("rollout-*.jsonl"))
 
 
-def _peak_until(watcher: psutil.Popen, is_done: Callable[[], bool]) -> float:
+def _peak_in_sync(watcher: psutil.Popen, state: Path) -> float:
     peak = 0
-    while not is_done():
+    while not measure.places(state).last_sync.exists():
         if watcher.poll() is not None:
             raise SystemExit(f"backlore watch exited {watcher.returncode}")
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(process.memory_full_info().pss for process in (watcher, *watcher.children(True))))
-        time.sleep(0.05)
+        time.sleep(0.1)
     return round(peak / 2**20, 1)
 
 

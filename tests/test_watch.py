@@ -212,4 +212,4 @@ def test_a_failing_job_is_tried_ever_more_seldom_but_soon_after_a_change():
     assert tried == [0, 2, 6, 14, 30, 62, 126, 254, 510, 600]
     assert backoff.next_try == 600 + 1024
     backoff.note([], 1000)
-    assert backoff.holds_back(job, 1001) is None
+    assert not backoff.holds_back(job, 1001)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from ...schemas.sources import Job
 from ...schemas.sync import Failure
 
+# A provider and a session's id.
+_Key = tuple[str, str | None]
 _LONGEST_SECONDS = 3600
 # Once a file has changed, it may have been mended.
 _LONGEST_IF_CHANGED_SECONDS = 30
@@ -16,7 +18,6 @@ def delay_after(failures: int, longest: float = _LONGEST_SECONDS) -> float:
 
 
 class _Failing(NamedTuple):
-    failure: Failure
     times: int
     at: float
     stamps: int
@@ -26,21 +27,20 @@ class Backoff:
     """For each sync: `holds_back` of every job, then `note` with the sync's failures."""
 
     def __init__(self) -> None:
-        self._failing: dict[tuple[str, str | None], _Failing] = {}
-        self._tried: dict[tuple[str, str | None], int] = {}
-        self._held_until: dict[tuple[str, str | None], float] = {}
+        self._failing: dict[_Key, _Failing] = {}
+        self._tried: dict[_Key, int] = {}
+        self._held_until: dict[_Key, float] = {}
         self.next_try = math.inf
 
-    def holds_back(self, job: Job, now: float) -> Failure | None:
-        """The job's last failure, if it is too soon to try it again."""
+    def holds_back(self, job: Job, now: float) -> bool:
         key, stamps = (job.provider, job.native_id), hash(tuple(source.stamp for source in job.sources))
         if failing := self._failing.get(key):
             longest = _LONGEST_SECONDS if stamps == failing.stamps else _LONGEST_IF_CHANGED_SECONDS
             if (due := failing.at + delay_after(failing.times, longest)) > now:
                 self._held_until[key] = due
-                return failing.failure
+                return True
         self._tried[key] = stamps
-        return None
+        return False
 
     def note(self, failures: list[Failure], now: float) -> None:
         earlier, due = self._failing, list(self._held_until.values())
@@ -48,6 +48,6 @@ class Backoff:
         for failure in failures:
             if (key := (failure.provider, failure.session_id)) in self._tried:
                 count = earlier[key].times + 1 if key in earlier else 1
-                self._failing[key] = _Failing(failure, count, now, self._tried[key])
+                self._failing[key] = _Failing(count, now, self._tried[key])
                 due.append(now + delay_after(count))
         self._tried, self._held_until, self.next_try = {}, {}, min(due, default=math.inf)

@@ -28,7 +28,7 @@ class Changes:
         self._say = say
         # Told by name, since sources may lie in these folders too, as the inbox does.
         self._own = re.compile(
-            rf"{re.escape(str(places.state))}(?:$|/(?:staging|memos|archive\.db|index-|current|last-sync|progress))"
+            rf"{re.escape(str(places.state))}(?:$|/(?:staging|discovery|archive\.db|index-|current|last-sync|progress))"
             rf"|{re.escape(str(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
         )
         self._trees: dict[str, str] = {}

@@ -13,7 +13,6 @@ from ...schemas.errors import BackloreError, ConfigError, WriterLocked
 from ...schemas.places import Places
 from ...schemas.sources import Job
 from ...schemas.sync import Outcome, Progress
-from ..exports import write_index
 from ..plan import Plan, local_roots
 from ..sync import sync
 from .backoff import Backoff, delay_after
@@ -112,7 +111,9 @@ class Watcher:
             self._reporter.say("Read config.toml again.")
             self._wants_fetch |= config.remotes != self._config.remotes
             self._config, self._backoff = config, Backoff()
-            self._has_changed, self._paused_until = True, -math.inf
+            # After an exclusion, an index.json that was being written meanwhile must not stay.
+            self._has_changed = self._index_is_behind = True
+            self._paused_until = self._index_due = -math.inf
 
     def _try_sync(self) -> None:
         try:
@@ -130,17 +131,13 @@ class Watcher:
             self._has_changed, self._is_locked_out, self._failures_in_a_row = False, False, 0
 
     def _sync(self) -> None:
-        survey, still_failing = Survey(), []
+        survey = Survey()
 
         def discover(plan: Plan) -> None:
-            nonlocal still_failing
             plan.discover(survey, local_roots(self._places, self._config))
-            still_failing = plan.failures
 
         def skip(job: Job) -> bool:
-            if failure := self._backoff.holds_back(job, time.monotonic()):
-                still_failing.append(failure)
-            return failure is not None
+            return self._backoff.holds_back(job, time.monotonic())
 
         # A short sync is not worth showing, unless it is the first.
         self._progress_due = time.monotonic() + _PROGRESS_SECONDS * bool(layout.current_index(self._places))
@@ -166,6 +163,9 @@ class Watcher:
                 write_progress(self._places, progress)
 
     def _write_index(self) -> None:
+        # Not before the first sync, when memory is tightest.
+        from ...engine.hub.index_file import write_index
+
         try:
             write_index(self._places)
         except (BackloreError, OSError) as error:
