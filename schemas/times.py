@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from .errors import UsageError
 
@@ -20,7 +21,13 @@ def now() -> int:
 
 def utc_text(at: int) -> str:
     """The Insights form, 2026-10-30T08:52:49.000Z."""
-    return (_EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds") + "Z"
+    return f"{_minute_text(at // 60_000)}:{at // 1000 % 60:02}.{at % 1000:03}Z"
+
+
+@lru_cache(maxsize=64)
+def _minute_text(minute: int) -> str:
+    """Neighbouring events share it, and spelling a date is the slow part."""
+    return (_EPOCH + timedelta(minutes=minute)).isoformat(timespec="minutes")
 
 
 def local_text(at: int) -> str:

@@ -105,8 +105,8 @@ def _read(payload: Streamed, stretch: range, offset: int) -> Iterator[tuple[int,
             size = character_start(data, CHUNK_BYTES)
             chunk = data[:size].decode(errors="replace").encode()
         else:
-            size = len(data) if len(data) <= CHUNK_BYTES else records._whole_characters(data, CHUNK_BYTES) or len(data)
-            text = records._string(data[:size])
+            size = len(data) if len(data) <= CHUNK_BYTES else records.whole_characters(data, CHUNK_BYTES) or len(data)
+            text = records.string_text(data[:size])
             chunk = text.encode() if payload.encoding == "utf-8" else sorted_json(text)[1:-1]
         yield offset, chunk
         offset += size

@@ -1,21 +1,28 @@
 """Canonical JSON (RFC 8785): sorted keys, no whitespace, numbers as ECMAScript writes them."""
 
-import re
 from typing import Any
 
 import msgspec
 
 sorted_json = msgspec.json.Encoder(order="sorted").encode
-# msgspec differs from the RFC only in floats, and in the order of keys beyond the Basic Multilingual Plane.
-_FLOAT = re.compile(rb"[0-9][.e][-+]?[0-9]+(?:[,}\]e]|$)")
-_ASTRAL_KEY = re.compile(rb'[\xf0-\xf4][^"]*+":')
 
 
 def canonical_json(value: Any) -> bytes:
-    data = sorted_json(value)
-    if _FLOAT.search(data) or (not data.isascii() and _ASTRAL_KEY.search(data)):
-        return _spelled(value)
-    return data
+    return sorted_json(value) if _is_plain(value) else _spelled(value)
+
+
+def _is_plain(value: Any) -> bool:
+    """msgspec differs from the RFC only in floats, and in the order of keys beyond the Basic Multilingual Plane."""
+    if type(value) is dict:
+        if not (names := "".join(value)).isascii() and max(names) > "\uffff":
+            return False
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) is not float
+    for item in value:  # noqa: SIM110 (a generator would double the time)
+        if type(item) is not str and type(item) is not int and not _is_plain(item):
+            return False
+    return True
 
 
 def _spelled(value: Any) -> bytes:

@@ -1,6 +1,7 @@
 """Events as readers see them: with their keys, their revision and their payloads."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, Kind, Role, place_of
@@ -67,10 +68,9 @@ class Event(NamedTuple):
         )
 
     @property
-    def payload_kinds(self) -> list[str]:
+    def payload_kinds(self) -> tuple[str, ...]:
         """In the order of their keys."""
-        kinds = [kind for kind in (self.content_kind, self.lead and PROVIDER_PAYLOAD) if kind]
-        return sorted(kinds, key=self.payload_key)
+        return _by_key(self.content_kind, PROVIDER_PAYLOAD if self.lead else None)
 
     def payload_key(self, kind: str) -> str:
         return keys.row_key(kind, self.session_key, self.id)
@@ -79,6 +79,12 @@ class Event(NamedTuple):
         if payload_kind is None:
             return EventTarget(self.key, self.revision)
         return EventTarget(self.key, self.revision, self.payload_key(payload_kind))
+
+
+@cache
+def _by_key(*kinds: str | None) -> tuple[str, ...]:
+    """The keys of one event's payloads differ only in their tags."""
+    return tuple(sorted(filter(None, kinds), key=lambda kind: keys.row_key(kind, "", 0)))
 
 
 _SELECT = f"""

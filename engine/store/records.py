@@ -59,10 +59,10 @@ def lift(chunks: Iterable[bytes], offset: int) -> bytes | None:
             at = end
             if len(string) > _STRING_LIMIT:
                 if not lifted_from:
-                    head = _whole_characters(string, _KEPT)
+                    head = whole_characters(string, _KEPT)
                     kept += string[:head]
                     lifted_from = lifted_to + head
-                cut = _whole_characters(string, len(string) - _KEPT)
+                cut = whole_characters(string, len(string) - _KEPT)
                 lifted_to += cut
                 del string[:cut]
             if data[at : at + 1] != b'"':
@@ -82,13 +82,13 @@ def unescape(chunks: Iterable[bytes]) -> Iterator[str]:
     pending = b""
     for chunk in chunks:
         pending += chunk
-        cut = _whole_characters(pending, max(0, len(pending) - 16))
-        yield _string(pending[:cut])
+        cut = whole_characters(pending, max(0, len(pending) - 16))
+        yield string_text(pending[:cut])
         pending = pending[cut:]
-    yield _string(pending)
+    yield string_text(pending)
 
 
-def _string(body: bytes) -> str:
+def string_text(body: bytes) -> str:
     try:
         return parse(b'"' + body + b'"')
     except ValueError:
@@ -100,7 +100,7 @@ def _matched(pattern: re.Pattern[bytes], data: bytes | bytearray, start: int, en
     return match.end() if match else start
 
 
-def _whole_characters(body: bytes | bytearray, limit: int) -> int:
+def whole_characters(body: bytes | bytearray, limit: int) -> int:
     """The greatest length up to `limit` that cuts neither an escape nor a UTF-8 sequence."""
     cut = _matched(_WHOLE_ESCAPES, body, 0, limit) if b"\\" in body else limit
     return next((at for at in range(cut, max(cut - 4, 0), -1) if body[at] & 0xC0 != 0x80), cut)
