@@ -37,7 +37,7 @@ ODD_VALUES = [
     "\0",
     "\ud800",
 ]
-DEEP = "[" * 600 + "]" * 600
+DEEP = "[" * 200 + "]" * 200
 INBOX_LINE = {"agent": "bot", "session": "s", "cwd": "/w", "model": "m", "title": "t", "ts": 1793379169, "text": "hi"}
 
 

@@ -18,7 +18,7 @@ _STATES = {"success": State.COMPLETED, "error": State.FAILED, "cancelled": State
 # The client's last lines below a command's output.
 _SHELL_ENDING = re.compile(
     r"^(?=Exit Code: |Signal: )(?:Exit Code: (?:(?P<code>-?\d{1,10})|\(none\))\s*)?"
-    r"(?:Signal: (?:\(none\)|(?P<signal>\w+))\s*)?(?:Background PIDs: .*\s*)?(?:Process Group PGID: .*\s*)?"
+    r"(?:Signal: (?:\(none\)|(?P<signal>\d+|SIG\w+))\s*)?(?:Background PIDs: .*\s*)?(?:Process Group PGID: .*\s*)?"
     r"(?:</untrusted_context>\s*)?\Z",
     re.MULTILINE,
 )

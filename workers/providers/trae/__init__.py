@@ -45,7 +45,7 @@ class Trae(Provider):
 
 def _summaries(search: Search, folder: str, projects: dict[str, str]) -> Iterator[Source]:
     """Notes each session's project folder in `projects`."""
-    with_topic: set[str] = set()
+    first_topics: dict[str, str] = {}
     for info in search.disk.walk(folder):
         if not (file := _FILE.fullmatch(info.path, len(folder))):
             continue
@@ -55,11 +55,11 @@ def _summaries(search: Search, folder: str, projects: dict[str, str]) -> Iterato
             continue
         for session, lines in _topics(search.text(info.path)).items():
             projects[session] = file["project"]
-            with_topic.add(session)
+            first_topics[session] = min(info.path, first_topics.get(session, info.path))
             yield search.extract(info, session, f"topics {file['day']}", lines, "side-log")
-    for session in with_topic:
+    for session, path in first_topics.items():
         # A topic alone makes a session, whose log is then empty.
-        yield search.extract(FileInfo(f"{folder}/{projects[session]}", 0, 0, ""), session, "log", b"")
+        yield search.extract(FileInfo(path, 0, 0, ""), session, "log", b"")
 
 
 def _topics(text: str) -> dict[str, bytes]:
