@@ -115,6 +115,7 @@ def test_the_same_wording_about_another_name_is_another_failure(toolchains, comm
     ("typed", "command"),
     [
         ("zsh: command not found: wombat", "sh lint.sh"),
+        ("FAILED test_b.py::test_other - KeyError: 'wombat'\nFAILED test_b.py::test_wombat", "pytest"),
         ("no module named WOMBAT", "python app.py"),
         ("无法连接数据库", "./部署"),
         ("Compiling shop", "cargo build"),

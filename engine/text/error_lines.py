@@ -63,7 +63,7 @@ _VARYING = re.compile(
     r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
     r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
 )
-_MAY_VARY = re.compile(r"[\d/\\]")
+_MAY_VARY = re.compile(r"[\d/\\]|::")
 _WORD = re.compile(r"[a-z0-9_]+|[=!<>]=|#|[^\W\x00-\x7f]")
 
 
@@ -92,7 +92,7 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
                 found = KeyLine(rank, line, words)
                 # A traceback ends with its error, while a compiler's first error is the one to mend.
                 if is_exception and (raised or not ranks[MESSAGE]):
-                    raised = found
+                    raised = ranks[MESSAGE].get(words, found)
                 if len(ranks[rank]) < _LINES_OF_A_RANK:
                     ranks[rank].setdefault(words, found)
     messages, tests, mentions, trailers = ranks
@@ -149,7 +149,16 @@ def _cued_lines(text: str) -> list[str]:
             hits += 1
             # In a flood of such lines, the first ones and the last stand for all.
             at = (lowered.find if hits < _HITS_OF_A_CUE else lowered.rfind)(cue, end)
-    return [lines[start][:_LINE_CHARACTERS] for start in sorted(lines)]
+    found = [lines[start][:_LINE_CHARACTERS] for start in sorted(lines)]
+    return [part for line in found for part in _parts(line)] if "FAILED " in text else found
+
+
+def _parts(line: str) -> list[str]:
+    """pytest's summary has a test and its message in one line, and may cut the message short."""
+    test, dash, message = line.partition(" - ")
+    if not (dash and test.startswith("FAILED ")):
+        return [line]
+    return [test] if message.endswith("...") else [test, f"E   {message}"]
 
 
 def _judge(line: str) -> tuple[int, str, bool]:
@@ -157,7 +166,7 @@ def _judge(line: str) -> tuple[int, str, bool]:
     if _SOURCE_CODE.match(line):
         return OTHER, line, False
     if _TEST.match(line) and not _TRAILER.match(line.lower()):
-        return TEST, line.partition(" - ")[0].partition(" (")[0], False
+        return TEST, line.partition(" (")[0], False
     if "Error" in line or "Exception" in line:
         if found := _EXCEPTION.search(line):
             return MESSAGE, line[found.start() :], True

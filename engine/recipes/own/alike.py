@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ....schemas.errors import UsageError
@@ -53,18 +54,21 @@ class Clues:
         # The text may also say more than a stored line does, as when its line breaks were lost.
         bindings["all"] = "\n".join(bindings.values())
         tests.append("instr(:all, substr(b.gists, 1, instr(b.gists, char(10)) - 1))")
-        indexed = "0"
+        hits, indexed = "", "0"
         if expression := _expression(self._words):
-            bindings["match"], indexed = expression, f"b.id IN ({events_sql(':match')})"
+            hits, indexed = f"WITH hits AS MATERIALIZED ({events_sql(':match')})", "b.id IN hits"
+            bindings["match"] = expression
+        likeness_of = lru_cache(4096)(self._likeness)
         at = time_of("b")
         for line, gists, is_indexed, *facts in scope.snapshot.db.execute(
-            f"""SELECT b.line, b.gists, {indexed}, {at}, b.id, u.id, {SAME_CALL}, b.at IS NOT NULL, b.completeness
+            f"""{hits}
+                SELECT b.line, b.gists, {indexed}, {at}, b.id, u.id, {SAME_CALL}, b.at IS NOT NULL, b.completeness
                 FROM errors b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} {USE_OF_ERROR}
                 WHERE ({" OR ".join([*tests, indexed])}) AND NOT b.copied
                   AND {scope.during(at)} AND {scope.sessions}""",
             bindings,
         ):
-            if likeness := self._likeness(line, gists or "") or is_indexed:
+            if likeness := likeness_of(line, gists or "") or is_indexed:
                 yield Failure(likeness, *facts)
 
     def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
