@@ -49,9 +49,7 @@ def _buckets(scope: Scope, starts: range, groups: DedupeGroups) -> list[Activity
     # A span lies within one day, so any time of a rollup's row places all that it counts.
     bucket = f"({time_of('b')} - {starts.start}) / {starts.step}"
     tokens = {n: sums for (n,), _, sums in sums_by(scope, [bucket])}
-    by_turn = activity_buckets(
-        snapshot, starts, TurnFilters(scope.request.filters.providers, scope.request.filters.project_keys), groups
-    )
+    by_turn = activity_buckets(snapshot, starts, TurnFilters(), groups, scope.sessions)
     items = []
     for n, (turns, movement) in enumerate(zip(by_turn, movements(scope, starts), strict=True)):
         sums, first = tokens.get(n, TokenSums()), movement.first_session
