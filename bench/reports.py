@@ -1,6 +1,7 @@
-"""The six report commands over all history: their time in the engine, and the memory of the hungriest command."""
+"""The six report commands over all history: their time in the engine, and the memory of commands and MCP."""
 
 import json
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -54,7 +55,27 @@ def run(home: Path, state: Path) -> dict:
             file.flush()
             arguments = ["insights", *action, "--request", file.name, "--format", "json"]
             figures[f"{action[0]}Command"] = measure.run_tree(arguments, measure.environment(home, state))
-    return figures
+    return figures | {"mcpPeakRssMiB": mcp_peak(measure.environment(home, state))}
+
+
+def mcp_peak(env: dict[str, str]) -> float:
+    """After several pages of whole tool outputs."""
+    query = {
+        "format": "threadshare-insights-query-request@v2",
+        "resource": "capability-use",
+        "shape": {"kind": "records", "select": ["tool.output"], "payloadMode": "inline"},
+        "orderBy": [{"field": "observedAt", "direction": "desc"}],
+        "limit": 50,
+    }
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+    calls = [("initialize", hello), *[("tools/call", {"name": "threadshare_insights_query", "arguments": query})] * 8]
+    command = [measure.COMMAND, "insights", "mcp", "--stdio"]
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        for id_, (method, params) in enumerate(calls):
+            print(json.dumps({"jsonrpc": "2.0", "id": id_, "method": method, "params": params}), file=server.stdin)
+            server.stdin.flush()
+            assert not json.loads(server.stdout.readline())["result"].get("isError")
+        return measure.peak_rss_mib(server.pid)
 
 
 if __name__ == "__main__":

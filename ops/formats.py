@@ -3,7 +3,19 @@
 from typing import Any, NamedTuple
 
 from ..engine.recipes.run import RECIPES
-from ..schemas import evidence, hub, maintenance, query, recipes, report_requests, reports, search, sync, turn_reports
+from ..schemas import (
+    evidence,
+    hub,
+    maintenance,
+    query,
+    recall,
+    recipes,
+    report_requests,
+    reports,
+    search,
+    sync,
+    turn_reports,
+)
 from ..schemas.config import Config
 from ..schemas.errors import UsageError
 from ..schemas.json_schema import json_schema
@@ -45,7 +57,12 @@ FORMATS = {
     "hits": Format(search.SearchPage, "search --json"),
     "sessions": Format(hub.SessionList, "list --json"),
     "transcript": Format(hub.Transcript, "show --json"),
-    "stats": Format(hub.HubStats, "stats --json"),
+    "costs": Format(recall.CostReport, "cost --json"),
+    "handoff": Format(recall.Handoff, "handoff --json"),
+    "shared": Format(hub.Shared, "share --json"),
+    "board": Format(hub.Board, "context --json"),
+    "digest": Format(hub.Digest, "digest --json"),
+    "stats": Format(hub.StatsReport, "stats --json"),
     "config": Format(Config, "config.toml"),
 }
 for _name, _recipe in RECIPES.items():

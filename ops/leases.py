@@ -99,6 +99,8 @@ class Leases:
 
     def _hold(self, lease: _Lease, cursor: str) -> None:
         era = lease.era or _era(lease.snapshot)
+        # A waiting snapshot needs neither its temporary tables nor its cached pages.
+        lease.snapshot.begin_request()
         lease.snapshot.db.release_memory()
         with self._changed:
             # Cursors of one snapshot share one lease.

@@ -1,5 +1,6 @@
 """`backlore schema`, and the generator of the reference pages."""
 
+import json
 import subprocess
 import sys
 
@@ -43,6 +44,8 @@ def test_what_the_commands_print_follows_their_schemas(samples):
     session = valid(samples.json("list", "--json"), "sessions")["sessions"][0]
     valid(samples.json("show", f"{session['agent']}:{session['id']}", "--json"), "transcript")
     valid(samples.json("search", "cart", "--json"), "hits")
+    for command, name in (("stats", "stats"), ("cost", "costs"), ("context", "board"), ("digest", "digest")):
+        valid(json.loads(samples.run(command, "--json", status=None).stdout), name)
 
 
 def test_the_generator_writes_the_reference_and_notices_a_stale_page(tmp_path):

@@ -26,9 +26,13 @@ class Capability(NamedTuple):
         return str(keys.capability_key(*self))
 
     @property
+    def kind_name(self) -> KindName:
+        return "tool" if self.kind == CapabilityKind.TOOL else "skill"
+
+    @property
     def described(self) -> tuple[str, str, KindName, str]:
         """The fields of a CapabilityItem."""
-        return self.key, self.provider, "tool" if self.kind == CapabilityKind.TOOL else "skill", self.name
+        return self.key, self.provider, self.kind_name, self.name
 
 
 def run_capabilities(snapshot: Snapshot, kind: KindName, limit: int, cursor: str | None) -> CapabilitiesResponse:

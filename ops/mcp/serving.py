@@ -1,6 +1,7 @@
 """What the MCP servers share: tools as plain functions, on the official SDK."""
 
 import logging
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -10,7 +11,7 @@ import anyio
 import mcp.types as types
 import msgspec
 from anyio import to_thread
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
 from mcp.server.models import InitializationOptions
 from mcp.server.runner import serve_loop
 from mcp.shared.exceptions import MCPError
@@ -18,7 +19,7 @@ from mcp.shared.message import SessionMessage
 
 from ...schemas.errors import BackloreError
 from ..leases import Leases
-from .transport import Lines
+from .transport import ALREADY_SENT, Lines
 
 _log = logging.getLogger(__name__)
 
@@ -47,40 +48,39 @@ def serve(name: str, instructions: str, tools: Sequence[Tool], leases: Leases) -
         capabilities=types.ServerCapabilities(tools=types.ToolsCapability(list_changed=False)),
         instructions=instructions,
     )
+    # Nothing is left to save, and the thread that waits for input would hold up an orderly exit.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        anyio.run(_serve, _Tools(tools, leases), options)
-    except* BrokenPipeError:
-        pass
+        anyio.run(_serve, tools, leases, options)
     finally:
         leases.close()
 
 
-class _Tools:
-    def __init__(self, tools: Sequence[Tool], leases: Leases) -> None:
-        self._tools, self._leases = {tool.name: tool for tool in tools}, leases
-        # Calls run one at a time, so that the memory of one is all that they need.
-        self._running = anyio.Lock()
+async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationOptions) -> None:
+    lines, by_name = Lines(sys.stdin.buffer, sys.stdout.buffer), {tool.name: tool for tool in tools}
+    # Calls run one at a time, so that the memory of one is all that they need.
+    running = anyio.Lock()
 
-    async def list(self, _: object, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[tool.described() for tool in self._tools.values()])
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool.described() for tool in tools])
 
-    async def call(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if not (tool := self._tools.get(params.name)):
-            raise MCPError(types.INVALID_PARAMS, f"The tool is none of {', '.join(self._tools)}.")
-        async with self._running:
+    async def call_tool(context: ServerRequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if not (tool := by_name.get(params.name)):
+            raise MCPError(types.INVALID_PARAMS, f"The tool is none of {', '.join(by_name)}.")
+        async with running:
             try:
-                return await to_thread.run_sync(_call, tool, params.arguments or {}, abandon_on_cancel=True)
+                value, failed = await to_thread.run_sync(_call, tool, params.arguments or {}, abandon_on_cancel=True)
             except anyio.get_cancelled_exc_class():
-                self._leases.interrupt()
+                leases.interrupt()
                 raise
+            if isinstance(value, str):
+                return types.CallToolResult(content=[types.TextContent(text=value)], is_error=failed)
+            await lines.send_result(context.request_id, value, failed=failed)
+            return ALREADY_SENT
 
-
-async def _serve(tools: _Tools, options: InitializationOptions) -> None:
-    server = Server(options.server_name, on_list_tools=tools.list, on_call_tool=tools.call)
+    server = Server(options.server_name, on_list_tools=list_tools, on_call_tool=call_tool)
     # The SDK's one default is tracing.
     server.middleware.clear()
-    # A thread may be blocked on the input at exit, which Python does not allow of sys.stdin itself.
-    lines = Lines(open(sys.stdin.fileno(), "rb", closefd=False), sys.stdout.buffer)  # noqa: SIM115
     to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
     to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
     async with anyio.create_task_group() as tasks:
@@ -89,9 +89,11 @@ async def _serve(tools: _Tools, options: InitializationOptions) -> None:
         await serve_loop(server, from_client, to_client, lifespan_state={}, init_options=options)
 
 
-def _call(tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
+def _call(tool: Tool, arguments: dict[str, Any]) -> tuple[str | bytes, bool]:
+    """The tool's text or JSON, and whether it tells of a failure."""
     try:
-        return _result(tool.run(arguments), failed=False)
+        value = tool.run(arguments)
+        return value if isinstance(value, str) else msgspec.json.encode(value), False
     except BackloreError as error:
         failure = error
     except OSError as error:
@@ -100,11 +102,4 @@ def _call(tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
         _log.exception("%s failed", tool.name)
         failure = BackloreError("The request failed unexpectedly; the server's log has the details.")
     problem = " ".join(failure.problem.split())[:400]
-    return _result({"code": failure.code, "problem": problem, "next": failure.next_step}, failed=True)
-
-
-def _result(value: object, *, failed: bool) -> types.CallToolResult:
-    if isinstance(value, str):
-        return types.CallToolResult(content=[types.TextContent(text=value)], is_error=failed)
-    text = types.TextContent(text=msgspec.json.encode(value).decode())
-    return types.CallToolResult(content=[text], structured_content=msgspec.to_builtins(value), is_error=failed)
+    return msgspec.json.encode({"code": failure.code, "problem": problem, "next": failure.next_step}), True

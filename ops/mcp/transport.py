@@ -4,6 +4,9 @@ The SDK's own transport reads a line of any length, leaves one that is not JSON 
 are due when the input ends. This one bounds, answers and finishes.
 """
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import anyio
@@ -15,12 +18,15 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 LINE_BYTES = 4 << 20
+# What a handler gives the SDK once it has sent its result itself.
+ALREADY_SENT = types.CallToolResult(content=[])
+_PIECE_BYTES = 256 << 10
 
 
 class Lines:
     def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
         self._source, self._sink = source, sink
-        self._unanswered: set[str] = set()
+        self._unanswered: Counter[str] = Counter()
         self._answered = anyio.Event()
         self._writing = anyio.Lock()
 
@@ -34,9 +40,9 @@ class Lines:
                     await self._send(message)
                     continue
                 if isinstance(message, types.JSONRPCRequest):
-                    self._unanswered.add(str(message.id))
+                    self._unanswered[str(message.id)] += 1
                 elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
-                    self._unanswered.discard(str((message.params or {}).get("requestId")))
+                    self._settle((message.params or {}).get("requestId"))
                 await messages.send(SessionMessage(message))
             while self._unanswered:
                 self._answered = anyio.Event()
@@ -45,9 +51,17 @@ class Lines:
     async def write(self, replies: MemoryObjectReceiveStream[SessionMessage]) -> None:
         async with replies:
             async for reply in replies:
-                await self._send(reply.message)
-                self._unanswered.discard(str(getattr(reply.message, "id", None)))
-                self._answered.set()
+                if getattr(reply.message, "result", {}).get("content") != ALREADY_SENT.content:
+                    await self._send(reply.message)
+                self._settle(getattr(reply.message, "id", None))
+
+    async def send_result(self, id_: object, value: bytes, *, failed: bool) -> None:
+        """A tool's JSON, as text and as structure. The SDK's copies of a full page would pass the memory ceiling."""
+        await self._write(_result_pieces(id_, value, failed))
+
+    def _settle(self, id_: object) -> None:
+        self._unanswered -= Counter([str(id_)])
+        self._answered.set()
 
     def _next_line(self) -> bytes:
         """Of a line that is too long, only the start is kept."""
@@ -57,13 +71,29 @@ class Lines:
         return line
 
     async def _send(self, message: types.JSONRPCMessage) -> None:
-        async with self._writing:
-            line = types.jsonrpc_message_adapter.dump_json(message, by_alias=True, exclude_unset=True)
-            await to_thread.run_sync(self._put, line, abandon_on_cancel=True)
+        await self._write([types.jsonrpc_message_adapter.dump_json(message, by_alias=True, exclude_unset=True)])
 
-    def _put(self, line: bytes) -> None:
-        self._sink.writelines((line, b"\n"))
-        self._sink.flush()
+    async def _write(self, pieces: Iterable[bytes]) -> None:
+        async with self._writing:
+            await to_thread.run_sync(self._put, pieces)
+
+    def _put(self, pieces: Iterable[bytes]) -> None:
+        # A client that has gone closes our input too, which ends the server.
+        with suppress(BrokenPipeError):
+            self._sink.writelines(pieces)
+            self._sink.write(b"\n")
+            self._sink.flush()
+
+
+def _result_pieces(id_: object, value: bytes, failed: bool) -> Iterator[bytes]:
+    encode = msgspec.json.encode
+    yield b'{"jsonrpc":"2.0","id":%s,"result":{"isError":%s,"structuredContent":' % (encode(id_), encode(failed))
+    yield value
+    yield b',"content":[{"type":"text","text":"'
+    # JSON has no raw control characters, so these two are all that a string of it must escape.
+    for start in range(0, len(value), _PIECE_BYTES):
+        yield value[start : start + _PIECE_BYTES].replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    yield b'"}]}}'
 
 
 def _parsed(line: bytes) -> tuple[types.JSONRPCMessage, bool]:
