@@ -32,6 +32,9 @@ SECRETS = [
     ("  password: {}", "correcthorse"),
     ("my password is {}", "hunter2!"),
     ("数据库密码：{}，别外传", "hunter2"),
+    ("/login?key=colour&token={}", "abcd1234"),
+    ("İİ STRIPE_KEY={}", "abcd1234"),
+    ("密钥ghp_{}", BODY),
     ("token = wrap(ghp_{})", BODY),
 ]
 HARMLESS = [
@@ -41,6 +44,8 @@ HARMLESS = [
     "secret = settings.secret",
     'API_KEY="${API_KEY}" TOKEN=$TOKEN',
     "max_tokens: 4096",
+    "getpass('Password: ', stream=None)",
+    'sorted(rows, key=length) {"key": "colour"}',
     "if token == other:",
     "the password is wrong",
     "task-scheduler-configuration-file",

@@ -1,48 +1,56 @@
 """Masks likely secrets: keys of a known shape, and values that their surroundings call a secret."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 
 MASK = "[masked]"
-# No secret is longer, so a stream is safe to pass on up to this far before its end.
+# No match is longer, so a stream is safe to pass on up to this far before its end.
 _REACH = 16 << 10
+# Patterns see the text in lower case, and begin with a literal: a search for one runs many times faster.
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_KEY_PREFIXES = (
+    r"sk-|sk_live_|sk_test_|rk_live_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|aiza|ya29\.|gocspx-|pypi-ag"
+    r"|npm_(?![a-z]+_)|hf_(?![a-z]+_)|gsk_|xai-|dckr_pat_|do[por]_v1_|shpat_|sg\.[\w-]{16,32}\.|age-secret-key-"
+)
+_BARE = r"""[^\s"'`,;\\，。；]{4,1000}+"""
 # A title is cut at `…`, which may fall inside a key.
-_KEY_BODY = r"(?:[\w-]{16,1000}|[\w-]{1,16}(?=…))"
-_PREFIXES = (
-    r"sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|AIza|ya29\.|GOCSPX-|npm_(?!config|"
-    r"package|lifecycle)|pypi-Ag|hf_|gsk_|xai-|dckr_pat_|do[por]_v1_|shp(?:at|ss)_|SG\.[\w-]{16,32}\.|AGE-SECRET-KEY-"
-)
-_NAME = (
-    r"(?i:pass(?:word|wd|phrase)|[_.-]p(?:ass|wd)|secret|token|credentials?|_auth"
-    r"|(?:api|access|account|private|secret|signing|encryption|master|license)[_-]?key(?:_base)?|(?-i:_KEY))"
-    r"|密码|密钥|口令|令牌"
-)
-_BARE_VALUE = r"""[^\s"'`,;\\，。；]{4,1000}+"""
-# The last group of each alternative is what gets masked.
-_SECRET = re.compile(
-    "|".join(
-        [
-            r"-----BEGIN[A-Z ]{0,30} PRIVATE KEY(?: BLOCK)?-----\s?((?:(?!-----END)[\w\s+/=:,\\→…-]){16,12000})",
-            rf"\b((?:{_PREFIXES}){_KEY_BODY})",
-            r"\b(A[KS]IA(?:[A-Z0-9]{16}\b|[A-Z0-9]{1,16}(?=…)))",
-            r"\b(eyJ[\w-]{8,4000}+\.[\w-]{8,8000}+\.[\w-]{0,2000})",
-            r"://[^\s:/@]{0,200}:(?![$<{%])([^\s/]{1,200})@",
-            r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{16,200})",
-            r"""(?i:authorization)\\?["']?\s?[:=]\s?\\?["']?(?:[A-Za-z]{3,10} )?([\w.~+/=-]{8,8000})""",
-            r"\b(?i:bearer) ((?=[a-zA-Z._-]{0,100}\d)[\w.~+/=-]{12,8000})",
-            r"""\b(?i:cookie): ?([\w.-]{1,100}=[^\n"']{8,8000})""",
-            r"""\bcurl\b[^\n]{0,500}? (?:-u|--user) ["']?[^\s:]{1,100}:(?!\$)([^\s"']{1,200})""",
-            r"""\bmysql\w{0,10} [^\n]{0,200}?(?<= )-p["']?(?!\$)([^\s"']{3,200})""",
-            rf"""--(?:[a-z]{{1,20}}-)?(?:password|token|secret|api-key) ["']?(?![-$<])(?P<flag>{_BARE_VALUE})""",
-            rf"""(?:{_NAME})\\?["']?[ \t]{{0,20}}(?P<sign>:=|=>|=(?!=)|:(?!:)|：| is |是)(?P<gap>[ \t]{{0,20}})"""
-            rf"""(?:\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote))[^\n]){{4,1000}}+)|(?P<bare>{_BARE_VALUE}))""",
-        ]
-    ),
+_KEYS = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        rf"(?:{_KEY_PREFIXES})(?:[\w-]{{16,1000}}|[\w-]{{1,16}}(?=…))",
+        r"a[ks]ia(?:[a-z2-7]{16}\b|[a-z2-7]{1,16}(?=…))",
+        r"eyj(?<![\w-]eyj)[\w-]{8,4000}+\.[\w-]{8,8000}+\.[\w-]{0,2000}",
+    )
+]
+# The group is the secret.
+_IN_CONTEXT = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"-----begin[a-z ]{0,30} private key(?: block)?-----\s?((?:(?!-----end)[\w\s+/=:,\\→…-]){16,12000})",
+        r"://[^\s:/@]{0,200}+:(?![$<{%])([^\s/]{1,200})@",
+        r"hooks\.slack\.com/services/([\w/-]{16,200})",
+        r"discord\.com/api/webhooks/([\w/-]{16,200})",
+        r"""authorization\\?["']?\s?[:=]\s?\\?["']?(?:[a-z]{3,10} )?([\w.~+/=-]{8,8000})""",
+        r"bearer ((?=[a-z._-]{0,100}\d)[\w.~+/=-]{12,8000})",
+        r"""cookie: ?([\w.-]{1,100}=[^\n"']{8,8000})""",
+        r"""curl (?:[^\n]{0,500}? )?(?:-u|--user) ["']?[^\s:]{1,100}:(?!\$)([^\s"']{1,200})""",
+        r"""mysql\w{0,10} [^\n]{0,200}?(?<= )-p["']?(?!\$)([^\s"']{3,200})""",
+        rf"""--(?:[a-z]{{1,20}}-)?(?:password|token|secret|api-key) ["']?(?![-$<]|[a-z]{{1,9}}\b)({_BARE})""",
+    )
+]
+_ASSIGNMENT = re.compile(
+    r"(?:password|passwd|passphrase|_pass|_pwd|secret|token|credentials?|密码|密钥|口令|令牌|key(?:_base)?)"
+    r"""\\?["']?[ \t]{0,20}(?P<sign>:=|=>|=(?!=)|:(?!:)|：| is |是)(?P<gap>[ \t]{0,20})"""
+    r"""(?:\\?(?P<quote>["'`])(?![ ,)])(?P<quoted>(?:(?!\\?(?P=quote))[^\n…]){4,1000}+)(?!\n)"""
+    rf"|(?P<bare>{_BARE}))",
     re.ASCII,
 )
+# Most things that are called a key are no secret. These words before it, or the name of a variable, make it one.
+_KIND_OF_KEY = re.compile(r"(?:(?i:api|access|account|private|secret|signing|encryption|master|license)[_-]?|[A-Z]_)$")
 _PLACEHOLDER = re.compile(r"\$[{(]|\$[A-Z_]+$|[<{]|%[s(]|\*+$|\.\.\.|\[masked")
 _CODE = re.compile(
-    r"[\w.]+[(\[<].*|[(\[].*|[A-Za-z_]+(?:\??\.[A-Za-z_]+)+\W*|"
+    r"[\w.]*[(\[<].*|[A-Za-z_]+(?:\??\.[A-Za-z_]+)+\W*|"
     r"(?i:none|null|true|false|undefined|string|bytes|bool(?:ean)?|number|required|optional|password|token|secret)\W*"
 )
 _WORD = re.compile(r"[A-Za-z_]+\W*|[^\x00-\x7f].*")
@@ -50,38 +58,56 @@ _WORD = re.compile(r"[A-Za-z_]+\W*|[^\x00-\x7f].*")
 
 def masked(pieces: Iterable[str]) -> Iterator[str]:
     """The same text with its secrets masked, wherever the pieces were cut."""
-    text = ""
+    text, start = "", 0
     for piece in pieces:
         text += piece
-        if len(text) > 4 * _REACH:
-            done, text = _mask_up_to(text, len(text) - _REACH)
+        if len(text) - start > 8 * _REACH:
+            done, end = _mask_between(text, start, len(text) - _REACH)
             yield done
-    yield _mask_up_to(text, len(text))[0]
+            # What was passed on stays in sight, since it may name a secret that follows.
+            text, start = text[end - _REACH :], _REACH
+    yield _mask_between(text, start, len(text))[0]
 
 
-def _mask_up_to(text: str, limit: int) -> tuple[str, str]:
-    """The masked text as far as the matches that start before `limit`, and the rest."""
-    parts, done, at = [], 0, 0
-    while (match := _SECRET.search(text, at)) and match.start() < limit:
-        start, end = match.span(match.lastindex or 0)
-        if _is_secret(match):
-            parts += [text[done:start], MASK]
+def _mask_between(text: str, done: int, limit: int) -> tuple[str, int]:
+    """That stretch masked, and where it ended: past `limit`, if a secret lay across that."""
+    parts, begin = [], done
+    for start, end in sorted(_secrets(text)):
+        if start < limit and end > done:
+            parts += [text[done:start], MASK] if start >= done or done == begin else []
             done = end
-        # What proved harmless may still hold a key.
-        at = max(done, start)
-    end = max(done, limit)
-    return "".join([*parts, text[done:end]]), text[end:]
+    return "".join([*parts, text[done:limit]]), max(done, limit)
 
 
-def _is_secret(match: re.Match[str]) -> bool:
+def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    # str.lower() would change the length of some texts.
+    lower = text.encode().translate(_LOWER).decode()
+    for pattern in _KEYS:
+        at = 0
+        while match := pattern.search(lower, at):
+            at = match.start() + 1
+            before = lower[max(0, at - 3) : at - 1]
+            # Not the end of another word, but `\n` in a JSON string is none.
+            if not (before[-1:].isalnum() and before.isascii()) or before in ("\\n", "\\t"):
+                yield match.span()
+                at = match.end()
+    for pattern in _IN_CONTEXT:
+        yield from (match.span(1) for match in pattern.finditer(lower))
+    at = 0
+    while match := _ASSIGNMENT.search(lower, at):
+        # A harmless value may hold another assignment, as in `key=a&token=b`.
+        at = match.end("gap")
+        if _states_secret(match, text):
+            yield match.span("quoted" if match["quoted"] else "bare")
+            at = match.end()
+
+
+def _states_secret(match: re.Match[str], text: str) -> bool:
     """Code and prose name secrets far more often than they state them."""
-    if match["flag"]:
-        return not _WORD.fullmatch(match["flag"]) or len(match["flag"]) > 9
-    if match["quoted"]:
-        return not _PLACEHOLDER.match(match["quoted"])
-    if not (value := match["bare"]):
-        return True
-    if _PLACEHOLDER.match(value) or _CODE.fullmatch(value):
+    if match[0].startswith("key") and not _KIND_OF_KEY.search(text[max(0, match.start() - 12) : match.start()]):
+        return False
+    value = text[slice(*match.span("quoted" if match["quoted"] else "bare"))]
+    if _PLACEHOLDER.match(value) or (match["bare"] and _CODE.fullmatch(value)):
         return False
     is_setting = match["sign"] in (":", "：") or (match["sign"] == "=" and not match["gap"])
-    return is_setting or not _WORD.fullmatch(value)
+    return bool(match["quoted"]) or is_setting or not _WORD.fullmatch(value)
