@@ -1,18 +1,21 @@
 """Where sources are read from: this machine, or a host over SSH."""
 
+import io
 import os
 import stat
-from collections.abc import Iterator
-from typing import IO, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple, Protocol
 
-from .sources import LOCAL
+from .sources import LOCAL, Fetched, Span
+
+NOT_UTF8 = "Its name is not UTF-8"
 
 
 class FileInfo(NamedTuple):
     path: str
     size: int
     modified_at: int
-    # The file's identity, a colon, and whatever differs when its content may.
+    # The file's identity, a colon, its size, a dot, and whatever else differs when its content may.
     stamp: str
 
 
@@ -52,8 +55,8 @@ class LocalDisk:
                 self._note(folder, error)
                 continue
             for entry in entries:
-                if not _is_text(entry.name):
-                    self.unreachable[os.fsencode(entry.path).decode(errors="replace")] = "Its name is not UTF-8"
+                if not is_text(entry.name):
+                    self.unreachable[os.fsencode(entry.path).decode(errors="replace")] = NOT_UTF8
                 elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                     folders.append(entry.path)
                 elif info := self.info(entry.path):
@@ -78,5 +81,44 @@ class LocalDisk:
             self.unreachable[path] = error.strerror or str(error)
 
 
-def _is_text(name: str) -> bool:
+class _FetchedFile(io.RawIOBase):
+    """Reads a remote file from its local copy. A read of bytes that were not fetched is told to `missed`, and fails."""
+
+    def __init__(self, fetched: Fetched, missed: Callable[[Span], None]) -> None:
+        self._fetched, self._missed, self._position = fetched, missed, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._fetched.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        start, end = self._position, min(self._position + len(buffer), self._fetched.size)
+        if start >= end:
+            return 0
+        if self._fetched.lacking(start, end):
+            self._missed((start, end))
+            raise OSError("A part of it has not been fetched")
+        try:
+            with open(self._fetched.path, "rb") as copy:
+                copy.seek(start)
+                size = copy.readinto(memoryview(buffer)[: end - start])
+        except FileNotFoundError:
+            # Not to be mistaken for the remote file's being gone.
+            raise OSError("Its fetched copy was removed") from None
+        self._position += size
+        return size
+
+
+def open_fetched(fetched: Fetched, missed: Callable[[Span], None] = lambda span: None, buffer: int = 1) -> IO[bytes]:
+    """With the default buffer nothing is read ahead."""
+    return io.BufferedReader(_FetchedFile(fetched, missed), buffer)
+
+
+def is_text(name: str) -> bool:
     return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)

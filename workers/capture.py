@@ -3,17 +3,16 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from hashlib import sha256
+from itertools import chain
 from typing import IO
 
-from ..schemas.disk import Disk
+from ..schemas.disk import Disk, open_fetched
 from ..schemas.errors import BackloreError, SessionTooLarge
 from ..schemas.sources import Job, Source, Version
 from .blocks import StagedBytes
 from .providers.base import Provider
+from .reading import EDGE_BYTES, Reading, bytes_to_hold, edges, first_record_at, plan_reading
 from .streams import PlainStream, ZstdStream
-
-_EDGE_BYTES = 4096
 
 
 class Capture:
@@ -28,11 +27,8 @@ class Capture:
         return [version for n, version in enumerate(self.versions) if self._before[n : n + 1] != [version]]
 
     def run(self, job: Job, disk_of: Callable[[str], Disk]) -> None:
-        logs: dict[str, int] = {}
-        for source in job.sources:
-            logs[source.name] = max(source.size, logs.get(source.name, 0))
-        if sum(logs.values()) > self._limit:
-            raise SessionTooLarge(f"It has {sum(logs.values()):,} bytes, which is more than max_session_bytes.")
+        if (size := bytes_to_hold(job)) > self._limit:
+            raise SessionTooLarge(f"It has {size:,} bytes, which is more than max_session_bytes.")
         current = {(v.host, v.path, v.name): v for v in self.versions if not v.superseded}
         for source in job.sources:
             place = (source.host, source.path, source.name)
@@ -58,22 +54,38 @@ class Capture:
                     return self._append(version, rest)
             with closing(self._provider.extract(source, disk)) as content:
                 return self._append(self._succeed(version, source), content)
-        with disk.open(source.path) as file:
-            if version and _only_grew(version, source, file):
-                stream = self._stream(source, file, version.resume_at)
-                self._append(version, stream)
-            elif version and (rest := self._beyond(version, stream := self._stream(source, file, 0))):
-                self._append(version, rest)
-            else:
-                stream = self._stream(source, file, 0)
-                version = self._append(self._succeed(version, source), stream)
-            version.resume_at, version.edges = stream.resume_at, _edges(file, stream.resume_at)
+        with open_fetched(source.fetched) if source.fetched else disk.open(source.path) as file:
+            return self._read_file(source, version, file)
+
+    def _read_file(self, source: Source, version: Version | None, file: IO[bytes]) -> Version:
+        start, end, tail_at = reading = plan_reading(source, version, file)
+        stream = self._stream(source, file, start, end)
+        if version and start and start == version.resume_at:
+            self._append(version, stream)
+        elif version and start:
+            head = self._held.chunks(version.number, 0, start)
+            version = self._append(self._succeed(version, source), chain(head, stream))
+        elif version and version.gap_at is None and end is None and (rest := self._beyond(version, stream)):
+            self._append(version, rest)
+        else:
+            stream = self._stream(source, file, 0, end)
+            version = self._append(self._succeed(version, source), stream)
         if stream.damage:
             self.warnings.append(f"{source.path}: {stream.damage}")
+        version.resume_at = stream.resume_at if tail_at is None else self._add_tail(source, version, file, reading)
+        version.edges = edges(file, version.resume_at)
         return version
 
-    def _stream(self, source: Source, file: IO[bytes], start: int) -> PlainStream:
-        return ZstdStream(file, start, self._limit) if source.form == "zstd" else PlainStream(file, start)
+    def _add_tail(self, source: Source, version: Version, file: IO[bytes], reading: Reading) -> int:
+        """Marks the gap and adds the tail window. Returns where a later read can go on, or 0."""
+        assert reading.end is not None and reading.tail_at is not None
+        start = first_record_at(source, file, reading.tail_at)
+        version.gap_at, version.gap_bytes = version.size, start - reading.end
+        self._append(version, stream := self._stream(source, file, start, None))
+        return stream.resume_at if start < source.size and stream.resume_at >= reading.tail_at + EDGE_BYTES else 0
+
+    def _stream(self, source: Source, file: IO[bytes], start: int, end: int | None) -> PlainStream:
+        return ZstdStream(file, start, end, self._limit) if source.form == "zstd" else PlainStream(file, start, end)
 
     def _succeed(self, old: Version | None, source: Source) -> Version:
         if old:
@@ -107,16 +119,3 @@ class Capture:
                 raise SessionTooLarge(f"It holds more than max_session_bytes ({self._limit:,}).")
             if chunk:
                 yield chunk
-
-
-def _only_grew(version: Version, source: Source, file: IO[bytes]) -> bool:
-    same_file = version.stamp.partition(":")[0] == source.stamp.partition(":")[0]
-    return same_file and 0 < version.resume_at < source.size and version.edges == _edges(file, version.resume_at)
-
-
-def _edges(file: IO[bytes], end: int) -> bytes:
-    size, digest = min(_EDGE_BYTES, end), sha256()
-    for start in (0, end - size):
-        file.seek(start)
-        digest.update(file.read(size))
-    return digest.digest()

@@ -1,5 +1,6 @@
 """The second half of a job: derive facts from what the archive holds beyond the session's checkpoint."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import BinaryIO
 
@@ -10,10 +11,10 @@ from ..engine.store import records
 from ..engine.store.archive import SessionBytes
 from ..engine.store.checkpoints import Checkpoints, Seen
 from ..engine.store.content import SessionContent
-from ..schemas.facts import Eligibility, Kind, SourceState
-from ..schemas.sources import Job, Version, winners
+from ..schemas.facts import Completeness, Eligibility, Kind, SourceState
+from ..schemas.sources import LOG_ROLES, Job, Version, winners
 from ..schemas.staging import Begin, End, write_frame
-from .lines import LineReader
+from .lines import Line, LineReader
 from .providers.base import Adapter, Provider
 from .recording.recorder import Recorder
 from .recording.state import RecordingState
@@ -27,6 +28,7 @@ class Progress(Struct, array_like=True):
     number: int
     size: int
     offset: int
+    gap_at: int | None = None
 
 
 class Checkpoint(Struct, array_like=True):
@@ -43,9 +45,11 @@ class Derivation:
     ) -> None:
         self._job, self._provider, self._held, self._secret = job, provider, held, secret
         self._versions, self._read = versions, winners(versions)
-        self._logs = [version for version in self._read if version.role in ("log", "document")]
+        self._logs = [version for version in self._read if version.role in LOG_ROLES]
         self._side_logs = [version for version in self._read if version.role == "side-log"]
-        self._attachments = {version.name: version for version in self._read if version.role == "attachment"}
+        whole = [version for version in self._read if version.gap_at is None]
+        self._attachments = {version.name: version for version in whole if version.role == "attachment"}
+        self._windowed = len(whole) < len(self._read)
         # What this run's records added to the session's counters.
         self.counters: dict[str, int] = {}
 
@@ -96,7 +100,7 @@ class Derivation:
         return None, Checkpoint(RecordingState(), msgspec.Raw())
 
     def _read_lane(self, adapter: Adapter, logs: list[Version], progress: list[Progress], *, side: bool) -> None:
-        out, read = adapter.out, adapter.read_side_log if side else adapter.read
+        out = adapter.out
         for n in range(max(0, len(progress) - 1), len(logs)):
             log = logs[n]
             out.begin_source(log.number, side=side)
@@ -104,25 +108,25 @@ class Derivation:
                 progress.append(Progress(log.number, 0, 0))
                 if not side:
                     adapter.begin_log(log.name)
+                if log.gap_at is not None:
+                    progress[n].offset = self._read_head(adapter, log.number, log.gap_at, side=side)
             start = progress[n].offset
             lines = reader = LineReader(self._held, log.number, start, log.size, closed=log is not logs[-1])
             if log.role == "document":
-                lines, reader.offset = [reader.whole(0, log.size)] if start < log.size else [], log.size
-            for offset, length, crc, record in lines:
-                out.begin_record(offset, length, crc, record)
-                if record is None:
-                    if length:
-                        out.placeholder(
-                            "oversized-json-record" if length > records.RECORD_LIMIT else "invalid-json-record"
-                        )
-                    continue
-                try:
-                    read(record)
-                except _ODD_SHAPE:
-                    out.count("unexpected-record-shape")
-                if out.lead:
-                    out.emit(Kind.PROVIDER_UNKNOWN, out.identity)
-            progress[n] = Progress(log.number, log.size, reader.offset)
+                lines = reader.document()
+            _read_records(adapter, lines, side=side)
+            progress[n] = Progress(log.number, log.size, reader.offset, log.gap_at)
+
+    def _read_head(self, adapter: Adapter, source: int, gap_at: int, *, side: bool) -> int:
+        """Reads a head window but for the line that its end cuts, and returns where the tail window starts."""
+        _read_records(adapter, LineReader(self._held, source, 0, gap_at, closed=False), side=side)
+        adapter.out.begin_record(gap_at, 0, 0, None)
+        if side:
+            adapter.out.placeholder("window-gap", Completeness.UNLOADED)
+        else:
+            adapter.out.gap()
+            adapter.skip_gap()
+        return gap_at
 
     def _end(self, serial: int, checkpoint: Checkpoint, *, partial: bool) -> End:
         logs, recording = self._logs, checkpoint.recording
@@ -130,7 +134,9 @@ class Derivation:
         names = {log.name for log in logs}
         copies = [version for version in self._versions if version.name in names and not version.superseded]
         main = max(logs, key=lambda log: (log.form != "extract", log.name), default=None)
-        if main and not any(version.present for version in copies if version.name == main.name):
+        if self._windowed:
+            source_state = SourceState.WINDOWED
+        elif main and not any(version.present for version in copies if version.name == main.name):
             source_state = SourceState.MISSING
         else:
             source_state = SourceState.PARTIAL if partial else SourceState.COMPLETE
@@ -138,6 +144,8 @@ class Derivation:
             eligibility = Eligibility.ELIGIBLE
         else:
             eligibility = Eligibility.EMPTY if recording.facts.has_header or partial else Eligibility.UNKNOWN
+        if main and main.host:
+            recording.facts.extra = recording.facts.extra | self._provider.remote_extra(main.path)
         return End(
             provider=self._job.provider,
             native_id=self._job.native_id,
@@ -148,11 +156,27 @@ class Derivation:
             host=(main and main.host) or None,
             file=main and main.path,
             duplicate_files=sorted({version.path for version in copies if version.present and version not in logs}),
-            size=sum(log.size for log in logs),
+            size=sum(log.file_size for log in logs),
             modified_at=max((log.modified_at for log in logs), default=0),
             source_state=source_state,
             eligibility=eligibility,
         )
+
+
+def _read_records(adapter: Adapter, lines: Iterable[Line], *, side: bool) -> None:
+    out, read = adapter.out, adapter.read_side_log if side else adapter.read
+    for offset, length, crc, record in lines:
+        out.begin_record(offset, length, crc, record)
+        if record is None:
+            if length:
+                out.placeholder("oversized-json-record" if length > records.RECORD_LIMIT else "invalid-json-record")
+            continue
+        try:
+            read(record)
+        except _ODD_SHAPE:
+            out.count("unexpected-record-shape")
+        if out.lead:
+            out.emit(Kind.PROVIDER_UNKNOWN, out.identity)
 
 
 def _mark(attachment: Version) -> bytes:
@@ -162,6 +186,7 @@ def _mark(attachment: Version) -> bytes:
 def _only_appended(progress: list[Progress], logs: list[Version]) -> bool:
     """Whether the logs are those that were read, with more only at the very end."""
     return len(progress) <= len(logs) and all(
-        read.number == log.number and (read.size == log.size or (read is progress[-1] and log.role != "document"))
+        (read.number, read.gap_at) == (log.number, log.gap_at)
+        and (read.size == log.size or (read is progress[-1] and log.role != "document"))
         for read, log in zip(progress, logs, strict=False)
     )

@@ -1,5 +1,6 @@
 """A source's content as a stream of chunks, decompressed where the file is Zstandard."""
 
+import sys
 from collections.abc import Iterator
 from typing import IO
 
@@ -8,39 +9,48 @@ import zstandard
 from ..schemas.errors import SessionTooLarge
 
 _READ_BYTES = 256 << 10
+HEADER_READ_BYTES = 16 << 10
 # zstd expands up to 32,768-fold, so input is fed in sips to bound what one call returns.
 _SIP_BYTES = 256
 _WINDOW_LIMIT = 32 << 20
 
 
 class PlainStream:
-    def __init__(self, file: IO[bytes], start: int = 0) -> None:
-        self._file = file
+    """Reads from `start` up to `end`, or as far as the file goes."""
+
+    read_bytes = _READ_BYTES
+
+    def __init__(self, file: IO[bytes], start: int = 0, end: int | None = None) -> None:
+        self._file, self._end = file, sys.maxsize if end is None else end
         # Where a later read can go on: 0 if only reading from the start is safe.
         self.resume_at = start
         self.damage: str | None = None
 
     def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(self.resume_at)
-        while chunk := self._file.read(_READ_BYTES):
+        for chunk in self._chunks(self.resume_at):
             self.resume_at += len(chunk)
+            yield chunk
+
+    def _chunks(self, position: int) -> Iterator[bytes]:
+        self._file.seek(position)
+        while chunk := self._file.read(min(self.read_bytes, self._end - position)):
+            position += len(chunk)
             yield chunk
 
 
 class ZstdStream(PlainStream):
     """Reads frame after frame. What can be decoded of a torn or damaged frame is kept, like a torn line."""
 
-    def __init__(self, file: IO[bytes], start: int = 0, limit: int | None = None) -> None:
-        super().__init__(file, start)
+    def __init__(self, file: IO[bytes], start: int = 0, end: int | None = None, limit: int | None = None) -> None:
+        super().__init__(file, start, end)
         self._limit = limit
 
     def __iter__(self) -> Iterator[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_LIMIT)
         frame = None
         position = boundary = self.resume_at
-        self._file.seek(position)
         try:
-            while chunk := self._file.read(_READ_BYTES):
+            for chunk in self._chunks(position):
                 at = 0
                 while at < len(chunk):
                     sip = chunk[at : at + _SIP_BYTES]
@@ -71,8 +81,9 @@ class ZstdStream(PlainStream):
 
 def first_line(file: IO[bytes], *, compressed: bool, limit: int = 1 << 20) -> bytes:
     """The first line that is not blank, cut at `limit`."""
-    head = b""
-    for chunk in ZstdStream(file) if compressed else iter(lambda: file.read(16 << 10), b""):
+    head, stream = b"", ZstdStream(file) if compressed else PlainStream(file)
+    stream.read_bytes = HEADER_READ_BYTES
+    for chunk in stream:
         head = (head + chunk).lstrip(b"\0\r\n\t ")
         if b"\n" in head or len(head) > limit:
             break

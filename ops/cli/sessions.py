@@ -1,19 +1,14 @@
 """`backlore list` and `backlore show`."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+import sys
+from typing import Annotated
 
 import typer
 
-from ...schemas.errors import UsageError
-from ...schemas.facts import Scope
+from ...schemas.errors import RemoteReadFailed, UsageError
 from ...schemas.places import Places
 from . import options
-from .terminal import cells, columns, fit, pad, page, paint, print_json, when
-
-if TYPE_CHECKING:
-    from ...engine.sessions import Session
-    from ...engine.store.snapshot import Snapshot
+from .terminal import clean, page
 
 app = typer.Typer()
 _MESSAGES, _MESSAGES_AROUND = 200, 20
@@ -35,22 +30,10 @@ def list_(
     json: options.Json = False,
 ) -> None:
     """List sessions, newest first."""
-    from ...engine.hub.sessions import hub_session, list_sessions
-    from ...engine.store.snapshot import open_snapshot
-    from ...schemas.hub import SessionList
+    from .listing import print_sessions
 
     filters = options.filters(agent=agent, project=project, host=host, since=since, until=until)
-    with open_snapshot(Places.from_environment()) as snapshot:
-        total, sessions = list_sessions(
-            snapshot, filters, limit, containing=q, remote=None if local == remote else remote
-        )
-        if json:
-            print_json(SessionList(total, [hub_session(snapshot, session) for session in sessions]))
-        elif sessions:
-            page(_listing(snapshot, total, sessions))
-        else:
-            print(f"No session fits. The store was last synced {when(snapshot.synced_at, snapshot.clock)}.")
-    if not total:
+    if not print_sessions(filters, limit, containing=q, remote=None if local == remote else remote, json=json):
         raise typer.Exit(3)
 
 
@@ -71,40 +54,35 @@ def show(
     json: options.Json = False,
 ) -> None:
     """Read a session's transcript."""
-    from ...engine.hub.transcripts import hub_transcript
+    from ...engine.hub.transcripts import transcript_json
     from ...engine.sessions import find_session
     from ...engine.store.snapshot import open_snapshot
+    from .listing import print_json_pieces
     from .transcript import transcript_lines
 
     if not (name := session or id_):
         raise UsageError("Which session? None was named.", "Run `backlore list`, then `backlore show SESSION`.")
     limit = min(max_messages or (_MESSAGES if around is None else _MESSAGES_AROUND), 1 << 32)
-    with open_snapshot(Places.from_environment()) as snapshot:
+    places = Places.from_environment()
+    # A position counts within the windows that were searched, and means another event once the gap is filled.
+    fetch_ms = _fetch(places, name) if around is None and not start else None
+    with open_snapshot(places) as snapshot:
         found = find_session(snapshot, name)
         if json:
-            return print_json(hub_transcript(snapshot, found, limit, start=start, around=around))
+            pieces = transcript_json(snapshot, found, limit, start=start, around=around, fetch_ms=fetch_ms)
+            return print_json_pieces(pieces)
         lines = list(transcript_lines(snapshot, found, limit, start=start, around=around, full=full))
     return page(lines)
 
 
-def _listing(snapshot: "Snapshot", total: int, sessions: "list[Session]") -> Iterator[str]:
-    from ...engine.sessions import short_names
-    from ...schemas.paths import last_segment
+def _fetch(places: Places, name: str) -> int | None:
+    """If the host fails, what the store holds is shown all the same."""
+    from ..remote_text import fetch_text
 
-    names, width = short_names(snapshot, sessions), columns()
-    rows = [
-        (
-            fit(names[session.id], None),
-            when(session.ended_at, snapshot.clock),
-            fit(":".join(filter(None, (session.host, session.cwd and last_segment(session.cwd)))) or "-", width and 24),
-        )
-        for session in sessions
-    ]
-    widths = [max(cells(row[n]) for row in rows) for n in range(3)]
-    for session, row in zip(sessions, rows, strict=True):
-        title = fit(
-            "↳ " * (session.scope == Scope.SUBAGENT) + session.title, width and max(20, width - sum(widths) - 7)
-        )
-        yield "  ".join([*map(paint, map(pad, row, widths), ("cyan", "dim", "magenta")), paint(title)])
-    if total > len(sessions):
-        yield paint(f"{len(sessions):,} of {total:,} sessions; --limit shows more.", "dim")
+    try:
+        return fetch_text(places, name)
+    except RemoteReadFailed as error:
+        if not error.stale:
+            raise
+        print(clean(f"backlore: {error.problem}"), file=sys.stderr)
+        return None

@@ -1,0 +1,146 @@
+"""Plans the jobs of one host, and fetches the bytes that they will read. It holds no lock and changes no store."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+
+from ..engine.store import layout
+from ..engine.store.archive import Archive
+from ..remote.disk import RemoteDisk
+from ..remote.sftp import EndOfFile
+from ..schemas.config import Config
+from ..schemas.disk import open_fetched
+from ..schemas.errors import HostFailed
+from ..schemas.exclusions import Rules
+from ..schemas.places import Places, private_folder
+from ..schemas.remotes import HostReport, fetched_folder
+from ..schemas.sources import Job, Source, Span, Version
+from ..schemas.sync import Failure
+from ..workers.reading import bytes_to_hold, edge_spans, plan_reading
+from .plan import Plan
+
+# A batch is committed while the next is fetched. Its size bounds the disk space in use and the time under the lock.
+_BATCH_BYTES = 32 << 20
+_BATCH_JOBS = 500
+
+# A job with those of its sources that changed, each beside what the archive holds of it.
+_Changes = list[tuple[Job, list[tuple[Source, Version | None]]]]
+
+
+@contextmanager
+def room_for_copies(places: Places) -> Iterator[Path]:
+    """This process's folder for fetched bytes. Those that killed processes left are cleared away."""
+    private_folder(places.state)
+    for folder in private_folder(fetched_folder(places)).iterdir():
+        if folder.name.isdigit() and not psutil.pid_exists(int(folder.name)):
+            shutil.rmtree(folder, ignore_errors=True)
+    folder = private_folder(fetched_folder(places) / str(os.getpid()))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Fetch:
+    def __init__(self, places: Places, config: Config, disk: RemoteDisk, report: HostReport) -> None:
+        self._places, self._config, self._disk, self._report = places, config, disk, report
+
+    def rehearse(self, roots: dict[str, list[str]]) -> Plan:
+        """A discovery with the bytes that are here already. What else it tried to read is in `disk.missed`."""
+        index = layout.current_index(self._places)
+        assert index
+        plan = Plan(self._places, index, Rules(self._config.exclude))
+        self._disk.unreachable, self._disk.missed = {}, {}
+        plan.discover(self._disk, roots)
+        return plan
+
+    def jobs(self, roots: dict[str, list[str]]) -> list[Job]:
+        plan = self.rehearse(roots)
+        while self._disk.missed:
+            self._disk.fetch(self._disk.missed)
+            plan = self.rehearse(roots)
+        self._report.failures += plan.failures
+        self._report.warnings += plan.warnings
+        return plan.jobs()
+
+    def batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
+        """The jobs whose bytes have all arrived. If the connection fails, those come first, and then the error."""
+        for batch in _batched(jobs):
+            changes, wanted = self._changes(batch), {}
+            try:
+                self._disk.fetch(self._edges(changes))
+                wanted = self._contents(changes)
+                self._disk.fetch(wanted)
+            except HostFailed:
+                yield self._ready(changes, wanted)
+                raise
+            yield self._ready(changes, wanted)
+
+    def _changes(self, jobs: list[Job]) -> _Changes:
+        changes: _Changes = []
+        with closing(Archive(self._places.archive)) as archive:
+            for job in jobs:
+                held = {(v.host, v.path, v.name): v for v in archive.versions(job.session) if not v.superseded}
+                files = [(s, held.get((s.host, s.path, s.name))) for s in job.sources if s.form != "extract"]
+                for source, _ in files:
+                    source.fetched = self._disk.copy(source.path)
+                changed = [(source, old) for source, old in files if not old or old.stamp != source.stamp]
+                # The job itself refuses a session that is too large, and reads nothing of it.
+                changes.append((job, changed if bytes_to_hold(job) <= self._config.max_session_bytes else []))
+        return changes
+
+    def _edges(self, changes: _Changes) -> dict[str, list[Span]]:
+        return {source.path: edge_spans(old.resume_at) for _, files in changes for source, old in files if old}
+
+    def _contents(self, changes: _Changes) -> dict[str, list[Span]]:
+        return {
+            source.path: plan_reading(source, old, open_fetched(self._disk.copy(source.path))).spans(source.size)
+            for _, files in changes
+            for source, old in files
+            if source.path not in self._disk.unreadable
+        }
+
+    def _ready(self, changes: _Changes, wanted: dict[str, list[Span]]) -> list[Job]:
+        ready = []
+        for job, files in changes:
+            paths = [source.path for source, _ in files]
+            if unreadable := [path for path in paths if path in self._disk.unreadable]:
+                self._give_up(job, unreadable[0])
+            elif all(path in wanted and self._disk.copy(path).holds(wanted[path]) for path in paths):
+                ready.append(job)
+        return ready
+
+    def _give_up(self, job: Job, path: str) -> None:
+        error = self._disk.unreadable[path]
+        if isinstance(error, EndOfFile | FileNotFoundError):
+            self._report.warnings.append(f"{path} was cut or moved while it was read; the next sync reads it.")
+        else:
+            self._report.failures.append(
+                Failure(job.provider, job.native_id, "source-unreadable", f"{error.strerror}.", path)
+            )
+
+
+def bytes_to_fetch(job: Job) -> int:
+    return min(job.bytes, bytes_to_hold(job))
+
+
+def remove_copies(jobs: list[Job]) -> None:
+    for source in (source for job in jobs for source in job.sources):
+        if source.fetched:
+            Path(source.fetched.path).unlink(missing_ok=True)
+
+
+def _batched(jobs: list[Job]) -> Iterator[list[Job]]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        size += bytes_to_fetch(job)
+        if size >= _BATCH_BYTES or len(batch) >= _BATCH_JOBS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

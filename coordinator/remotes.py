@@ -1,0 +1,197 @@
+"""Syncs SSH hosts. Each is fetched on a thread of its own, and what has arrived is committed by an ordinary sync.
+
+So the writer's lock never waits for the network, a slow host holds up no other, and no worker loads paramiko.
+"""
+
+import posixpath
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from ..engine.fragments import write_fragment
+from ..engine.hub.index_file import write_index
+from ..engine.store import layout
+from ..engine.store.archive import Archive
+from ..engine.store.database import storage_errors
+from ..remote.connection import Connection
+from ..remote.disk import NamedFiles, RemoteDisk
+from ..schemas import times
+from ..schemas.agents import provider_named
+from ..schemas.config import Config
+from ..schemas.errors import ConfigError, HostFailed
+from ..schemas.places import Places, private_folder
+from ..schemas.remotes import HostReport, HostState, WantedText, read_host_state, write_host_state
+from ..schemas.sources import Job
+from ..schemas.sync import Progress
+from ..workers.providers import PROVIDERS
+from ..workers.providers.base import Home
+from .fetch import Fetch, bytes_to_fetch, remove_copies, room_for_copies
+from .guard import workers_that_fit
+from .plan import IndexAhead
+from .sync import Listener, sync
+
+_REMOTE_PROVIDERS = ("codex", "claude", "dsh")
+# Measured: what paramiko and the bytes in flight add to the coordinator.
+_SSH_MIB = 28
+_PROGRESS_SECONDS = 0.1
+
+
+class _Host:
+    """One host's fetch. `batches` runs on the host's thread, and `finish` after the last of them is committed."""
+
+    def __init__(self, places: Places, config: Config, name: str, folder: Path) -> None:
+        self._places, self._config, self._name, self._folder = places, config, name, folder
+        self._remote = config.remotes[name]
+        self._started = time.monotonic()
+        self._state = read_host_state(places, name)
+        self._address: str | None = None
+        self.disk: RemoteDisk | None = None
+        self.jobs: list[Job] = []
+        self.report = HostReport(name)
+        for agent in self._remote.roots:
+            if provider_named(agent) not in _REMOTE_PROVIDERS:
+                raise ConfigError(f"config.toml: roots of {name} name {agent!r}; hosts have codex, claude and dsh.")
+
+    def batches(self) -> Iterator[list[Job]]:
+        held = self._held_stamps()
+
+        def read_in_windows(path: str, stamp: str) -> bool:
+            return not self._remote.full and held.get(path) != stamp
+
+        with closing(Connection(self._name)) as connection:
+            self._address = connection.settings.hostname
+            self.disk = RemoteDisk(self._name, connection.sftp, self._folder, read_in_windows)
+            fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk.home())
+            fetch.rehearse(roots)
+            # Discovery reads some shared files each time. It need not run if nothing has changed at either end.
+            if self._fingerprint() != self._state.fingerprint:
+                self.jobs = fetch.jobs(roots)
+                yield from fetch.batches(self.jobs)
+
+    def finish(self, error: HostFailed | None) -> HostReport:
+        report = self.report
+        report.duration_ms = round((time.monotonic() - self._started) * 1000)
+        report.bytes_fetched = self.disk.bytes_fetched if self.disk else 0
+        if error:
+            report.problem, report.next_step = error.problem, error.next_step
+            state = HostState(self._state.synced_at, error.problem)
+        else:
+            report.sessions = write_fragment(self._places, self._name, self._address, report.duration_ms)
+            state = HostState(times.now(), None, None if report.failures or report.warnings else self._fingerprint())
+        write_host_state(self._places, self._name, state)
+        return report
+
+    def _roots(self, home: str) -> dict[str, list[str]]:
+        roots = {name: PROVIDERS[name].roots(Home(home.rstrip("/"), {})) for name in _REMOTE_PROVIDERS}
+        for agent, extra in self._remote.roots.items():
+            found = [posixpath.normpath(posixpath.join(home, root.removeprefix("~/"))) for root in extra]
+            roots[provider_named(agent) or agent] += found
+        return {name: list(dict.fromkeys(found)) for name, found in roots.items()}
+
+    def _held_stamps(self) -> dict[str, str]:
+        with closing(Archive(self._places.archive)) as archive:
+            return {file.path: file.stamp for file in archive.present_files() if file.host == self._name}
+
+    def _fingerprint(self) -> str:
+        assert self.disk
+        return sha256(msgspec.json.encode([self.disk.fingerprint(), self._held_stamps(), self._config])).hexdigest()
+
+
+# A host's next batch, or how its fetch ended.
+_Arrival = tuple[_Host, list[Job] | Exception | None]
+
+
+def sync_remotes(
+    places: Places, config: Config, names: list[str], listener: Listener = lambda progress: None
+) -> list[HostReport]:
+    """A host that fails is reported, not raised. What arrived whole before the failure is kept."""
+    with room_for_copies(places) as folder, storage_errors():
+        hosts = [_Host(places, config, name, private_folder(folder / str(n))) for n, name in enumerate(names)]
+        _ensure_store(places, config)
+        arrivals: queue.Queue[_Arrival] = queue.Queue(maxsize=1)
+        for host in hosts:
+            threading.Thread(target=_deliver, args=(host, arrivals), daemon=True).start()
+        running = len(hosts)
+        while running:
+            listener(_progress(hosts))
+            with suppress(queue.Empty):
+                host, arrival = arrivals.get(timeout=_PROGRESS_SECONDS)
+                if isinstance(arrival, list):
+                    _commit(places, config, arrival, host.report)
+                elif arrival is None or isinstance(arrival, HostFailed):
+                    host.finish(arrival)
+                    running -= 1
+                else:
+                    raise arrival
+        if any(host.report.committed for host in hosts):
+            write_index(places)
+    return [host.report for host in hosts]
+
+
+def fetch_whole(places: Places, config: Config, wanted: WantedText) -> None:
+    """Fetches some files of one session in full, and raises if it cannot."""
+    report = HostReport(wanted.host)
+    with room_for_copies(places) as folder, storage_errors(), closing(Connection(wanted.host)) as connection:
+        _ensure_store(places, config)
+        disk = NamedFiles(wanted.host, connection.sftp, folder, wanted.paths)
+        if not disk.info(path := wanted.paths[0]):
+            raise HostFailed(f"{path}: {disk.unreachable.get(path, 'No such file')}.", "Run `backlore remote sync`.")
+        fetch = Fetch(places, config, disk, report)
+        # The agent's own folder is one of those above the file.
+        found = (fetch.jobs({wanted.provider: [str(root)]}) for root in PurePosixPath(path).parents)
+        jobs = next(filter(None, ([job for job in jobs if job.sources] for jobs in found)), [])
+        for job in jobs:
+            # Its other files were not looked at, and are not gone.
+            job.hosts = []
+        for batch in fetch.batches(jobs):
+            _commit(places, config, batch, report)
+    if problems := [failure.problem for failure in report.failures] or ([] if report.committed else report.warnings):
+        raise HostFailed(problems[0], "Try again.")
+
+
+def _ensure_store(places: Places, config: Config) -> None:
+    """A plan needs an archive and an index of this release, which any sync leaves."""
+    index = layout.current_index(places)
+    if not (
+        index and index.exists() and places.archive.exists() and layout.index_version(index) == layout.INDEX_VERSION
+    ):
+        _commit(places, config, [], HostReport(""))
+
+
+def _deliver(host: _Host, arrivals: queue.Queue[_Arrival]) -> None:
+    try:
+        for batch in filter(None, host.batches()):
+            arrivals.put((host, batch))
+        arrivals.put((host, None))
+    except IndexAhead:
+        arrivals.put((host, HostFailed("The archive is older than the index.", "Run `backlore sync` first.")))
+    except Exception as error:
+        arrivals.put((host, error))
+
+
+def _commit(places: Places, config: Config, batch: list[Job], report: HostReport) -> None:
+    config = msgspec.structs.replace(config, workers=config.workers or workers_that_fit(config.memory_mib - _SSH_MIB))
+    outcome = sync(places, config, discover=lambda plan: plan.adopt(batch), publish_index=False)
+    remove_copies(batch)
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    report.committed += outcome.progress.committed
+    report.failures += outcome.failures
+    report.warnings += outcome.warnings
+
+
+def _progress(hosts: list[_Host]) -> Progress:
+    total = sum(bytes_to_fetch(job) for host in hosts for job in host.jobs)
+    return Progress(
+        phase="indexing",
+        planned=sum(len(host.jobs) for host in hosts),
+        committed=sum(host.report.committed for host in hosts),
+        bytes_processed=min(total, sum(host.disk.bytes_fetched for host in hosts if host.disk)),
+        bytes_total=total,
+    )

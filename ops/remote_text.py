@@ -1,0 +1,55 @@
+"""Fetches a remote session's whole text when it is opened.
+
+The fetch runs as `python -m backlore.ops.remote_text`, so that a server neither writes to the store nor loads paramiko.
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from ..engine.remote_text import wanted_text
+from ..schemas.agents import AGENTS
+from ..schemas.errors import BackloreError, RemoteReadFailed
+from ..schemas.places import Places
+from ..schemas.remotes import WantedText
+
+
+def fetch_text(places: Places, session_name: str) -> int | None:
+    """The milliseconds that it took; None if there is nothing to fetch. Open the snapshot afterwards."""
+    if not (wanted := wanted_text(places, session_name)):
+        return None
+    started = time.monotonic()
+    order = msgspec.json.encode([[str(place) for place in places], wanted])
+    child = subprocess.run([sys.executable, "-P", "-m", __name__], input=order, capture_output=True)
+    if child.returncode:
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "The fetch was stopped."
+        problem, next_step = msgspec.json.decode(child.stdout) if child.stdout else (last_words, "Try again.")
+        raise RemoteReadFailed(
+            f"The text cannot be fetched from {wanted.host}. {problem}",
+            next_step,
+            agent=AGENTS[wanted.provider].hub_id,
+            host=wanted.host,
+            stale=wanted.stale,
+        )
+    return round((time.monotonic() - started) * 1000)
+
+
+def _main() -> int:
+    from ..coordinator.remotes import fetch_whole
+    from ..schemas.config import load_config
+
+    folders, wanted = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[list[str], WantedText])
+    places = Places(*map(Path, folders))
+    try:
+        fetch_whole(places, load_config(places), wanted)
+    except BackloreError as error:
+        sys.stdout.buffer.write(msgspec.json.encode([error.problem, error.next_step]))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

@@ -1,0 +1,90 @@
+"""Which bytes of a changed file are read. The fetch from a host asks the same question as the job that follows it."""
+
+from hashlib import sha256
+from typing import IO, NamedTuple
+
+import zstandard
+
+from ..schemas.sources import HEAD_BYTES, TAIL_BYTES, WINDOW_BYTES, WINDOWED, Job, Source, Span, Version
+from .streams import ZstdStream
+
+EDGE_BYTES = 4096
+
+
+class Reading(NamedTuple):
+    """The archive has what lies before `start`. Bytes from `end` up to `tail_at` are left out."""
+
+    start: int
+    end: int | None = None
+    tail_at: int | None = None
+
+    def spans(self, size: int) -> list[Span]:
+        if self.end is None or self.tail_at is None:
+            return [(self.start, size)]
+        return [(self.start, self.end), (self.tail_at, size)]
+
+
+def plan_reading(source: Source, version: Version | None, file: IO[bytes]) -> Reading:
+    """Reads no more of the file than the `edge_spans` of the version's `resume_at`."""
+    start, tail_at = 0, source.size - TAIL_BYTES
+    if version and _only_grew(version, source, file):
+        if version.gap_at is None or (source.windowed and version.resume_at >= tail_at):
+            start = version.resume_at
+        elif source.form == "plain":
+            start = version.gap_at
+    elif version and version.gap_at is None and version.size > WINDOW_BYTES:
+        # Windows never take the place of a long log that is held whole.
+        return Reading(0)
+    if not source.windowed or start >= tail_at:
+        return Reading(start)
+    if source.role not in ("log", "side-log"):
+        # Only records make sense in part.
+        return Reading(start, start, source.size)
+    return Reading(start, max(start, HEAD_BYTES), tail_at)
+
+
+def bytes_to_hold(job: Job) -> int:
+    """About as many as the archive will hold of the session, before decompression."""
+    sizes: dict[str, int] = {}
+    for source in job.sources:
+        sizes[source.name] = max(WINDOW_BYTES if source.windowed else source.size, sizes.get(source.name, 0))
+    return sum(sizes.values())
+
+
+def first_record_at(source: Source, file: IO[bytes], tail_at: int) -> int:
+    """Where the first whole line or frame of a tail window starts; the file's end if it has none."""
+    file.seek(tail_at)
+    window = file.read(source.size - tail_at)
+    if source.form == "plain":
+        return tail_at + (window.find(b"\n") + 1 or len(window))
+    at = -1
+    while (at := window.find(zstandard.FRAME_HEADER, at + 1)) >= 0:
+        # The magic number may also occur by chance inside a frame.
+        if next(iter(ZstdStream(file, tail_at + at)), None):
+            return tail_at + at
+    return source.size
+
+
+def edge_spans(end: int) -> list[Span]:
+    size = min(EDGE_BYTES, end)
+    return [(0, size), (end - size, end)]
+
+
+def edges(file: IO[bytes], end: int) -> bytes:
+    """A digest of the file's head and of the bytes before `end`."""
+    digest = sha256()
+    for start, stop in edge_spans(end):
+        file.seek(start)
+        digest.update(file.read(stop - start))
+    return digest.digest()
+
+
+def _only_grew(version: Version, source: Source, file: IO[bytes]) -> bool:
+    same_file = version.stamp.partition(":")[0] == source.stamp.partition(":")[0]
+    # A file that changed and kept its size is compared in full, unless no more than its windows may be read.
+    may_keep_size = source.windowed or version.stamp == source.stamp + WINDOWED
+    return (
+        same_file
+        and 0 < version.resume_at < source.size + may_keep_size
+        and version.edges == edges(file, version.resume_at)
+    )
