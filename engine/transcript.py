@@ -1,6 +1,7 @@
 """A stretch of a session, as people read it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ..schemas.errors import NotFound
@@ -44,11 +45,7 @@ def choose(
 ) -> Stretch:
     """Up to `limit` events of these kinds: from the position `start`, or around one, which is always among them."""
     first, last = id_range(session.id)
-
-    def ids(low: int, high: int, order: str, count: int) -> list[int]:
-        sql = f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {kinds} ORDER BY id {order} LIMIT ?"
-        return [id_ for (id_,) in snapshot.rows(sql, (low, high, count))]
-
+    ids = partial(ids_between, snapshot, kinds)
     if around is None:
         chosen = ids(min(first + start, last), last, "ASC", limit + 1)
         return Stretch(
@@ -63,13 +60,30 @@ def choose(
     return Stretch([*reversed(before[:earlier]), centre, *after[:later]], len(before) > earlier, len(after) > later)
 
 
-def entries(snapshot: Snapshot, ids: list[int], *, whole: int | None = None) -> Iterator[Entry]:
+def choose_before(snapshot: Snapshot, session: Session, kinds: str, limit: int, before: int | None) -> Stretch:
+    """The last `limit` events of these kinds before a position, or of the whole session."""
+    first, last = id_range(session.id)
+    end = last if before is None else min(first + before - 1, last)
+    chosen = ids_between(snapshot, kinds, first, end, "DESC", limit + 1)
+    return Stretch(
+        chosen[:limit][::-1], len(chosen) > limit, bool(ids_between(snapshot, kinds, end + 1, last, "ASC", 1))
+    )
+
+
+def ids_between(snapshot: Snapshot, kinds: str, low: int, high: int, order: str, count: int) -> list[int]:
+    sql = f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {kinds} ORDER BY id {order} LIMIT ?"
+    return [id_ for (id_,) in snapshot.rows(sql, (low, high, count))]
+
+
+def entries(
+    snapshot: Snapshot, ids: list[int], *, whole: int | None = None, characters: int = _TEXT_CHARACTERS
+) -> Iterator[Entry]:
     """Tool output is cut sooner than other text, but for the event at the position `whole`."""
     for id_ in ids:
         event = events.event_at(snapshot, id_)
         assert event
         is_output = event.place in (Place.OUTPUT, Place.ERROR) and event.position != whole
-        text, cut = events.content_of(snapshot, event).head(_OUTPUT_CHARACTERS if is_output else _TEXT_CHARACTERS)
+        text, cut = events.content_of(snapshot, event).head(_OUTPUT_CHARACTERS if is_output else characters)
         base = event.session << POSITION_BITS
         use = snapshot.value("SELECT command, state, exit_code, parent FROM uses WHERE id = ? + ?", (base, event.call))
         command, state, exit_code, parent = use or (None, event.state, None, None)

@@ -2,4 +2,8 @@
 
 from starlette.routing import BaseRoute
 
-ROUTES: list[BaseRoute] = []
+from . import board, contract, cost, files, home, insights, session, transcript
+
+ROUTES: list[BaseRoute] = [
+    route for module in (files, home, session, transcript, board, cost, insights, contract) for route in module.ROUTES
+]

@@ -1,0 +1,85 @@
+"""Tokens and their price: over time, by model, project or agent, and by session."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ....engine.recipes.own.spending import UNKNOWN, Spending, spending
+from ....engine.sessions import find_session
+from ....schemas.paths import last_segment
+from .asked import Asked, json_route
+from .gaps import gaps
+from .rows import Rows
+
+_GROUPINGS = ("model", "project", "agent")
+_MEASURES: dict[str, Callable[[Spending], float]] = {
+    "usd": lambda spent: float(spent.dollars or 0),
+    "tokens": lambda spent: spent.tokens,
+}
+
+
+def total_of(parts: Iterable[Spending]) -> Spending:
+    total = Spending()
+    for part in parts:
+        total.add(part)
+    return total
+
+
+def spent_fields(spent: Spending) -> dict[str, Any]:
+    return {
+        "responses": spent.responses,
+        "input": spent.uncached_input,
+        "cacheRead": spent.cache_read,
+        "cacheWrite": spent.cache_write,
+        "output": spent.output,
+        "tokens": spent.tokens,
+        "usd": None if spent.dollars is None else float(spent.dollars),
+        "unpricedTokens": spent.unpriced_tokens,
+    }
+
+
+def _cost(asked: Asked) -> object:
+    scope, by, model = asked.scope, asked.choice("by", _GROUPINGS), asked.text("model")
+    days, groups, sessions = (defaultdict[Any, Spending](Spending) for _ in range(3))
+    for (day, group, session, own_model), spent in spending(scope, ("day", by, "session", "model")).items():
+        if model in (None, own_model):
+            for sums, key in ((days, (day, group)), (groups, group), (sessions, session)):
+                sums[key].add(spent)
+    total = total_of(groups.values())
+    measure = asked.choice("measure", ("usd", "tokens") if total.dollars else ("tokens", "usd"))
+    size, rows = _MEASURES[measure], Rows(asked.snapshot)
+
+    def ranked(sums: dict[str, Spending]) -> list[str]:
+        return sorted(sums, key=lambda key: (-size(sums[key]), -sums[key].tokens, key))
+
+    places = {group: place for place, group in enumerate(ranked(groups))}
+    return {
+        "by": by,
+        "measure": measure,
+        "total": spent_fields(total),
+        "groups": [_named(by, group) | spent_fields(groups[group]) for group in places],
+        "days": [{"day": day, "group": places[group], "value": size(days[day, group])} for day, group in sorted(days)],
+        "sessionCount": len(sessions),
+        "sessions": [
+            {"session": rows.session(find_session(asked.snapshot, name))} | spent_fields(sessions[name])
+            for name in ranked(sessions)[: asked.limit(10, 640)]
+        ],
+        "gaps": [*gaps(scope), *_unpriced(total)],
+    }
+
+
+def _named(by: str, group: str) -> dict[str, Any]:
+    """`value` is what to filter by."""
+    if by != "project":
+        return {"label": group, "value": group}
+    return {"label": last_segment(group), "value": None if group == UNKNOWN else group}
+
+
+def _unpriced(total: Spending) -> list[str]:
+    if not total.unpriced_tokens:
+        return []
+    models = ", ".join(sorted(total.unpriced_models))
+    return [f"The cost leaves out {total.unpriced_tokens:,} tokens of {models}; `config.toml` can give a price."]
+
+
+ROUTES = [json_route("/api/cost", _cost)]

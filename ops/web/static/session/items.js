@@ -1,0 +1,83 @@
+// One item of a transcript. `context` is { id, mark(node), nest(id), nested }.
+
+import { get } from "../lib/api.js";
+import { fill, fold, h } from "../lib/dom.js";
+import { clock, moment } from "../lib/format.js";
+import { link } from "../lib/route.js";
+import { sessionLink } from "../parts/labels.js";
+import { prose } from "../parts/prose.js";
+import { failure } from "../parts/region.js";
+import { callNode } from "./call.js";
+import { eventText } from "./text.js";
+
+const KINDS = {
+  prompt: message,
+  answer: message,
+  call: callNode,
+  thinking: aside("Thinking"),
+  context: aside("Context"),
+  skill: aside("Skill"),
+  output: aside("Output"),
+  error: aside("Error"),
+  summary: compaction,
+  gap: () => h(".divider.warning", "A part of the log is not held here"),
+  unreadable: () => h(".divider.warning", "A record that could not be read"),
+};
+const FLAGS = { undone: "Undone", copied: "Copied from an earlier session", subagent: "Sub-agent", truncated: "Cut by the agent" };
+
+export function itemNode(item, context) {
+  const node = h(
+    `.item.${item.kind}`,
+    { "data-position": item.position },
+    KINDS[item.kind](item, context),
+    item.spawned?.map((session) => subagent(session, context)),
+  );
+  node.classList.add(...(item.flags ?? []));
+  return node;
+}
+
+function message(item, context) {
+  const speaker = item.kind === "answer" ? "Agent" : item.fromAgent ? "Task" : "You";
+  const body = h(".body", text(item), item.cut && h("button.quiet.rest", { onclick: showRest }, "Show the rest"));
+  const flags = (item.flags ?? []).filter((flag) => item.kind === "prompt" || flag === "truncated");
+  const time = item.kind === "prompt" ? moment : clock;
+  const href = link("session", { id: context.id, at: item.position });
+
+  async function showRest() {
+    const whole = await get("/api/message", { id: context.id, at: item.position }).catch((error) => ({ error }));
+    fill(body, whole.error ? failure(whole.error, showRest) : whole.cut ? eventText(item.position, context) : text(whole));
+    context.mark(body)?.scrollIntoView({ block: "nearest" });
+  }
+
+  return h(
+    ".message",
+    h("span.speaker", speaker),
+    h(".said", flags.length > 0 && h(".flags", flags.map((flag) => h("span.badge", FLAGS[flag]))), body),
+    h("a.time", { href, title: item.at && moment(item.at) }, item.at ? time(item.at) : `#${item.position}`),
+  );
+}
+
+function text(item) {
+  return item.tree ? prose(item.tree) : h(".verbatim", item.text || h("span.hint", "(no text)"));
+}
+
+function aside(label) {
+  return (item, context) => {
+    const summary = [h("span.name", label), h("span.gist", item.text)];
+    return item.text ? fold(".aside", summary, () => eventText(item.position, context)) : h(".aside", summary);
+  };
+}
+
+function compaction(item, context) {
+  if (!item.text) return h(".divider", "The context was compacted");
+  return fold(".compaction", h("span.divider", "The context was compacted: show the summary"), () => eventText(item.position, context));
+}
+
+function subagent(session, context) {
+  const summary = [h("span.name", "Sub-agent"), h("span.gist", session.title), sessionLink(session.name, null, "Open")];
+  return fold(".subagent", summary, () => {
+    const transcript = context.nest(session.name);
+    transcript.openAt(null);
+    return transcript.node;
+  });
+}
