@@ -37,12 +37,15 @@ def _recipe(given: Given) -> None:
 
 
 def _evidence(given: Given) -> None:
+    by_request = "--request" in given.options and not given.targets
+    (_requested_evidence if by_request else reports.turn_evidence)(given)
+
+
+def _requested_evidence(given: Given) -> None:
     from ....engine.evidence.run import run_evidence
     from ....engine.store.snapshot import open_snapshot
     from ....schemas.evidence import EvidenceRequest
 
-    if given.targets or "--request" not in given.options:
-        return reports.turn_evidence(given)
     given.output_format("json")
     if mixed := [option for option in _TURN_OPTIONS if option in given.options]:
         raise UsageError(f"{mixed[0]} goes with a turn key, not with --request.", code="TS_USAGE_OPTION_NOT_ALLOWED")
