@@ -18,6 +18,8 @@ _SHELL_ENDING = re.compile(
     r"^\[(?:exit code: (?P<code>-?\d{1,10})|killed by signal: .*|timed out after .*)\]\s*\Z", re.M
 )
 _NOT_RUN_TO_END = re.compile("abort|interrupt|cancel|not_started|outcome_unknown", re.IGNORECASE)
+# The client adds them to a sub-agent's task.
+_REPORTING_ORDERS = "Your parent agent id is "
 _ID_PATHS = ("id", "message/id", "subCallId", "callId", "compactionId", "turn")
 _HEADER_EXTRAS = ("origin", "parentSession", "delegationDepth", "agentPreset")
 
@@ -103,7 +105,10 @@ class DshAdapter(Adapter):
         images = sum(block.get("type") == "image" for _, block in dicts(data.get("content")))
         out.facts.extra["images"] += images
         if follow(data, "source/kind") == "user":
-            if str(follow(out.record, path) or "").strip():
+            if out.scope == Scope.SUBAGENT and str(follow(data, "content/1/text")).startswith(_REPORTING_ORDERS):
+                out.prompt("data/content/0/text")
+                out.context(Role.USER, "data/content/1/text")
+            elif str(follow(out.record, path) or "").strip():
                 out.prompt(path)
             elif images:
                 out.prompt(IMAGE_PROMPT)
