@@ -1,6 +1,6 @@
 """A target's bytes, with marks between them from which a later page can go on without reading the earlier ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 
 
 class Stream:
-    def __init__(self, snapshot: Snapshot, named: Named, include: list[str], outline: large.Outline | None) -> None:
+    def __init__(self, snapshot: Snapshot, named: Named, include: Sequence[str], outline: large.Outline | None) -> None:
         self._snapshot, self._named = snapshot, named
         self._envelopes, self._payloads = "envelope" in include, "payload" in include
         self.content = large.OutlinedContent(SessionBytes(snapshot.archive, named.first >> POSITION_BITS), outline)

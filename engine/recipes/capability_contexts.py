@@ -9,7 +9,6 @@ from ...schemas.facts import Scope as Origin
 from ...schemas.recipe_items import CapabilityContext, Companion, ProjectUses
 from ...schemas.reports import CapabilityItem, StateCounts
 from ..store.events import TOOL_KINDS
-from ..store.keys import capability_key
 from ..store.turn_tools import UNDATED
 from .base import Answer, Details, Recipe, Scope, derived
 from .capability_turns import TOP, Capability, CapabilityTurns

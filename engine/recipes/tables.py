@@ -1,5 +1,6 @@
 """A recipe's answer for people: columns and rows, with names in place of keys."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...schemas import paths, times
@@ -23,7 +24,7 @@ Cell = str | int | Moment | None
 
 class Table(NamedTuple):
     columns: tuple[str, ...]
-    rows: list[tuple[Cell, ...]]
+    rows: Sequence[tuple[Cell, ...]]
     # Printed below it: how to read it, or what to run next.
     note: str = ""
 

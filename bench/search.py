@@ -1,0 +1,83 @@
+"""Latency of search: in the engine, and as a whole process beside `python -c "import typer"`."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import measure
+from corpus import CHINESE
+from workload import Workload
+
+from backlore.engine.sessions import Filters
+from backlore.engine.text.candidates import Where
+from backlore.engine.text.search import search
+from backlore.schemas.facts import Place
+
+_PROCESS_RUNS = 30
+_COMMON = ["error", "return", "the", "file", "if not", "value none", "test", "import os", "raise -valueerror"]
+_PHRASES = ['"no module named"', '"cannot find value"', "os.path.join", '"is not None"', "error[E0425]", "__init__"]
+_PLACES = (Place.PROMPT, Place.ANSWER, Place.THINKING, Place.INPUT, Place.OUTPUT, Place.ERROR)
+Search = tuple[str, Filters, Where]
+
+
+def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]]:
+    pick = load.pick
+    tools = [tool for (tool,) in load.rows("SELECT DISTINCT tool FROM use_counts")]
+    files = [path for (path,) in load.rows("SELECT DISTINCT relative_path FROM files LIMIT 50")]
+
+    def chinese() -> str:
+        return pick(["", " "]).join(load.random.sample(CHINESE, pick([1, 1, 2])))
+
+    def any_text() -> str:
+        return pick([pick(_COMMON), pick(_COMMON), pick(_PHRASES), chinese()])
+
+    def by_session() -> Search:
+        chosen = load.slice()
+        names = [{"agent": chosen.provider}, {"project": chosen.cwd}, {"session": chosen.name}, {"host": "local"}, {}]
+        times = [{"since": chosen.after}, {"until": chosen.before}, {"since": chosen.after, "until": chosen.before}, {}]
+        return any_text(), Filters(**pick(names), **pick(times)), Where()
+
+    return {
+        "rare words": lambda: (pick([*needles, "zipimporter", "pidfd", "chmod symlink"]), Filters(), Where()),
+        "common words": lambda: (pick(_COMMON), Filters(), Where()),
+        "phrases": lambda: (pick(_PHRASES), Filters(), Where()),
+        "Chinese": lambda: (chinese(), Filters(), Where()),
+        "by agent, project, session and time": by_session,
+        "by place": lambda: (any_text(), Filters(), Where((pick(_PLACES),))),
+        "by tool": lambda: (any_text(), Filters(), Where(tool=pick(tools))),
+        "by file": lambda: (pick(_COMMON), Filters(), Where(file=pick(files))),
+    }
+
+
+def _attempt(load: Workload, draw: Callable[[], Search], _: int) -> object:
+    text, filters, where = draw()
+    return load.answer(lambda snapshot: [found.as_hit() for found in search(snapshot, text, filters, where, 20).found])
+
+
+def _processes(env: dict[str, str], texts: list[str]) -> dict[str, dict[str, float]]:
+    """The two take turns, so that both meet the same machine."""
+
+    def seconds(*command: str) -> float:
+        return measure.timed(partial(subprocess.run, command, env=env, stdout=subprocess.DEVNULL, check=True))
+
+    pairs = [
+        (seconds(measure.COMMAND, "search", texts[n % len(texts)]), seconds(sys.executable, "-c", "import typer"))
+        for n in range(_PROCESS_RUNS)
+    ]
+    names = ("process: backlore search", "process: import typer")
+    return dict(zip(names, map(measure.percentiles, zip(*pairs, strict=True)), strict=True))
+
+
+def run(home: Path, state: Path) -> dict[str, Any]:
+    load, needles = Workload(state), json.loads((home / "expect.json").read_text())["finds"]
+    figures = {name: load.latencies(partial(_attempt, load, draw)) for name, draw in _kinds(load, needles).items()}
+    figures |= _processes(measure.environment(home, state), [needles[0], "error", _PHRASES[0], "连接池"])
+    return figures | {"peakRssMiB": measure.peak_rss_mib()}
+
+
+if __name__ == "__main__":
+    measure.main(run)
