@@ -46,7 +46,7 @@ def fetch(lore, *options, status=0):
 
 
 def pad(log, size):
-    """Calls whose output does not compress."""
+    """Calls whose output compresses to half its size."""
     noise, end = random.Random(log.count), log.path.stat().st_size + size
     while log.path.stat().st_size < end:
         log.call("make", noise.randbytes(4000).hex())
@@ -142,7 +142,7 @@ def test_windows_follow_a_growing_log(lore, host, tmp_path):
 
 
 def test_compressed_logs_are_read_from_whole_frames(lore, host):
-    codex = pad(long_log(CodexLog(host.home)), 400_000)
+    codex = pad(CodexLog(host.home).prompt("opening words"), 4 * WINDOW_BYTES).prompt("closing words")
     codex.path.with_suffix(".jsonl.zst").write_bytes(zstandard.compress(codex.path.read_bytes()))
     codex.path.unlink()
     framed = pad(pad(CodexLog(host.home).prompt("framed start"), 900_000).prompt("framed end"), 9000)
@@ -150,7 +150,7 @@ def test_compressed_logs_are_read_from_whole_frames(lore, host):
     framed.path.with_suffix(".jsonl.zst").write_bytes(frames)
     framed.path.unlink()
     assert fetch(lore)["warnings"] == []
-    assert sorted(prompts(lore)) == ["framed end", "framed start", "go on", "opening words"]
+    assert sorted(prompts(lore)) == ["framed end", "framed start", "opening words"]
     lore.run("show", codex.id)
     assert "closing words" in prompts(lore)
 
