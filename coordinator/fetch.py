@@ -1,12 +1,8 @@
 """Plans the jobs of one host, and fetches the bytes that they will read. It holds no lock and changes no store."""
 
-import os
-import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-
-import psutil
 
 from ..engine.store import layout
 from ..engine.store.archive import Archive
@@ -16,8 +12,8 @@ from ..schemas.config import Config
 from ..schemas.disk import open_fetched
 from ..schemas.errors import HostFailed
 from ..schemas.exclusions import Rules
-from ..schemas.places import Places, private_folder
-from ..schemas.remotes import HostReport, fetched_folder
+from ..schemas.places import Places
+from ..schemas.remotes import HostReport
 from ..schemas.sources import Job, Source, Span, Version
 from ..schemas.sync import Failure
 from ..workers.reading import bytes_to_hold, edge_spans, plan_reading
@@ -29,20 +25,6 @@ _BATCH_JOBS = 500
 
 # A job with those of its sources that changed, each beside what the archive holds of it.
 _Changes = list[tuple[Job, list[tuple[Source, Version | None]]]]
-
-
-@contextmanager
-def room_for_copies(places: Places) -> Iterator[Path]:
-    """This process's folder for fetched bytes. Those that killed processes left are cleared away."""
-    private_folder(places.state)
-    for folder in private_folder(fetched_folder(places)).iterdir():
-        if folder.name.isdigit() and not psutil.pid_exists(int(folder.name)):
-            shutil.rmtree(folder, ignore_errors=True)
-    folder = private_folder(fetched_folder(places) / str(os.getpid()))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Fetch:

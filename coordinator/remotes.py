@@ -31,9 +31,10 @@ from ..schemas.sources import Job
 from ..schemas.sync import Progress
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home
-from .fetch import Fetch, bytes_to_fetch, remove_copies, room_for_copies
+from .fetch import Fetch, bytes_to_fetch, remove_copies
 from .guard import workers_that_fit
 from .plan import IndexAhead
+from .remote_files import room_for_copies
 from .sync import Listener, sync
 
 _REMOTE_PROVIDERS = ("codex", "claude", "dsh")

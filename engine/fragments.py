@@ -43,10 +43,18 @@ def write_fragment(places: Places, host: str, address: str | None, duration_ms: 
 
 def rewrite_fragments(places: Places) -> None:
     """Brings those that Backlore wrote in line with the store. It needs no network."""
-    for fragment in read_fragments(places):
-        if fragment.writer == WRITER and fragment_path(places, fragment.host).is_file():
-            host, address = fragment.host, fragment.remote_host_name
-            write_fragment(places, host, address, fragment.duration_ms, fragment.generated_at)
+    for fragment in _own_fragments(places):
+        write_fragment(places, fragment.host, fragment.remote_host_name, fragment.duration_ms, fragment.generated_at)
+
+
+def remove_fragments(places: Places) -> None:
+    """Those of other tools stay."""
+    for fragment in _own_fragments(places):
+        fragment_path(places, fragment.host).unlink()
+
+
+def _own_fragments(places: Places) -> Iterator[Fragment]:
+    return (f for f in read_fragments(places) if f.writer == WRITER and fragment_path(places, f.host).is_file())
 
 
 def _without_sessions(fragment: Fragment) -> dict[str, object]:

@@ -46,7 +46,7 @@ class Connection:
         self._opened.close()
 
     def _open_in_time(self, seconds: float) -> Sftp:
-        """On a thread, because a name lookup, an agent and paramiko's wait for a subsystem have no limit of their own."""
+        """On a thread, because a name lookup, an agent and paramiko's wait for a subsystem have no time limit."""
         opened: Future[Sftp] = Future()
 
         def open_sftp() -> None:

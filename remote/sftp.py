@@ -173,5 +173,5 @@ def _entries(reply: Message) -> Iterator[tuple[str, Status]]:
 
 
 def _status(reply: Message) -> Status:
-    found = paramiko.SFTPAttributes._from_msg(reply)
+    found = paramiko.SFTPAttributes._from_msg(reply)  # pyright: ignore[reportAttributeAccessIssue]
     return Status(found.st_size or 0, found.st_mode or 0, found.st_mtime or 0)

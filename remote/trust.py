@@ -11,12 +11,13 @@ from typing import NamedTuple
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
 
 from ..schemas.errors import HostFailed
 from .settings import Settings, openssh
 
 # What a key file raises that is missing, needs a passphrase, or is of a type that only an agent can use.
-_UNUSABLE_KEY = (OSError, ValueError, TypeError, UnsupportedAlgorithm, paramiko.UnknownKeyType, paramiko.SSHException)
+_UNUSABLE_KEY = (OSError, ValueError, TypeError, UnsupportedAlgorithm, UnknownKeyType, paramiko.SSHException)
 
 
 class KnownKey(NamedTuple):
@@ -101,7 +102,7 @@ class _Agent(AgentSSH):
         if path:
             with suppress(OSError, paramiko.SSHException):
                 self._socket.connect(path)
-                self._connect(self._socket)
+                self._connect(self._socket)  # pyright: ignore[reportAttributeAccessIssue]
 
     def close(self) -> None:
         self._socket.close()

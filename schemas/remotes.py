@@ -40,9 +40,8 @@ class WantedText(Struct):
     stale: bool
 
 
-def fetched_folder(places: Places) -> Path:
-    """Holds, in a folder for each running fetch, the bytes that wait for their job."""
-    return places.state / "fetched"
+def host_states_folder(places: Places) -> Path:
+    return places.state / "remotes"
 
 
 def read_host_state(places: Places, host: str) -> HostState:
@@ -58,4 +57,4 @@ def write_host_state(places: Places, host: str, state: HostState) -> None:
 
 
 def _state_path(places: Places, host: str) -> Path:
-    return places.state / "remotes" / f"{host}.json"
+    return host_states_folder(places) / f"{host}.json"

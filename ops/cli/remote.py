@@ -119,8 +119,8 @@ def _summary(report: "HostReport") -> Iterator[str]:
     elif not report.sessions:
         yield f"{host}: found no readable session of Codex, Claude Code or DSH."
     elif report.committed:
-        fetched = size_text(report.bytes_fetched)
-        yield f"{host}: synced {counted(report.committed, 'session')} ({fetched} fetched) in {seconds}; {sessions} in all."
+        synced, fetched = counted(report.committed, "session"), size_text(report.bytes_fetched)
+        yield f"{host}: synced {synced} ({fetched} fetched) in {seconds}; {sessions} in all."
     else:
         yield f"{host}: up to date, {sessions}, checked in {seconds}."
     notes = [paint(f"Skipped {host}:{failure.path}: {failure.problem}", "red") for failure in report.failures]
