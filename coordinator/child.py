@@ -10,20 +10,22 @@ import threading
 import time
 from pathlib import Path
 
+from ..engine.store.database import storage_errors
 from ..schemas.disk import LocalDisk
+from ..schemas.errors import BackloreError
 from ..schemas.places import Places
-from .messages import Commit, Committed, Done, Failed, Setup, Took, receive, send
+from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, Took, receive, send
 
 _IN, _OUT = 0, 1
 _ORPHAN_CHECK_SECONDS = 0.2
 
 
 def work(setup: Setup, places: Places) -> None:
-    from ..engine.store.database import storage_errors
     from ..workers.stage import Stager
     from .queue import JobQueue
 
-    queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index), lambda host: LocalDisk())
+    with storage_errors():
+        queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index), lambda host: LocalDisk())
     _calm_collector()
     while receive(_IN):
         job = queue.take()
@@ -40,7 +42,8 @@ def work(setup: Setup, places: Places) -> None:
 def commit(setup: Setup, places: Places) -> None:
     from ..workers.committer import Committer
 
-    committer = Committer(places, Path(setup.index))
+    with storage_errors():
+        committer = Committer(places, Path(setup.index))
     _calm_collector()
     while isinstance(order := receive(_IN), Commit):
         failures = committer.commit(order.batch)
@@ -69,6 +72,8 @@ def main(role: str, coordinator: str) -> None:
             (work if role == "worker" else commit)(setup, Places(*map(Path, setup.places)))
         except BrokenPipeError:
             os._exit(1)
+        except BackloreError as error:
+            send(_OUT, Failed.of(NO_SESSION, error))
 
 
 if __name__ == "__main__":

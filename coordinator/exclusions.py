@@ -57,6 +57,8 @@ class Enforcement:
     def _compare(self, archive: Archive, met: list[Excluded], force: bool) -> None:
         from ..engine.store import health, purge
 
+        # The directories of another archive's sessions would get the wrong ones erased.
+        health.derived_serials(archive, self._index)
         indexed = purge.indexed_sessions(self._index)
         held, seen_in = archive.sessions(), {session.id: session.project for session in met}
         self.scanned = len(held)
@@ -77,7 +79,8 @@ class Enforcement:
 
 def _scrub(store: "purge.Purge", erased: list[Excluded], pending: list[Excluded]) -> bool:
     if erased:
-        store.compact()
+        if not store.compact():
+            return False
         store.record([session._replace(stage="compacted") for session in erased])
     if not store.empty_logs():
         return False

@@ -1,14 +1,21 @@
 """One writer at a time."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..engine.store import layout
+from ..engine.store.progress import is_running
 from ..schemas.errors import BackloreError, WriterLocked
+from ..schemas.fragments import fragment_folder
 from ..schemas.places import Places, private_folder
 
 _WAIT_SECONDS = 10
+# As `replacing` names the file that it writes.
+_DRAFT = re.compile(r".+\.([0-9]{1,9})\.tmp")
+# The lock's file, while this process holds it.
+descriptors: list[int] = []
 
 
 @contextmanager
@@ -19,7 +26,7 @@ def writer_lock(places: Places) -> Iterator[None]:
     layout.require_supported_platform()
     try:
         private_folder(places.state)
-        lock = filelock.FileLock(places.writer_lock, mode=0o600)
+        lock = filelock.FileLock(places.writer_lock, mode=0o600, on_acquired=descriptors.append)
         lock.acquire(timeout=_WAIT_SECONDS)
     except filelock.Timeout:
         raise WriterLocked(f"Another sync has been writing to the store for {_WAIT_SECONDS} seconds.") from None
@@ -28,9 +35,19 @@ def writer_lock(places: Places) -> Iterator[None]:
         raise BackloreError(f"The store's folder cannot be used: {error.strerror}.", next_step) from None
     try:
         shutil.rmtree(places.staging, ignore_errors=True)
+        _remove_abandoned_drafts(places)
         if layout.current_index(places):
             layout.remove_other_generations(places)
         yield
     finally:
         shutil.rmtree(places.staging, ignore_errors=True)
+        descriptors.clear()
         lock.release()
+
+
+def _remove_abandoned_drafts(places: Places) -> None:
+    """One of index.json holds titles and prompts, which would outlast a purge."""
+    drafts = [*places.state.glob("*.tmp"), *places.discovery.glob("*.tmp"), *places.hub.glob("index.json.*.tmp")]
+    for draft in [*drafts, *fragment_folder(places).glob("remote-*.json.*.tmp")]:
+        if (name := _DRAFT.fullmatch(draft.name)) and not is_running(int(name[1])):
+            draft.unlink(missing_ok=True)

@@ -6,8 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from ..schemas.config import Config
-from ..schemas.errors import BackloreError
+from ..schemas.errors import BackloreError, DiskFull, EngineUnavailable, StoreDamaged
+from ..schemas.sync import DISK_FULL, STORE_DAMAGED
 from ..workers.staged import Staged
+
+# In a `Failed` that says why the process itself cannot go on.
+NO_SESSION = 0
 
 
 class Setup(Struct, tag=True):
@@ -43,10 +47,14 @@ class Failed(Struct, tag=True):
     @classmethod
     def of(cls, session: int, error: Exception) -> "Failed":
         if isinstance(error, BackloreError):
-            return cls(session, error.code, error.problem)
+            code = {DiskFull: DISK_FULL, StoreDamaged: STORE_DAMAGED}.get(type(error), error.code)
+            return cls(session, code, error.problem)
         if isinstance(error, OSError):
             return cls(session, "store-unwritable", f"Its staging file cannot be written: {error.strerror}.")
         return cls(session, "internal-error", f"{type(error).__name__}: {error}"[:300])
+
+    def as_error(self) -> BackloreError:
+        return {DISK_FULL: DiskFull, STORE_DAMAGED: StoreDamaged}.get(self.code, EngineUnavailable)(self.problem)
 
 
 class Committed(Struct, tag=True):

@@ -4,25 +4,23 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from ..engine.store.archive import Archive, HeldFile
-from ..engine.store.checkpoints import Checkpoints
-from ..engine.store.health import LOG_ROLES
+from ..engine.store.health import IndexAhead, derived_serials
 from ..schemas.agents import provider_named
 from ..schemas.config import Config
 from ..schemas.disk import Disk, FileInfo
 from ..schemas.errors import ConfigError
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places
-from ..schemas.sources import LOCAL, Job, Source
+from ..schemas.sources import LOCAL, LOG_ROLES, Job, Source
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home, Search
 
-
-class IndexAhead(Exception):
-    """The index has what the archive lacks: the archive was deleted, or put back from an older copy."""
+__all__ = ["IndexAhead", "Plan", "local_roots"]
 
 
 def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
@@ -41,20 +39,13 @@ def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
 
 class Plan:
     def __init__(self, places: Places, index: Path, rules: Rules) -> None:
-        archive, checkpoints = Archive(places.archive), Checkpoints(index)
-        try:
+        with closing(Archive(places.archive)) as archive:
+            self._derived = derived_serials(archive, index)
             self._held = {(session.provider, session.native_id.lower()): session for session in archive.sessions()}
             self._files: defaultdict[int, list[HeldFile]] = defaultdict(list)
             for file in archive.present_files():
                 self._files[file.session].append(file)
-            self._derived = checkpoints.serials()
             self._markers = {marker.id for marker in archive.markers()}
-        finally:
-            archive.close()
-            checkpoints.close()
-        serials = {session.id: session.serial for session in self._held.values()}
-        if any(serial > serials.get(id_, -1) for id_, serial in self._derived.items()):
-            raise IndexAhead
         self._rules, self._memos = rules, places.discovery
         self.detected: dict[str, int] = {}
         self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
@@ -62,6 +53,7 @@ class Plan:
         self._adopted_hosts: dict[tuple[str, str], list[str]] = {}
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
+        self.warning_counts: dict[str, int] = {}
         self.discovered = self.unchanged = self.missing = self.excluded = 0
         # New sessions that a rule names. They get a marker in place of a job.
         self.left_out: list[Excluded] = []
@@ -80,10 +72,12 @@ class Plan:
             return native_id if file and file.stamp == info.stamp else None
 
         for name, provider_roots in roots.items():
-            noted, started = len(disk.unreachable), time.monotonic()
+            noted, warned, started = len(disk.unreachable), len(self.warnings), time.monotonic()
             search = Search(disk, provider_roots, known_session, self.warnings.append, self._memos)
             for source in PROVIDERS[name].discover(search):
                 self._found[name, source.session.lower()].append(source)
+            if count := len(self.warnings) - warned:
+                self.warning_counts[name] = self.warning_counts.get(name, 0) + count
             if disk.host == LOCAL and any(map(os.path.exists, provider_roots)):
                 self.detected[name] = round((time.monotonic() - started) * 1000)
             for path, cause in list(disk.unreachable.items())[noted:]:

@@ -12,7 +12,7 @@ from ..schemas.places import Places
 from ..schemas.sources import Job
 from ..workers.staged import Staged
 from .guard import MemoryGuard, Reading, workers_that_fit
-from .messages import Commit, Committed, Done, Failed, Setup, TakeJob, Took
+from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, TakeJob, Took
 from .processes import Child
 from .queue import JobQueue
 
@@ -105,6 +105,8 @@ class Pool:
         if message is None:
             self._lose(child, "TS_INSIGHTS_ENGINE_DISCONNECTED")
             return
+        if isinstance(message, Failed) and message.session == NO_SESSION:
+            raise message.as_error()
         self._deaths = 0
         if isinstance(message, Took):
             child.session, child.busy = message.session, message.session is not None

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-from . import messages
+from . import lock, messages
 from .messages import Message, Setup
 
 
@@ -24,6 +24,8 @@ class Child:
             # Ctrl-C reaches the coordinator alone, which then stops its processes in order.
             process_group=0,
             umask=0o077,
+            # If the coordinator is killed, the next writer waits until its processes have ended too.
+            pass_fds=lock.descriptors,
         )
         self.busy = False
         # The session that a worker is reading.

@@ -9,7 +9,7 @@ from ..engine.store import health, layout
 from ..engine.store.archive import Archive
 from ..engine.store.database import storage_errors
 from ..schemas.config import Exclusions, editing_config, load_config
-from ..schemas.errors import BackloreError
+from ..schemas.errors import ArchiveDamaged, BackloreError
 from ..schemas.exclusions import Rules, same_value
 from ..schemas.places import Places
 from ..schemas.sync import Outcome
@@ -75,7 +75,7 @@ def reset(places: Places, *, force: bool) -> bool:
             try:
                 with closing(Archive(places.archive)) as archive:
                     only_copies = sum(health.is_only_copy(archive, session.id) for session in archive.sessions())
-            except apsw.Error:
+            except (apsw.Error, ArchiveDamaged):
                 problem = "The archive is damaged, and may be the only copy of some sessions."
                 raise BackloreError(problem, "Add --force to delete it all the same.") from None
             if only_copies:

@@ -3,17 +3,20 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from ..engine.store import keys, layout
+from ..engine.store.checkpoints import Checkpoints
+from ..engine.store.database import DISK_IS_FULL
 from ..schemas import times
 from ..schemas.config import Config
 from ..schemas.disk import LocalDisk
-from ..schemas.errors import BackloreError
+from ..schemas.errors import BackloreError, DiskFull
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places, private_folder
 from ..schemas.sources import Job
-from ..schemas.sync import Failure, Outcome, Progress
+from ..schemas.sync import DISK_FULL, Failure, Outcome, Progress
 from ..workers.staged import Staged
 from .exclusions import Enforcement
 from .messages import Failed
@@ -45,6 +48,14 @@ class Run:
         self._started = time.monotonic()
         self.progress = Progress()
         self.outcome = Outcome(self.progress)
+
+    def begin_again(self, warning: str) -> None:
+        """Forgets what was counted against an index that is to be replaced."""
+        self.progress = Progress()
+        self.outcome = Outcome(self.progress, warnings=[warning], purge=self.outcome.purge)
+
+    def failed_with(self, code: str) -> int:
+        return sum(failure.code == code for failure in self.outcome.failures)
 
     def update(self, index: Path) -> None:
         """Archives what is new in the sources, and brings this generation of the index up to the archive."""
@@ -91,21 +102,40 @@ class Run:
         self._listener(progress)
         outcome.finished_at, outcome.duration_ms = times.now(), round((time.monotonic() - self._started) * 1000)
         if not outcome.interrupted:
-            if self._is_local:
-                layout.write_last_sync(self._places, outcome)
-            if publish_index and progress.committed:
-                self._publish_index()
+            last = layout.read_last_sync(self._places) or Outcome(Progress())
+            if (last.failures, last.warnings) == (outcome.failures, outcome.warnings):
+                outcome.published = last.published
+            self._save_outcome()
+            if publish_index and outcome.published != (snapshot := self._snapshot_name()):
+                self._publish_index(snapshot)
             progress.phase = "ready"
             self._listener(progress)
+            if left := self.failed_with(DISK_FULL):
+                sessions = f"{left:,} of {progress.planned:,} sessions"
+                raise DiskFull(f"{DISK_IS_FULL} {sessions} did not fit; all that the store had is kept.")
         return outcome
 
-    def _publish_index(self) -> None:
+    def _save_outcome(self) -> None:
+        if self._is_local:
+            layout.write_last_sync(self._places, self.outcome)
+
+    def _snapshot_name(self) -> str | None:
+        index = layout.current_index(self._places)
+        assert index
+        with closing(Checkpoints(index)) as checkpoints:
+            return checkpoints.snapshot_name()
+
+    def _publish_index(self, snapshot: str | None) -> None:
+        """Only then is it noted as done, so that the sync after one that was killed here writes it."""
         from ..engine.hub.index_file import write_index
 
         try:
             write_index(self._places)
         except (OSError, BackloreError) as error:
             self.outcome.warnings.append(f"The hub's index.json could not be written: {error}")
+        else:
+            self.outcome.published = snapshot
+            self._save_outcome()
 
     def _rewrite_exports(self) -> None:
         from .exports import rewrite_all
@@ -127,6 +157,7 @@ class Run:
         progress.planned, progress.bytes_total = len(jobs), sum(job.bytes for job in jobs)
         self.outcome.failures += plan.failures
         self.outcome.warnings += plan.warnings
+        self.outcome.warning_counts = plan.warning_counts
         return jobs
 
     def _record(self, job: Job, result: Staged | Failed) -> None:
@@ -145,7 +176,10 @@ class Run:
         else:
             progress.committed += 1
             progress.canonical_bytes += result.canonical_bytes
-            outcome.warnings += result.warnings
+            if result.warnings:
+                outcome.warnings += result.warnings
+                counts = outcome.warning_counts
+                counts[job.provider] = counts.get(job.provider, 0) + len(result.warnings)
             if result.counters:
                 counters = Counter(outcome.counters.get(job.provider)) + Counter(result.counters)
                 outcome.counters[job.provider] = dict(counters)

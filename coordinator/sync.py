@@ -5,8 +5,10 @@ from pathlib import Path
 from ..engine.store import layout
 from ..engine.store.database import storage_errors
 from ..schemas.config import Config
+from ..schemas.errors import StoreDamaged
 from ..schemas.places import Places
 from ..schemas.sync import Outcome
+from .damage import naming_archive_damage, open_store
 from .lock import writer_lock
 from .plan import IndexAhead
 from .run import Discovery, Listener, Run, Skip
@@ -35,24 +37,36 @@ def sync(
 
 def bring_up_to_date(places: Places, run: Run) -> None:
     """The caller holds the writer's lock."""
-    layout.ensure_archive(places)
+    had_archive = open_store(places)
     layout.read_secret(places)
     index = layout.current_index(places)
     if not (index and index.exists()):
         # A first sync commits straight into the live store, which can be searched meanwhile.
         layout.publish(places, index := layout.new_index(places))
         run.outcome.initialized = True
-        run.build(index)
-    elif layout.index_version(index) != layout.INDEX_VERSION or not _updated(run, index):
-        from .rebuild import rebuild
+        with naming_archive_damage(places, run):
+            run.build(index)
+        return
+    if not had_archive:
+        run.begin_again("The archive was gone, so the store was made anew from the logs that still exist.")
+    elif _updated(places, run, index):
+        return
+    from .rebuild import rebuild
 
-        rebuild(places, run, compare=False)
+    rebuild(places, run, compare=False)
 
 
-def _updated(run: Run, index: Path) -> bool:
+def _updated(places: Places, run: Run, index: Path) -> bool:
+    """False if the index must be rebuilt. A watcher that stopped at a damaged one would let logs expire unarchived."""
     try:
-        run.update(index)
+        with naming_archive_damage(places, run):
+            if layout.index_version(index) != layout.INDEX_VERSION:
+                return False
+            run.update(index)
     except IndexAhead:
-        run.outcome.warnings.append("The archive is older than the index, so the index was rebuilt from it.")
+        run.begin_again("Another copy of the archive was put in place, so the index was rebuilt from it.")
+        return False
+    except StoreDamaged:
+        run.begin_again("The index was damaged, so it was rebuilt from the archive.")
         return False
     return True

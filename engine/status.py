@@ -6,7 +6,7 @@ from typing import NamedTuple
 import apsw
 
 from ..schemas.agents import session_name
-from ..schemas.errors import BackloreError, SecretMissing
+from ..schemas.errors import ArchiveDamaged, BackloreError, SecretMissing
 from ..schemas.facts import POSITION_BITS, Completeness, Eligibility, Scope, SourceState
 from ..schemas.maintenance import EngineStatus, Integrity, StatusResult, Storage
 from ..schemas.places import Places
@@ -64,17 +64,19 @@ def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[st
                 status.engine = _engine_status(places)
         status.state = "corrupt" if damage else "ready"
     except BackloreError as error:
-        status.state, damage = "engine-unavailable", [error.problem]
+        status.state = "corrupt" if isinstance(error, ArchiveDamaged) else "engine-unavailable"
+        damage = [f"{error.problem} {error.next_step}"]
     status.diagnostics += ["TS_INSIGHTS_ENGINE_UNAVAILABLE"] * bool(damage)
     return status, damage
 
 
 def _damage(places: Places) -> list[str]:
-    if problem := health.damage(places.archive):
-        return [f"The archive is damaged ({problem}). Put back a copy of archive.db, or run `backlore reset`."]
+    if problem := health.damage(places.archive) if places.archive.exists() else "it is missing":
+        return [f"The archive is damaged ({problem}). {ArchiveDamaged.next_step}"]
     with closing(Archive(places.archive)) as archive:
         damage = [
-            f"The archive's copy of {session_name(session.provider, session.native_id)} is damaged."
+            f"The archive's copy of {session.name} is damaged. `backlore reindex` repairs it if its log still exists; "
+            f"otherwise `backlore exclude add session {session.name} --force` gives it up."
             for session in health.sessions_with_damaged_blocks(archive)
         ]
     index = layout.current_index(places)

@@ -67,6 +67,21 @@ class EngineUnavailable(BackloreError):
     next_step = "Run `backlore status --verify`; `backlore reindex` rebuilds a damaged index from the archive."
 
 
+class StoreDamaged(EngineUnavailable):
+    """SQLite does not say which of the store's files it is."""
+
+
+class ArchiveDamaged(EngineUnavailable):
+    next_step = (
+        "Put back a backup of archive.db. If you have none, move it to another folder and run `backlore sync`, "
+        "which reads the logs that still exist."
+    )
+
+
+class DiskFull(BackloreError):
+    next_step = "Free some space and try again."
+
+
 class WriterLocked(BackloreError):
     code = "TS_INSIGHTS_WRITER_LOCKED"
     next_step = "Try again when it has finished."

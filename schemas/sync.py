@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+# Codes of failures whose cause lies in the store, not in the session.
+DISK_FULL, STORE_DAMAGED = "disk-full", "store-damaged"
+
 
 class Failure(Struct, rename="camel"):
     """A session or a place that could not be read. What the store had of it stays."""
@@ -51,6 +54,8 @@ class Outcome(Struct, rename="camel"):
     interrupted: bool = False
     failures: list[Failure] = []
     warnings: list[str] = []
+    # How many of them concern each provider.
+    warning_counts: dict[str, int] = {}
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}
     # The providers whose folders exist on this machine, and the milliseconds that listing them took.
@@ -58,3 +63,5 @@ class Outcome(Struct, rename="camel"):
     purge: Purge = field(default_factory=Purge)
     finished_at: int = 0
     duration_ms: int = 0
+    # The snapshot that the hub's index.json was written from.
+    published: str | None = None

@@ -94,15 +94,24 @@ def test_reindex_recovers_a_damaged_index_from_the_archive(lore, harm):
     assert lore.insights("status", "--verify")["state"] == "ready"
 
 
-def test_verify_names_the_session_whose_archived_bytes_are_damaged(lore):
-    log = lore.claude().prompt("hello")
+def test_a_damaged_block_is_named_and_then_repaired_from_its_log_or_given_up(lore):
+    gone, kept, packed = lore.claude().prompt("gone"), lore.claude().prompt("kept"), lore.codex().prompt("packed")
+    packed.path.with_suffix(".jsonl.zst").write_bytes(zstandard.compress(packed.path.read_bytes()))
+    packed.path.unlink()
     lore.sync()
+    gone.path.unlink()
     db = apsw.Connection(str(lore.places.archive))
     db.execute("UPDATE blocks SET data = CAST(substr(data, 1, 30) || zeroblob(9) || substr(data, 40) AS BLOB)")
     db.close()
-    assert log.id in lore.run("status", "--verify", status=1).stdout
+    found = lore.run("status", "--verify", status=1).stdout
+    assert all(log.id in found for log in (gone, kept, packed))
     assert lore.refusal("reindex") == "TS_INSIGHTS_REINDEX_INCOMPLETE"
-    assert lore.rows("turn", "problem") == ["hello"]
+    assert sorted(lore.rows("turn", "problem")) == ["gone", "kept", "packed"]
+    found = lore.run("status", "--verify", status=1).stdout
+    assert [log.id in found for log in (gone, kept, packed)] == [True, False, False]
+    lore.run("exclude", "add", "session", gone.id, "--force")
+    lore.run("reindex")
+    assert sorted(lore.rows("turn", "problem")) == ["kept", "packed"]
 
 
 def test_an_index_of_another_release_is_refused_until_sync_rebuilds_it(lore):

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import apsw
 import msgspec
 import zstandard
 
-from ...schemas.errors import EngineUnavailable
+from ...schemas.agents import session_name
+from ...schemas.errors import ArchiveDamaged, EngineUnavailable
 from ...schemas.exclusions import Excluded
 from ...schemas.facts import POSITION_BITS, POSITION_MASK
 from ...schemas.sources import Version
@@ -40,6 +42,10 @@ class HeldSession(NamedTuple):
     native_id: str
     serial: int
 
+    @property
+    def name(self) -> str:
+        return session_name(self.provider, self.native_id)
+
 
 class HeldFile(NamedTuple):
     session: int
@@ -53,9 +59,20 @@ class HeldFile(NamedTuple):
 
 class Archive:
     def __init__(self, path: Path, *, write: bool = False) -> None:
-        self.db = database.connect(path, write=write, cache_kib=1000 if write else 500)
-        if self.db.pragma("user_version") > ARCHIVE_VERSION:
-            raise EngineUnavailable("A newer Backlore wrote this store.", "Upgrade Backlore.")
+        try:
+            self.db = database.connect(path, write=write, cache_kib=1000 if write else 500)
+        except (apsw.CorruptError, apsw.NotADBError) as error:
+            raise ArchiveDamaged(f"The archive is damaged ({error}).") from None
+        except apsw.CantOpenError:
+            if path.exists():
+                raise
+            raise ArchiveDamaged("The archive is gone.", "Put archive.db back, or run `backlore sync`.") from None
+        if (version := self.db.pragma("user_version")) != ARCHIVE_VERSION:
+            self.close()
+            if version < ARCHIVE_VERSION:
+                raise ArchiveDamaged("The archive is damaged (it is empty, or another program's database).")
+            problem = f"A newer Backlore wrote this store, in format {version}. This one reads {ARCHIVE_VERSION}."
+            raise EngineUnavailable(problem, "Upgrade Backlore. The store was not changed.")
 
     def close(self) -> None:
         self.db.close()
@@ -106,6 +123,16 @@ class Archive:
             (session, source, offset),
         ).get or (0, None)
         return start, decompress(data)
+
+    def places_of(self, block: int) -> list[tuple[int, int, int, bytes]]:
+        """Where its session's sources have a block: the version's number, the offset, the length and the digest."""
+        return self.db.execute(
+            "SELECT source, offset, length, digest FROM extents WHERE session = ? AND block = ?",
+            (block >> POSITION_BITS, block),
+        ).fetchall()
+
+    def replace_block(self, block: int, data: bytes) -> None:
+        self.db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?)", (block, data))
 
     def add(self, frames: Iterable[Frame], session: int) -> None:
         """Takes a staging file's frames up to its `Captured`. The caller holds the transaction."""
@@ -158,7 +185,7 @@ def decompress(data: bytes | None) -> bytes:
             return _DECOMPRESSOR.decompress(data)
     except zstandard.ZstdError:
         pass
-    raise EngineUnavailable("A block of the archive is damaged or gone.", "Run `backlore status --verify`.")
+    raise EngineUnavailable("A block of the archive is damaged or gone.", "Run `backlore reindex`.")
 
 
 class SessionBytes:

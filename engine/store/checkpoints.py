@@ -6,6 +6,7 @@ import apsw
 
 from ...schemas.staging import Row
 from . import database
+from .archive import HeldSession
 
 _SEEN_IN_MEMORY = 40_000
 
@@ -17,8 +18,13 @@ class Checkpoints:
     def close(self) -> None:
         self.db.close()
 
-    def serials(self) -> dict[int, int]:
-        return dict(self.db.execute("SELECT id, serial FROM sessions"))
+    def sessions(self) -> list[HeldSession]:
+        """As the archive had them when they were derived."""
+        return [HeldSession(*row) for row in self.db.execute("SELECT id, provider, native_id, serial FROM sessions")]
+
+    def snapshot_name(self) -> str | None:
+        """None before the first commit."""
+        return self.db.execute("SELECT uuid || '.' || seq FROM snapshot WHERE seq").get
 
     def of(self, session: int) -> tuple[int, bytes] | None:
         """The archive's serial that the session's facts reflect, and the state from which reading goes on."""

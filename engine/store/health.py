@@ -8,11 +8,28 @@ import apsw
 
 from ...schemas.errors import EngineUnavailable
 from ...schemas.facts import POSITION_BITS
-from ...schemas.sources import LOCAL, Version, winners
+from ...schemas.sources import LOCAL, LOG_ROLES, Version, winners
 from . import database
 from .archive import Archive, HeldSession, decompress
+from .checkpoints import Checkpoints
 
-LOG_ROLES = ("log", "document")
+
+class IndexAhead(Exception):
+    """The index has what the archive lacks: the archive was deleted, or a backup took its place."""
+
+
+def derived_serials(archive: Archive, index: Path) -> dict[int, int]:
+    """For each session of the index, the archive's serial that it reflects. Raises `IndexAhead`."""
+    # The index first: a sync that runs meanwhile commits to it last.
+    with closing(Checkpoints(index)) as checkpoints:
+        derived = checkpoints.sessions()
+    held, markers = {session.id: session for session in archive.sessions()}, {m.id for m in archive.markers()}
+    for session in derived:
+        own = held.get(session.id)
+        # A purge that was cut off has put the archive's serial back to 0, and not yet the index's.
+        if not own or own[:3] != session[:3] or (session.serial > own.serial and own.id not in markers):
+            raise IndexAhead
+    return {session.id: session.serial for session in derived}
 
 
 def damage(path: Path) -> str | None:
@@ -25,8 +42,8 @@ def damage(path: Path) -> str | None:
     return None if verdict == "ok" else " ".join(str(verdict).split())
 
 
-def sessions_with_damaged_blocks(archive: Archive) -> list[HeldSession]:
-    damaged = set()
+def damaged_blocks(archive: Archive) -> list[int]:
+    damaged = []
     for block, data in archive.db.execute(
         "SELECT DISTINCT block, NULL FROM extents WHERE block NOT IN (SELECT id FROM blocks) "
         "UNION ALL SELECT id, data FROM blocks"
@@ -34,7 +51,12 @@ def sessions_with_damaged_blocks(archive: Archive) -> list[HeldSession]:
         try:
             decompress(data)
         except EngineUnavailable:
-            damaged.add(block >> POSITION_BITS)
+            damaged.append(block)
+    return damaged
+
+
+def sessions_with_damaged_blocks(archive: Archive) -> list[HeldSession]:
+    damaged = {block >> POSITION_BITS for block in damaged_blocks(archive)}
     return [session for session in archive.sessions() if session.id in damaged]
 
 
@@ -50,10 +72,10 @@ def _exists(version: Version) -> bool:
     return version.present and (version.host != LOCAL or os.path.exists(version.path))
 
 
-def session_ids(index: Path) -> set[int]:
+def session_names(index: Path) -> set[str]:
     """Of the sessions that it has facts of."""
-    with closing(database.connect(index)) as db:
-        return {id_ for (id_,) in db.execute("SELECT id FROM sessions WHERE serial")}
+    with closing(Checkpoints(index)) as checkpoints:
+        return {session.name for session in checkpoints.sessions() if session.serial}
 
 
 def seal(index: Path) -> None:

@@ -22,11 +22,19 @@ def read_progress(places: Places) -> Progress | None:
     """None unless a watcher is syncing now. It needs no index, so it answers during the first sync too."""
     try:
         running = msgspec.json.decode(_file(places).read_bytes(), type=_Running)
-        # A watcher that was killed leaves its file behind.
-        os.kill(running.pid, 0)
-    except (OSError, OverflowError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError):
         return None
-    return running.progress
+    # A watcher that was killed leaves its file behind.
+    return running.progress if is_running(running.pid) else None
+
+
+def is_running(pid: int) -> bool:
+    """Whether it is a process of this user's."""
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def write_progress(places: Places, progress: Progress) -> None:

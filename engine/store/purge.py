@@ -1,5 +1,6 @@
 """Takes sessions out of the store for good. Each step can be repeated, so a cut-off purge is finished later."""
 
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from .text_writer import TEXT_TABLES
 from .writer import IndexWriter
 
 _MARKERS = {"skipped": Eligibility.EXCLUDED, "purged": Eligibility.PURGED}
+# Each sync waits this long for a reader that never finishes.
+_READER_WAIT_MS = 1500
 
 
 def marker_of(session: Excluded) -> int:
@@ -31,7 +34,9 @@ class Purge(IndexWriter):
 
     def __init__(self, places: Places, index: Path) -> None:
         super().__init__(index, layout.read_secret(places))
-        self._archive = Archive(places.archive, write=True)
+        self._places, self._archive = places, Archive(places.archive, write=True)
+        for db in (self.db, self._archive.db):
+            db.set_busy_timeout(_READER_WAIT_MS)
 
     def close(self) -> None:
         super().close()
@@ -78,21 +83,29 @@ class Purge(IndexWriter):
         with database.transaction(self._archive.db):
             self._archive.db.executemany("DELETE FROM sessions WHERE id = ?", ids)
 
-    def compact(self) -> None:
-        """A deleted term stays in its segment until that is merged, and a deleted row in its page until a VACUUM."""
-        for table in (*TEXT_TABLES, "long_text"):
-            self.db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
-        for db in (self.db, self._archive.db):
-            db.execute("VACUUM")
+    def compact(self) -> bool:
+        """A deleted term stays in its segment until that is merged, and a deleted row in its page until a VACUUM.
+
+        False if the disk has no room for that, which must not keep a sync from archiving what is new.
+        """
+        # A VACUUM writes a temporary copy, and then all of it again to the write-ahead log.
+        largest = max(map(layout.file_bytes, layout.store_files(self._places)))
+        if shutil.disk_usage(self._places.state).free < 2 * largest:
+            return False
+        try:
+            for table in (*TEXT_TABLES, "long_text"):
+                self.db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
+            for db in (self.db, self._archive.db):
+                db.execute("VACUUM")
+                _empty_log(db)
+        except apsw.FullError:
+            self.empty_logs()
+            return False
+        return True
 
     def empty_logs(self) -> bool:
         """False while a reader still holds an earlier snapshot."""
-        try:
-            for db in (self.db, self._archive.db):
-                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-        except apsw.BusyError:
-            return False
-        return True
+        return _empty_log(self.db) & _empty_log(self._archive.db)
 
     def _remove(self, session: int) -> None:
         before, titled = ownership.standing(self.db, session), summary.sessions_titled_by(self.db, session)
@@ -101,3 +114,11 @@ class Purge(IndexWriter):
         if titled:
             summary.retitle(self.db, session, titled)
         ownership.settle(self.db, session, before, None)
+
+
+def _empty_log(db: apsw.Connection) -> bool:
+    try:
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    except apsw.BusyError:
+        return False
+    return True

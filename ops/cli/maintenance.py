@@ -139,7 +139,8 @@ def run_exclude(format_: str, words: list[str], *, force: bool) -> None:
     value = _rule_value(places, kind, value)
     change = add_rule(places, kind, value, force=force) if operation == "add" else remove_rule(places, kind, value)
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
-        raise BackloreError(sync.PURGE_PENDING, "End it, then run `backlore sync`.", code="TS_INSIGHTS_PURGE_PENDING")
+        next_step = "End that program or free some space, then run `backlore sync`."
+        raise BackloreError(sync.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
     if format_ == "json":
         return print_json(_exclusion_update(places, operation, kind, change))
     return print(*map(clean, _exclusion_lines(operation, f"the {kind} {value}", change)), sep="\n")

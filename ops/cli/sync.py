@@ -26,7 +26,10 @@ Memory = Annotated[
         min=96, metavar="MIB", help="The memory ceiling, which also sets how many workers fit.  [default: 128]"
     ),
 ]
-PURGE_PENDING = "Excluded sessions are hidden, but a program that is reading the store keeps them from being erased."
+PURGE_PENDING = (
+    "Excluded sessions are hidden, but not erased yet: a program is still reading the store, "
+    "or the disk has less free space than twice its largest file."
+)
 _REDRAW_SECONDS = 0.1
 _LISTED = 10
 SKIPPED_LINES = {"invalid-json-record": "not valid JSON", "oversized-json-record": "too large to parse"}
