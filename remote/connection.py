@@ -14,7 +14,8 @@ from typing import IO
 import paramiko
 
 from ..schemas.errors import HostFailed
-from . import trust
+from . import host_keys
+from .login import log_in
 from .settings import Settings
 from .sftp import IN_FLIGHT_BYTES, Sftp
 
@@ -63,16 +64,17 @@ class Connection:
         return opened.result()
 
     def _transport(self, settings: Settings, jumps_left: int) -> paramiko.Transport:
-        known = trust.known_keys(settings)
+        known = host_keys.known_keys(settings)
         transport = paramiko.Transport(self._opened.enter_context(self._wire(settings, jumps_left)))  # pyright: ignore
         self._opened.callback(transport.close)
         transport.clear_to_send_timeout = self.settings.silence_seconds
-        trust.prefer_known_kinds(transport, known)
+        transport.use_compression(settings.compression)
+        host_keys.prefer_known_kinds(transport, known)
         transport.start_client(timeout=settings.connect_seconds)
         if not transport.initial_kex_done:
             raise TimeoutError(f"no answer from {settings.hostname} within {settings.connect_seconds} s")
-        trust.check_host_key(settings, transport.get_remote_server_key(), known)
-        trust.log_in(transport, settings)
+        host_keys.check_host_key(settings, transport.get_remote_server_key(), known)
+        log_in(transport, settings)
         return transport
 
     def _wire(self, settings: Settings, jumps_left: int) -> socket.socket | paramiko.Channel:
@@ -88,9 +90,12 @@ class Connection:
         earlier, _, last = settings.proxy_jump.rpartition(",")
         # Only a URI can name a port.
         hop = Settings(f"ssh://{last}" if ":" in last and not last.startswith("ssh://") else last, earlier)
-        return self._transport(hop, jumps_left - 1).open_channel(
-            "direct-tcpip", address, ("127.0.0.1", 0), 2 * IN_FLIGHT_BYTES, timeout=settings.connect_seconds
-        )
+        try:
+            return self._transport(hop, jumps_left - 1).open_channel(
+                "direct-tcpip", address, ("127.0.0.1", 0), 2 * IN_FLIGHT_BYTES, timeout=settings.connect_seconds
+            )
+        except paramiko.ChannelException as error:
+            raise OSError(f"its jump host {last} says: {error.text}") from None
 
     def _proxy(self, command: str) -> socket.socket:
         """paramiko's ProxyCommand uses no shell, and does not notice that the command has ended."""

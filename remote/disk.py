@@ -51,8 +51,7 @@ class RemoteDisk:
 
     def info(self, path: str) -> FileInfo | None:
         if path not in self._listings:
-            self._listings[path] = listing = Listing([], {})
-            self._note(listing, path, self._sftp.statuses([path])[0])
+            self._look_at([path])
         return next(self._infos(self._listings[path]), None)
 
     def open(self, path: str) -> IO[bytes]:
@@ -89,6 +88,11 @@ class RemoteDisk:
     def fingerprint(self) -> bytes:
         """Of everything that has been listed."""
         return sha256(repr(sorted(self._statuses.items())).encode()).digest()
+
+    def _look_at(self, paths: list[str]) -> None:
+        for path, status in zip(paths, self._sftp.statuses(paths), strict=True):
+            self._listings[path] = listing = Listing([], {})
+            self._note(listing, path, status)
 
     def _infos(self, listing: Listing) -> Iterator[FileInfo]:
         self.unreachable.update(listing.unreachable)
@@ -149,6 +153,7 @@ class NamedFiles(RemoteDisk):
     def __init__(self, host: str, sftp: Sftp, folder: Path, paths: list[str]) -> None:
         super().__init__(host, sftp, folder, lambda path, stamp: False)
         self._paths = paths
+        self._look_at(paths)
 
     def walk(self, folder: str) -> Iterator[FileInfo]:
         return filter(None, (self.info(path) for path in self._paths if path.startswith(f"{folder}/")))

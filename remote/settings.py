@@ -30,9 +30,13 @@ class Settings:
             key, _, value = line.partition(" ")
             self._values[key].append(value)
         self.hostname, self.port, self.user = self._one("hostname"), int(self._one("port")), self._one("user")
+        # What its keys are known by, and its certificate must name.
+        self.key_name = self._one("hostkeyalias") or self.hostname
         self.proxy_jump, self.proxy_command = self._one("proxyjump"), self._expand(self._one("proxycommand"))
         self.identities_only = self._one("identitiesonly") == "yes"
+        self.compression = self._one("compression") == "yes"
         self.identity_files = [self._path(file) for file in self._values["identityfile"]]
+        self.certificate_files = [self._path(file) for file in self._values["certificatefile"]]
         self.connect_seconds = int(self._one("connecttimeout") or 0) or _CONNECT_SECONDS
         alive_seconds = int(self._one("serveraliveinterval") or 0) * int(self._one("serveralivecountmax") or 0)
         self.silence_seconds = alive_seconds or _SILENCE_SECONDS
@@ -40,8 +44,8 @@ class Settings:
     @property
     def known_as(self) -> str:
         """Its name in known_hosts."""
-        address = self.hostname if self.port == _SSH_PORT else f"[{self.hostname}]:{self.port}"
-        return self._one("hostkeyalias") or address
+        is_bare = self.port == _SSH_PORT or self._one("hostkeyalias")
+        return self.key_name if is_bare else f"[{self.hostname}]:{self.port}"
 
     @property
     def known_hosts_files(self) -> list[str]:
@@ -65,7 +69,7 @@ class Settings:
             "%": "%",
             "d": str(Path.home()),
             "h": self.hostname,
-            "k": self._one("hostkeyalias") or self.hostname,
+            "k": self.key_name,
             "l": socket.gethostname(),
             "n": self._one("host") or self.destination,
             "p": str(self.port),

@@ -13,8 +13,12 @@ import time
 SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
 
 
-def new_key(path, kind="ed25519"):
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", path], check=True)
+def keygen(*arguments):
+    subprocess.run(["ssh-keygen", "-q", *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def new_key(path, kind="ed25519", *options):
+    keygen("-t", kind, "-N", "", "-f", path, *options)
     return " ".join(path.with_suffix(".pub").read_text().split()[:2])
 
 
@@ -54,6 +58,10 @@ class Server:
             config.write("\n".join(lines + [f"IdentityFile {self.folder}/user"] * identity) + "\n")
         with (ssh / "known_hosts").open("a") as known_hosts:
             known_hosts.write(f"[127.0.0.1]:{self.port} {self.host_key}\n" * known)
+
+    def configure(self, setting):
+        config = self.folder / "sshd_config"
+        config.write_text(f"{setting}\n{config.read_text()}")
 
     def close(self):
         for end in [self._listener, *self._sockets]:
