@@ -41,6 +41,8 @@ _REMOTE_PROVIDERS = ("codex", "claude", "dsh")
 # Measured: what paramiko and the bytes in flight add to the coordinator.
 _SSH_MIB = 28
 _PROGRESS_SECONDS = 0.1
+# Between two batches. A local sync that waits for the lock asks for it every 50 ms.
+_LOCK_FREE_SECONDS = 0.06
 
 
 class _Host:
@@ -60,7 +62,7 @@ class _Host:
                 raise ConfigError(f"config.toml: roots of {name} name {agent!r}; hosts have codex, claude and dsh.")
 
     def batches(self) -> Iterator[list[Job]]:
-        held = self._held_stamps()
+        held = _held_stamps(self._places, self._name)
 
         def read_in_windows(path: str, stamp: str) -> bool:
             return not self._remote.full and held.get(path) != stamp
@@ -95,13 +97,10 @@ class _Host:
             roots[provider_named(agent) or agent] += found
         return {name: list(dict.fromkeys(found)) for name, found in roots.items()}
 
-    def _held_stamps(self) -> dict[str, str]:
-        with closing(Archive(self._places.archive)) as archive:
-            return {file.path: file.stamp for file in archive.present_files() if file.host == self._name}
-
     def _fingerprint(self) -> str:
         assert self.disk
-        return sha256(msgspec.json.encode([self.disk.fingerprint(), self._held_stamps(), self._config])).hexdigest()
+        held = _held_stamps(self._places, self._name)
+        return sha256(msgspec.json.encode([self.disk.fingerprint(), held, self._config])).hexdigest()
 
 
 # A host's next batch, or how its fetch ended.
@@ -125,6 +124,7 @@ def sync_remotes(
                 host, arrival = arrivals.get(timeout=_PROGRESS_SECONDS)
                 if isinstance(arrival, list):
                     _commit(places, config, arrival, host.report)
+                    time.sleep(_LOCK_FREE_SECONDS)
                 elif arrival is None or isinstance(arrival, HostFailed):
                     host.finish(arrival)
                     running -= 1
@@ -138,11 +138,18 @@ def sync_remotes(
 def fetch_whole(places: Places, config: Config, wanted: WantedText) -> None:
     """Fetches some files of one session in full, and raises if it cannot."""
     report = HostReport(wanted.host)
-    with room_for_copies(places) as folder, storage_errors(), closing(Connection(wanted.host)) as connection:
+    with (
+        room_for_copies(places) as folder,
+        storage_errors(),
+        closing(_connect(places, config, wanted.host)) as connection,
+    ):
         _ensure_store(places, config)
         disk = NamedFiles(wanted.host, connection.sftp, folder, wanted.paths)
         if not disk.info(path := wanted.paths[0]):
             raise HostFailed(f"{path}: {disk.unreachable.get(path, 'No such file')}.", "Run `backlore remote sync`.")
+        held = _held_stamps(places, wanted.host)
+        if all(info.stamp == held.get(info.path) for info in filter(None, map(disk.info, wanted.paths))):
+            return
         fetch = Fetch(places, config, disk, report)
         # The agent's own folder is one of those above the file.
         found = (fetch.jobs({wanted.provider: [str(root)]}) for root in PurePosixPath(path).parents)
@@ -154,6 +161,20 @@ def fetch_whole(places: Places, config: Config, wanted: WantedText) -> None:
             _commit(places, config, batch, report)
     if problems := [failure.problem for failure in report.failures] or ([] if report.committed else report.warnings):
         raise HostFailed(problems[0], "Try again.")
+
+
+def _connect(places: Places, config: Config, host: str) -> Connection:
+    try:
+        return Connection(host)
+    except HostFailed as error:
+        if host in config.remotes:
+            write_host_state(places, host, HostState(read_host_state(places, host).synced_at, error.problem))
+        raise
+
+
+def _held_stamps(places: Places, host: str) -> dict[str, str]:
+    with closing(Archive(places.archive)) as archive:
+        return {file.path: file.stamp for file in archive.present_files() if file.host == host}
 
 
 def _ensure_store(places: Places, config: Config) -> None:

@@ -1,20 +1,21 @@
 """What a host has of a session that the store has not."""
 
 import re
+from typing import Literal
 
 from ..schemas.agents import provider_named, required_provider
 from ..schemas.config import HOST_NAME, load_config
 from ..schemas.errors import NotFound, NotIndexed
 from ..schemas.fragments import WRITER, FragmentSession, read_fragments
 from ..schemas.places import Places
-from ..schemas.remotes import WantedText
+from ..schemas.remotes import WantedText, read_host_state
 from ..schemas.sources import LOG_ROLES, winners
 from .sessions import find_session
 from .store.snapshot import open_snapshot
 
 
 def wanted_text(places: Places, name: str) -> WantedText | None:
-    """None if the store holds all there is, if the host has been removed, or if nothing has that name."""
+    """None if there is no host to ask: for a local session, a removed host, or a name that nothing has."""
     try:
         with open_snapshot(places) as snapshot:
             session = find_session(snapshot, name)
@@ -22,13 +23,18 @@ def wanted_text(places: Places, name: str) -> WantedText | None:
                 return None
             held = [v for v in winners(snapshot.archive.versions(session.id)) if v.host == session.host and v.present]
     except (NotFound, NotIndexed):
-        return _wanted(_listed_by_others(places, name), stale=False)
-    if session.host in load_config(places).remotes:
-        paths = [version.path for version in held if version.gap_at is not None]
-        return WantedText(session.provider, session.host, paths, stale=True) if paths else None
+        return _wanted(_listed_by_others(places, name), "nothing")
+    if remote := load_config(places).remotes.get(session.host):
+        files = sorted((v for v in held if v.form != "extract"), key=lambda version: version.role not in LOG_ROLES)
+        paths = [version.path for version in files]
+        if any(version.gap_at is not None for version in files):
+            return WantedText(session.provider, session.host, paths, "part")
+        # It may have grown since, which is not worth a wait for a host that is down or is meant to be read offline.
+        is_worth_asking = paths and not remote.full and not read_host_state(places, session.host).problem
+        return WantedText(session.provider, session.host, paths, "all") if is_worth_asking else None
     listed = _listed_by_others(places, session.name)
     has_grown = listed and listed.size_bytes > sum(version.file_size for version in held if version.role in LOG_ROLES)
-    return _wanted(listed, stale=True) if has_grown else None
+    return _wanted(listed, "part") if has_grown else None
 
 
 def _listed_by_others(places: Places, name: str) -> FragmentSession | None:
@@ -49,7 +55,7 @@ def _listed_by_others(places: Places, name: str) -> FragmentSession | None:
     return max(fitting, key=lambda session: session.size_bytes)
 
 
-def _wanted(listed: FragmentSession | None, *, stale: bool) -> WantedText | None:
+def _wanted(listed: FragmentSession | None, held: Literal["nothing", "part"]) -> WantedText | None:
     if listed and listed.file and re.match(HOST_NAME, listed.host):
-        return WantedText(required_provider(listed.agent), listed.host, [listed.file], stale)
+        return WantedText(required_provider(listed.agent), listed.host, [listed.file], held)
     return None

@@ -5,6 +5,7 @@ The fetch runs as `python -m backlore.ops.remote_text`, so that a server neither
 
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -16,15 +17,22 @@ from ..schemas.errors import BackloreError, RemoteReadFailed
 from ..schemas.places import Places
 from ..schemas.remotes import WantedText
 
+# One fetch at a time for each host: stepping through sessions in the page would otherwise start a process for each.
+_TURNS: dict[str, threading.Lock] = {}
+
 
 def fetch_text(places: Places, session_name: str) -> int | None:
-    """The milliseconds that it took; None if there is nothing to fetch. Open the snapshot afterwards."""
+    """The milliseconds that it took; None if there is nothing to fetch. Open the snapshot afterwards.
+
+    A failure is raised only if the store is known to lack something.
+    """
     if not (wanted := wanted_text(places, session_name)):
         return None
     started = time.monotonic()
     order = msgspec.json.encode([[str(place) for place in places], wanted])
-    child = subprocess.run([sys.executable, "-P", "-m", __name__], input=order, capture_output=True)
-    if child.returncode:
+    with _TURNS.setdefault(wanted.host, threading.Lock()):
+        child = subprocess.run([sys.executable, "-P", "-m", __name__], input=order, capture_output=True)
+    if child.returncode and wanted.held != "all":
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "The fetch was stopped."
         problem, next_step = msgspec.json.decode(child.stdout) if child.stdout else (last_words, "Try again.")
         raise RemoteReadFailed(
@@ -32,7 +40,7 @@ def fetch_text(places: Places, session_name: str) -> int | None:
             next_step,
             agent=AGENTS[wanted.provider].hub_id,
             host=wanted.host,
-            stale=wanted.stale,
+            stale=wanted.held == "part",
         )
     return round((time.monotonic() - started) * 1000)
 

@@ -1,6 +1,7 @@
 """What a fetch from an SSH host reports, and what is remembered of it."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -31,13 +32,13 @@ class HostState(Struct, rename="camel"):
 
 
 class WantedText(Struct):
-    """The files on a host that hold what the store lacks of one session."""
+    """The files on a host that may hold more of one session than the store does. The first is a log."""
 
     provider: str
     host: str
     paths: list[str]
-    # Whether the store holds a part of the session.
-    stale: bool
+    # "all" is all that there was at the last fetch.
+    held: Literal["nothing", "part", "all"]
 
 
 def host_states_folder(places: Places) -> Path:

@@ -1,5 +1,6 @@
 """Sessions on SSH hosts, read from a real OpenSSH server."""
 
+import getpass
 import json
 import random
 import shutil
@@ -10,8 +11,10 @@ import pytest
 import zstandard
 from harness import SAMPLES, Lore, leaf
 from logs import ClaudeLog, CodexLog
-from ssh import SSHD, Server, listening, new_key
+from ssh import SSHD, Server, keygen, listening, new_key
 
+from backlore.remote.connection import Connection
+from backlore.schemas.errors import HostFailed
 from backlore.schemas.sources import HEAD_BYTES, TAIL_BYTES, WINDOW_BYTES
 
 pytestmark = pytest.mark.skipif(not SSHD, reason="there is no sshd; install the OpenSSH server")
@@ -246,6 +249,16 @@ def test_show_falls_back_on_the_windows_when_the_host_is_down(lore, host):
     assert "Only its start and its end are held" in shown.stdout
 
 
+def test_show_fetches_what_a_whole_session_has_gained_and_does_not_need_the_host(lore, host):
+    log = CodexLog(host.home).prompt("asked")
+    fetch(lore)
+    log.answer("answered since")
+    assert "answered since" in lore.run("show", log.id).stdout
+    host.cut_at, host.connections = 0, 0
+    assert all("answered since" in lore.run("show", log.id).stdout for _ in range(2))
+    assert host.connections == 1
+
+
 def test_a_session_of_another_tools_fragment_is_listed_and_fetched(lore, host):
     log = CodexLog(host.home / "elsewhere").prompt("listed by another tool").answer("its answer")
     lore.configure("")
@@ -284,12 +297,14 @@ def test_the_ways_of_ssh_config(lore, start_server, way, request, tmp_path):
         (lore.home / ".ssh/config").write_text(f"Include {lore.home}/.ssh/hosts\n")
         (lore.home / ".ssh/known_hosts").write_text(f"*.example {server.host_key}\n")
     else:
-        server.introduce(lore.home, "box", identity=False)
+        server.introduce(lore.home, "box", "IdentitiesOnly yes", "Compression yes")
         lore.env["SSH_AUTH_SOCK"] = str(tmp_path / "agent")
         agent = subprocess.Popen(["ssh-agent", "-D", "-a", tmp_path / "agent"], stdout=subprocess.PIPE)
         request.addfinalizer(lambda: (agent.kill(), agent.communicate()))
         agent.stdout.readline()
         subprocess.run(["ssh-add", "-q", server.folder / "user"], env=lore.env, check=True)
+        keygen("-p", "-P", "", "-N", "a passphrase", "-f", server.folder / "user")
+        (server.folder / "user.pub").unlink()
     lore.configure("[remotes.box]\n")
     fetch(lore, "--strict")
     assert prompts(lore) == ["reached"]
@@ -312,6 +327,52 @@ def test_a_host_that_is_not_trusted_is_refused_with_the_next_step(lore, host, tm
     (host.folder / "authorized").write_text("")
     assert "accepts no key" in lore.run("remote", "sync").stderr
     assert not (lore.places.hub / "remote").exists()
+
+
+@pytest.fixture
+def connect(lore, monkeypatch):
+    """Logs in to `box` from this process, which is quicker than a sync."""
+    monkeypatch.setenv("HOME", str(lore.home))
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    return lambda: Connection("box").close()
+
+
+def test_a_host_certificate_counts_only_if_it_is_valid_and_its_authority_is_known(lore, host, connect, tmp_path):
+    authority, known_hosts = new_key(tmp_path / "authority"), lore.home / ".ssh/known_hosts"
+    new_key(tmp_path / "stranger")
+    host.configure(f"HostCertificate {host.folder}/host-cert.pub")
+    known_hosts.write_text(f"@cert-authority 127.0.0.1 {authority}\n")
+
+    def certify(signer, *options):
+        keygen("-s", tmp_path / signer, "-I", "box", "-h", *options, host.folder / "host.pub")
+
+    for wrong in [
+        ("stranger", "-n", "127.0.0.1"),
+        ("authority", "-n", "another.example"),
+        ("authority", "-n", "127.0.0.1", "-V", "20200101:20200102"),
+    ]:
+        certify(*wrong)
+        with pytest.raises(HostFailed, match="is unknown"):
+            connect()
+    certify("authority", "-n", "127.0.0.1")
+    connect()
+    known_hosts.write_text(f"@cert-authority * {authority}\n@revoked * {authority}\n")
+    with pytest.raises(HostFailed, match="is revoked"):
+        connect()
+
+
+def test_a_pkcs8_key_logs_in_by_its_certificate_or_without(lore, start_server, connect, tmp_path):
+    server, public = start_server(), new_key(tmp_path / "key", "ecdsa", "-m", "PKCS8")
+    server.introduce(lore.home, "box", f"IdentityFile {tmp_path}/key", identity=False)
+    new_key(tmp_path / "authority")
+    keygen("-s", tmp_path / "authority", "-I", "me", "-n", getpass.getuser(), tmp_path / "key.pub")
+    with pytest.raises(HostFailed, match="accepts no key"):
+        connect()
+    (server.folder / "authorized").write_text(public)
+    connect()
+    (server.folder / "authorized").write_text("")
+    server.configure(f"TrustedUserCAKeys {tmp_path}/authority.pub")
+    connect()
 
 
 def test_add_list_and_remove_keep_the_rest_of_the_config(lore):
