@@ -28,6 +28,7 @@ from ..schemas.recall import Handoff
 from .diffs import CHANGES_A_FILE
 from .hub import board
 from .projects import Projects, located
+from .recipes.own import piped
 from .recipes.own.scopes import with_subagents
 from .sessions import OF_SESSION, Session, excerpt, select_sessions, short_names
 from .store import events
@@ -40,6 +41,7 @@ DEFAULT_BUDGET, LEAST_BUDGET, MOST_BUDGET = 2000, 100, 100_000
 _BYTES_PER_TOKEN = 3
 _LEAST_QUOTE = 40
 _MOST_ENTRIES = 500
+_OUTPUTS_READ = 100
 _CHANGES = {FileAction.EDIT: "edited", FileAction.WRITE: "written", FileAction.DELETE: "deleted"}
 
 
@@ -197,19 +199,27 @@ class _Brief:
 
     def _failing(self) -> Iterator[str]:
         """Those whose last run with a known outcome failed, the latest first."""
-        for command, exit_code, line, error in self._snapshot.db.execute(
-            f"""SELECT command, b.exit_code, b.line, b.id FROM (
-                    SELECT command, u.id, u.at, u.result,
-                           row_number() OVER (PARTITION BY command ORDER BY u.at DESC, u.id DESC) AS age
-                    FROM sessions s CROSS JOIN uses u ON u.id {OF_SESSION}
-                    WHERE s.key IN (SELECT value FROM json_each(?)) AND command IS NOT NULL
-                      AND state IN ({State.COMPLETED}, {State.FAILED})
-                ) u CROSS JOIN errors b ON b.id = (u.id & ~{POSITION_MASK}) + u.result
-                WHERE age = 1 ORDER BY u.at DESC, u.id DESC""",
+        settled, read = set[int](), 0
+        for command, state, result, exit_code, line in self._snapshot.db.execute(
+            f"""SELECT command, state, (u.id & ~{POSITION_MASK}) + u.result, b.exit_code, b.line
+                FROM sessions s CROSS JOIN uses u ON u.id {OF_SESSION}
+                LEFT JOIN errors b ON b.id = (u.id & ~{POSITION_MASK}) + u.result
+                WHERE s.key IN (SELECT value FROM json_each(?)) AND command IS NOT NULL AND u.result IS NOT NULL
+                  AND state IN ({State.COMPLETED}, {State.FAILED})
+                ORDER BY u.at DESC, u.id DESC""",
             (self._family,),
         ):
-            status = f" exit {exit_code}" * (exit_code is not None) + (f": {_code(line)}" if line else "")
-            yield f"- {_code(command)}{status} {self._cite(error)}"
+            if (call := hash(piped.bare(command))) in settled:
+                continue
+            if state == State.FAILED:
+                status = f" exit {exit_code}" * (exit_code is not None) + (f": {_code(line)}" if line else "")
+                yield f"- {_code(command)}{status} {self._cite(result)}"
+            elif piped.hides_status(command) and (read := read + 1) <= _OUTPUTS_READ:
+                if piped.shows_a_failure(lines := piped.output_lines(self._snapshot, result)):
+                    yield f"- {_code(command)} printed {_code(lines[0].text)} {self._cite(result)}"
+                elif not piped.shows_no_failure(lines):
+                    continue
+            settled.add(call)
 
     def _cite(self, id_: int) -> str:
         session = id_ >> POSITION_BITS

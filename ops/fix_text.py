@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ..engine.recipes.own.piped import hides_status
 from ..engine.recipes.tables import Names
 from ..engine.sessions import excerpt
 from ..schemas import paths, times
@@ -10,6 +11,7 @@ from ..schemas.recall import Diff, FixCase, Step
 # Takes text and the names of styles.
 Paint = Callable[..., str]
 _DIFF_STYLES = {"+": ("green",), "-": ("red",), "@": ("dim",)}
+_HIDDEN = "exit status hidden"
 _COMMAND_LINES, _LINE_CHARACTERS = 8, 240
 
 
@@ -20,7 +22,7 @@ def case_lines(names: Names, case: FixCase, paint: Paint, diff_lines: int) -> It
     place = paint(names.place(failure.source.evidence.event_key), "cyan")
     yield f"{outcome}  {place}  {paint(excerpt(case.title, 60), 'bold')}  {paint(_joined(about), 'dim')}"
     often = f"failed {case.failure_count} times" * (case.failure_count != "1")
-    yield from _call_lines("✗", failure, paint, _joined([_status(failure), often]), "red")
+    yield from _call_lines("✗", failure, paint, _joined([_status(failure) or _HIDDEN, often]), "red")
     if case.error_line:
         yield f"      {paint(case.error_line, 'red')}"
     for step in case.steps:
@@ -31,7 +33,8 @@ def case_lines(names: Names, case: FixCase, paint: Paint, diff_lines: int) -> It
     if case.omitted_step_count != "0":
         yield paint(f"  … {case.omitted_step_count} more edits or commands in between", "dim")
     if case.passed:
-        yield from _call_lines("✓", case.passed, paint, f"passed · #{case.passed.source.position}", "green")
+        verdict = f"showed no error, {_HIDDEN}" if hides_status(case.passed.command) else "passed"
+        yield from _call_lines("✓", case.passed, paint, f"{verdict} · #{case.passed.source.position}", "green")
     if case.answer:
         yield paint(f"  The agent then said: {case.answer}", "dim")
 

@@ -54,6 +54,7 @@ class FixCase(Wire):
     error_line: str | None
     # How often it failed so in this session. `failure` is the last time before the pass, or the last of all.
     failure_count: Decimal
+    # Its `state` is `completed` if a pipe hid the exit status, and only the output shows the failure.
     failure: Step
     steps: list[Step]
     omitted_step_count: Decimal

@@ -75,6 +75,34 @@ OUTPUTS = {
         "2026-03-12 错误：无法连接数据库wombat，已重试12次",
         "正在读取 {p}/配置.toml\n2026-03-{n} 错误：无法连接数据库{x}，已重试{n}次",
     ),
+    "mvn package": (
+        "[ERROR] /srv/a/Cart.java:[12,9] cannot find symbol: variable wombat",
+        "[INFO] BUILD FAILURE\n[ERROR] Failed to execute goal a:compile on project shop: Compilation failure\n"
+        "[ERROR] {p}/Cart.java:[{n},9] cannot find symbol\n[ERROR]   symbol:   variable {x}\n"
+        "[ERROR]   location: class Cart\n[ERROR] -> [Help 1]\n[ERROR] \n[ERROR] Re-run Maven using the -X switch",
+    ),
+    "./gradlew build": (
+        "e: /srv/a/Cart.kt:12:5 Unresolved reference: wombat",
+        "> Task :app:compileKotlin FAILED\ne: {p}/Cart.kt:{n}:5 Unresolved reference: {x}\n"
+        "FAILURE: Build failed with an exception.\nExecution failed for task ':app:compileKotlin'.\nBUILD FAILED in 3s",
+    ),
+    "node app.js": ("Error: Cannot find module '/srv/a/lib/wombat'", "Error: Cannot find module '{p}/lib/{x}'"),
+    "npm run build": (
+        "Module not found: Can't resolve 'wombat'",
+        "Failed to compile.\n{p}/a.tsx\nModule not found: Can't resolve '{x}'\n ELIFECYCLE  Command failed.",
+    ),
+    "cargo run": (
+        "thread 'main' panicked at /srv/a/main.rs:12:5: no wombat today",
+        "thread 'main' panicked at {p}/main.rs:{n}:5:\nno {x} today\nnote: run with `RUST_BACKTRACE=1`",
+    ),
+    "./manage.py check": (
+        "shop.models.Missing: no wombat is set",
+        'Traceback (most recent call last):\n  File "{p}/a.py", line {n}\nshop.models.Missing: no {x} is set',
+    ),
+    "bash deploy.sh": (
+        "/srv/a/deploy.sh: line 12: wombat: unbound variable",
+        "WARNING: retrying after error: a slow mirror\nReading settings\n{p}/deploy.sh: line {n}: {x}: unbound variable",
+    ),
     "./bundle": ("bundle wombat is 12 kB over its limit", "packing {p}\nbundle {x} is {n} kB over its limit\n"),
 }
 
@@ -177,6 +205,26 @@ def test_a_pass_in_another_folder_is_no_pass(lore):
         log.tool("Bash", {"command": "npm test", "workdir": folder})
     lore.sync()
     assert [cases(lore, f"Error: api {verb} broken")[0].resolved for verb in ("is", "was")] == [False, True]
+
+
+def test_a_failure_whose_exit_status_a_pipe_hid_is_known_by_its_output(lore):
+    red = "E   KeyError: 'wombat'\n=== 1 failed, 3 passed in 0.1s ==="
+    log = lore.claude().prompt("Test").call("cd api && pytest 2>&1 | tail -20", red)
+    log.call("cd api && pytest 2>&1 | tail -1", "=== 1 failed, 3 passed in 0.1s ===")
+    log.call("cd api && pytest | head -1", "collected 4 items").edit("/home/dev/shop/a.py", "wombat", "quokka")
+    log.call("cd api && pytest 2>&1 | tail -5", "=== 4 passed, 0 failed in 0.1s ===")
+    log = lore.codex(id="abcd0000-0000-4000-8000-000000000000", start="2026-04-01T09:00:00Z").prompt("Again")
+    log.call("cat old.log | tail", red).call("docker logs api 2>&1 | grep -i 'error|fail'", red)
+    log.call("make", "Error: no rule", 2).call("make 2>&1 | tail", "built").call("tox", red, 1).call("tox || true", red)
+    lore.sync()
+    first, second = cases(lore, "KeyError: 'wombat'")
+    assert (first.failure.state, first.error_line) == ("completed", "E   KeyError: 'wombat'")
+    assert (first.passed.command, first.steps[-1].tool) == ("cd api && pytest 2>&1 | tail -5", "Edit")
+    assert (second.resolved, second.failure.command, second.failure_count) == (False, "tox || true", "2")
+    assert cases(lore, "Error: no rule")[0].resolved
+    assert "showed no error, exit status hidden" in lore.run("fix", red).stdout
+    failing = lore.run("handoff", "abcd").stdout.partition("## Commands still failing\n")[2]
+    assert failing.partition(" [#")[0::2] == ("- `tox || true` printed `E KeyError: 'wombat'`", "19]\n")
 
 
 def test_edits_are_kept_when_much_happened_and_copies_count_once(lore):

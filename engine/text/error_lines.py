@@ -19,8 +19,9 @@ _HITS_OF_A_CUE = 100
 
 # Only lines that hold one of these are looked at, which spares a sync from running the patterns over whole outputs.
 _CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "no such", "denied", "undefined ", ".go:",
-         "refused", "conflict", "expect(", "fault (", "timed out")  # fmt: skip
-_WIDE_CUES = ("●", "✕", "✖", "×", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
+         "refused", "conflict", "expect(", "fault (", "timed out", "unable to", "unresolved", "not exist", "rspec ",
+         "not recognized")  # fmt: skip
+_WIDE_CUES = ("●", "✕", "✖", "×", "›", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _SOURCE_CODE = re.compile(
     r"""(?:except|raise|def|class|if|elif|return|import|from|with|throw|catch|const|let|var|at|File)[ (]"""
@@ -33,21 +34,36 @@ _TRAILER = re.compile(
     r"|failed \(|fail(?:ures:)?$|fail\s+\S+(?:\s+[\d.(]+ ?s\)?|\s+\[.*\])?$|for more information|(?:script )?error:$"
     r"|(?:\w+:? )?(?:command|script|build|compilation) failed(?:$|\.| with| in)"
     r"|(?:found |tests?[a-z ]*:? [a-z. ]*|✖ )?(?:\d+ \w+[,;]? \(?)*\d+ (?:failed|errors?)\b"
+    r"|\[error\] (?:$|-> |\[help |to see |re-run |for more |after correct|please refer|see |tests run|(?:symbol|location)"
+    r"|(?:compilation error|failures|errors) ?:|failed to execute goal .*(?:compilation|test) failure)|\[error\]$"
+    r"|\[info\] build failure|failure: build failed|execution failed for task|> task \S+ failed|failed to compile\.$"
+    r"|npm (?:err!|error) (?:to see a list|while resolving|fix the upstream|this command with|to accept an|for a full)"
+    r"|elifecycle |✖ failing tests|-- configuring incomplete|\+ (?:categoryinfo|fullyqual)"
+)
+_WARNING = re.compile(r"\W*(?:npm )?warn(?:ing)?\b")
+# A line that says the same of any such failure, and where the next lines name what is at fault.
+_WITH_DETAIL = re.compile(
+    r"(?:cannot find symbol\n(?:.*\n){0,2}?.*?symbol *:|^thread 'main'.* panicked at .*:\n|^CMake Error.*:\n"
+    r"|No solution found when resolving.*:\n\W*|Could not resolve dependency:\nnpm \S+) *(\S.*)",
+    re.MULTILINE,
 )
 _TEST = re.compile(
-    r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console)|test \S+ \.\.\. FAILED"
-    r"|thread '(?!main').*panicked"
+    r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console|No solution)|test \S+ \.\.\. FAILED"
+    r"|thread '(?!main').*panicked|rspec \S+ # |(?:\d+\) )?\[\w+\] › "
 )
 _NO_COMMAND = re.compile(
     r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
 )
 # The gist starts where the match does, which drops a logger's prefix and a compiler's location.
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
+_QUALIFIED_EXCEPTION = re.compile(r"(?:E +)?(?:[a-z_]\w*\.)+(?=[A-Z]\w+: +\S)")
 _BARE_EXCEPTION = re.compile(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
 _DIAGNOSTIC = re.compile(
     r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert "
     r"|^assertion .*failed|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S"
     r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
+    r"|(?<=\[ERROR\] )\S|^[eE]: \S|(?<=\d  )error  +\S|^Module not found: |^CMake Error|^thread 'main'.*panicked"
+    r"|(?<=^E )  +fixture '|^× No solution|The term '.+' is not recognized|(?<=: ).*\(\w+Error\)$"
 )
 _SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
 _MENTION = re.compile(
@@ -57,8 +73,10 @@ _MENTION = re.compile(
 # What agents put around a command's output, and rules drawn with punctuation.
 _FRAME = re.compile(
     r"(?:metadata: |\[)?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
-    r"|output:$|\[std(?:err|out)\]$|\W*$"
+    r"|output:$|\[std(?:err|out)\]$|\W*$|traceback \(most|file \".*\", line \d|\[\*\] \d+ fixable"
 )
+# A module is named like a path, but its last part is no accident of one machine.
+_MODULE = re.compile(r"""\b(module|package|resolve|import) ['"]?[^\s'"]*/(?=[^\s'"/]+)""")
 _VARYING = re.compile(
     r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
     r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
@@ -105,13 +123,16 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
 
 def stored_form(texts: Iterable[str]) -> tuple[str | None, str | None]:
     """The `line` and `gists` of a row of errors."""
-    lines = key_lines(texts)
+    return form_of(key_lines(texts))
+
+
+def form_of(lines: list[KeyLine]) -> tuple[str | None, str | None]:
     return (lines[0].text, "".join([f" {line.gist} \n" for line in lines])) if lines else (None, None)
 
 
 def gist(line: str) -> str:
     line = fold(line)
-    words = " ".join(_WORD.findall(_VARYING.sub(" # ", line) if _MAY_VARY.search(line) else line))
+    words = " ".join(_WORD.findall(_masked(line) if _MAY_VARY.search(line) else line))
     while "# #" in words:
         words = words.replace("# #", "#")
     return words.removeprefix("#").lstrip()
@@ -121,6 +142,10 @@ def plain(text: str) -> str:
     """Without colours, and with a line for each state of a progress bar."""
     text = _ESCAPE.sub("", text) if "\x1b" in text else text
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _masked(line: str) -> str:
+    return _VARYING.sub(" # ", _MODULE.sub(r"\1 # ", line))
 
 
 def _pieces(texts: Iterable[str]) -> Iterator[str]:
@@ -145,12 +170,19 @@ def _cued_lines(text: str) -> list[str]:
         while at >= 0:
             start, end = lowered.rfind("\n", 0, at) + 1, lowered.find("\n", at)
             end = len(text) if end < 0 else end
-            lines[start] = lines.get(start) or text[max(start, at - _LINE_CHARACTERS // 2) : end].strip()
+            lines[start] = lines.get(start) or _with_detail(text, max(start, at - _LINE_CHARACTERS // 2), end)
             hits += 1
             # In a flood of such lines, the first ones and the last stand for all.
             at = (lowered.find if hits < _HITS_OF_A_CUE else lowered.rfind)(cue, end)
     found = [lines[start][:_LINE_CHARACTERS] for start in sorted(lines)]
     return [part for line in found for part in _parts(line)] if "FAILED " in text else found
+
+
+def _with_detail(text: str, start: int, end: int) -> str:
+    line = text[start:end].strip()
+    if line.endswith((":", "symbol")) and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
+        return f"{line.removesuffix(':')}: {found[1].strip()}" if found.start() < end else line
+    return line
 
 
 def _parts(line: str) -> list[str]:
@@ -163,16 +195,18 @@ def _parts(line: str) -> list[str]:
 
 def _judge(line: str) -> tuple[int, str, bool]:
     """A line's rank, the part of it that tells, and whether it is an exception."""
-    if _SOURCE_CODE.match(line):
+    lowered = line.lower()
+    if _SOURCE_CODE.match(line) or _WARNING.match(lowered):
         return OTHER, line, False
-    if _TEST.match(line) and not _TRAILER.match(line.lower()):
+    if _TEST.match(line) and not _TRAILER.match(lowered):
         return TEST, line.partition(" (")[0], False
     if "Error" in line or "Exception" in line:
         if found := _EXCEPTION.search(line):
             return MESSAGE, line[found.start() :], True
         if found := _BARE_EXCEPTION.fullmatch(line):
             return MESSAGE, found[1], True
-    lowered = line.lower()
+    if found := _QUALIFIED_EXCEPTION.match(line):
+        return MESSAGE, line[found.end() :], True
     if _TRAILER.match(lowered):
         return TRAILER, line, False
     if found := _DIAGNOSTIC.search(line):

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ....schemas.errors import UsageError
-from ....schemas.facts import POSITION_BITS, Place
+from ....schemas.facts import POSITION_BITS, POSITION_MASK, Place, State
 from ...store.turn_tools import time_of
 from ...text import terms
-from ...text.error_lines import MESSAGE, TEST, KeyLine, gist, key_lines
-from ...text.matches import events_sql
+from ...text.error_lines import MESSAGE, OTHER, TEST, KeyLine, form_of, gist, key_lines
+from ...text.matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, events_sql
 from ..base import Scope
+from . import piped
 from .calls import SAME_CALL, USE_OF_ERROR
 
 _MOST_CLUES = 12
@@ -19,7 +21,11 @@ _MOST_CLUES = 12
 _TELLING_WORDS = 3
 # Its wording is the test runner's, whichever test failed.
 _ASSERTION = re.compile(r"(?:error )?(?:assert|expect)|.*\bwant\b")
+_FILE_NAME = re.compile(r"[\w-]+\.[a-z]{1,5}\b")
 _NEAR_TERMS = 20
+# Of the newest outputs that have an error's words, so many are looked at, and so many of those are read.
+_OUTPUTS_SEEN, _OUTPUTS_READ = 2000, 100
+_WORDS_OF_A_CLUE = 5
 _NO_WORDS = "The error text has no words to look for."
 
 
@@ -44,11 +50,16 @@ class Clues:
         leading = [line for line in lines if line.rank == lines[0].rank]
         self.leading = ([line for line in leading if line.words > 1] or leading)[:_MOST_CLUES]
         self._tests = [_test_name(line) for line in lines if line.rank == TEST and lines[0].rank == MESSAGE]
+        self._files = _file_names(" ".join(line.text for line in self.leading))
         # A few typed words may come from any line of an output, which only the text index knows.
         is_fragment = lines[0].rank != MESSAGE and len(text.strip().splitlines()) == 1
         self._words = text.split() if is_fragment else []
 
     def failures(self, scope: Scope) -> Iterator[Failure]:
+        for failure in chain(self._recorded(scope), self._hidden(scope)):
+            yield failure._replace(call=piped.bare(failure.call)) if type(failure.call) is str else failure
+
+    def _recorded(self, scope: Scope) -> Iterator[Failure]:
         bindings = {f"gist{n}": f" {line.gist} " for n, line in enumerate(self.leading)}
         tests = [f"instr(b.gists, :{name})" for name in bindings]
         # The text may also say more than a stored line does, as when its line breaks were lost.
@@ -71,6 +82,28 @@ class Clues:
             if likeness := likeness_of(line, gists or "") or is_indexed:
                 yield Failure(likeness, *facts)
 
+    def _hidden(self, scope: Scope) -> Iterator[Failure]:
+        """Those that were recorded as successes, since a pipe hid their exit status."""
+        if not (expression := _any_of([line for line in self.leading if line.rank <= TEST or self._words])):
+            return
+        at = time_of("e")
+        rows = scope.snapshot.rows(
+            f"""SELECT {at}, e.id, u.id, u.command, e.at IS NOT NULL, e.completeness
+                FROM (SELECT {EVENT_OF_DOCUMENT} AS id
+                      FROM other_text(?) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
+                      CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
+                      WHERE {scope.spans} ORDER BY t.rowid DESC LIMIT {_OUTPUTS_SEEN}) hit
+                CROSS JOIN events e ON e.id = hit.id CROSS JOIN uses u ON u.id = (e.id & ~{POSITION_MASK}) + e.call
+                WHERE u.result = e.id & {POSITION_MASK} AND u.state = {State.COMPLETED} AND u.command GLOB '*[|;]*'
+                  AND NOT e.copied AND {scope.during(at)}
+                ORDER BY 1 DESC, 2 DESC""",
+            (expression,),
+        )
+        for facts in islice((row for row in rows if piped.hides_status(row[3])), _OUTPUTS_READ):
+            line, gists = form_of(lines := piped.output_lines(scope.snapshot, facts[1]))
+            if piped.shows_a_failure(lines) and (likeness := self._likeness(line, gists or "")):
+                yield Failure(likeness, *facts)
+
     def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
         """The first of a failure's key lines that made it alike."""
         return next((line for line in lines for clue in self.leading if f" {clue.gist} " in f" {line.gist} "), None)
@@ -79,6 +112,11 @@ class Clues:
         first = gists.partition("\n")[0]
         shared_tests = sum(test in gists for test in self._tests)
         likeness = 0
+        # Where only the last lines are known, the earlier ones may be what the command prints in any run.
+        if self.leading[0].rank == OTHER and not (
+            f" {self.leading[0].gist} " in gists or any(first in f" {clue.gist} " for clue in self.leading)
+        ):
+            return 0
         for clue in self.leading:
             spaced = f" {clue.gist} "
             if spaced not in gists and not (first.count(" ") > _TELLING_WORDS and first in spaced):
@@ -86,14 +124,19 @@ class Clues:
             if self._tests and not shared_tests and not _stands_alone(clue, verbatim=line == clue.text):
                 continue
             likeness += 2 + 2 * (f"\n{spaced}\n" in f"\n{gists}") + (first == spaced) + 2 * (line == clue.text)
-        return likeness and likeness + 3 * shared_tests
+        return likeness and likeness + 3 * shared_tests + bool(self._files & _file_names(line or ""))
 
 
 def condensed(texts: Iterable[str]) -> str:
     """An output of any length, as the few lines that `filters.text` needs of it."""
     if not (lines := key_lines(texts)):
         raise UsageError(_NO_WORDS, "Give the error's message. In a pipe, add 2>&1: pytest 2>&1 | backlore fix")
-    return "\n".join(line.text for line in lines)
+    # The last lines come latest first, and must be read as such again.
+    return "\n".join(line.text for line in (lines[::-1] if lines[0].rank == OTHER else lines))
+
+
+def _file_names(text: str) -> set[str]:
+    return set(_FILE_NAME.findall(text))
 
 
 def _stands_alone(clue: KeyLine, *, verbatim: bool) -> bool:
@@ -105,6 +148,15 @@ def _test_name(line: KeyLine) -> str:
     """Where the name ends the line, it is the same under every runner."""
     last = line.gist.rpartition(" ")[2]
     return f" {last if last.startswith('test') else line.gist} "
+
+
+def _any_of(lines: list[KeyLine]) -> str | None:
+    """For the text index: a successful result that has the longest words of any of these lines."""
+    choices = []
+    for line in lines:
+        if words := sorted(sorted(set(terms.tokens(line.gist))), key=len)[-_WORDS_OF_A_CLUE:]:
+            choices.append(f"({' AND '.join(map(terms.phrase, words))})")
+    return f"({' OR '.join(choices)}) AND {terms.PLACE_TERMS[Place.OUTPUT]}" if choices else None
 
 
 def _expression(words: list[str]) -> str | None:

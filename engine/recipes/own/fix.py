@@ -20,8 +20,9 @@ from ...text.error_lines import key_lines
 from ...text.search import Results, scope_text
 from ..base import Answer, Asked, Recipe, Scope, derived
 from ..tables import Names, Table, moment
+from . import piped
 from .alike import Clues, Failure
-from .calls import SAME_CALL, source_of, step_of, tally_of, turn_text
+from .calls import source_of, step_of, tally_of, turn_text
 from .scopes import widened
 
 _MOST_STEPS = 10
@@ -34,6 +35,14 @@ class _Case(NamedTuple):
     times: int
     # The use that passed.
     passed: int | None
+
+
+class _Success(NamedTuple):
+    """A use that was recorded as one."""
+
+    use: int
+    result: int | None
+    command: str | None
 
 
 def _run(scope: Scope) -> Answer:
@@ -75,7 +84,8 @@ class _Passes:
         for first, *_ in calls:
             if first.call is not None:
                 self._failed[_log_end(first.id)].append(first)
-        self._passed = defaultdict[tuple[int, object], list[int]](list)
+        self._passed = defaultdict[tuple[int, object], list[_Success]](list)
+        self._clean: dict[int, bool] = {}
 
     def case_of(self, failures: list[Failure]) -> _Case:
         """The last of these failures that a pass followed, else the last of all."""
@@ -84,20 +94,33 @@ class _Passes:
             self._read(failed, end)
         failures = sorted(failures, key=lambda failure: -failure.id)
         for failure in failures:
-            for use in self._passed.get((end, failure.call), ()):
-                if failure.use and use > failure.id and _ran_in_one_place(self._snapshot, failure.use, use):
-                    return _Case(failure, len(failures), use)
+            for later in self._passed.get((end, failure.call), ()):
+                if failure.use and later.use > failure.id and self._is_pass(failure.use, later):
+                    return _Case(failure, len(failures), later.use)
         return _Case(failures[0], len(failures), None)
 
     def _read(self, failed: list[Failure], end: int) -> None:
         calls = {failure.call for failure in failed}
-        for use, call in self._snapshot.db.execute(
-            f"""SELECT id, {SAME_CALL} FROM uses u
+        for use, result, command, fingerprint in self._snapshot.db.execute(
+            f"""SELECT id, (id & ~{POSITION_MASK}) + result, command, fingerprint FROM uses u
                 WHERE id BETWEEN ? AND ? AND state = {State.COMPLETED} AND NOT copied ORDER BY id""",
             (min(failure.id for failure in failed), end),
         ):
-            if call in calls:
-                self._passed[end, call].append(use)
+            if (call := fingerprint if command is None else piped.bare(command)) in calls:
+                self._passed[end, call].append(_Success(use, result, command))
+
+    def _is_pass(self, failed: int, later: _Success) -> bool:
+        if later.command and piped.hides_status(later.command):
+            # Filtered as the failure was, an error would have shown again.
+            same_filter = later.command == self._snapshot.value("SELECT command FROM uses WHERE id = ?", (failed,))
+            if not ((same_filter or piped.keeps_the_end(later.command)) and self._is_clean(later.result)):
+                return False
+        return _ran_in_one_place(self._snapshot, failed, later.use)
+
+    def _is_clean(self, result: int | None) -> bool:
+        if result is not None and result not in self._clean:
+            self._clean[result] = piped.shows_no_failure(piped.output_lines(self._snapshot, result))
+        return result is not None and self._clean[result]
 
 
 def _ran_in_one_place(snapshot: Snapshot, one: int, other: int) -> bool:
@@ -137,14 +160,13 @@ def _item(snapshot: Snapshot, clues: Clues, case: _Case) -> FixCase:
 
 def _error_line(snapshot: Snapshot, clues: Clues, error: int) -> str | None:
     first = snapshot.value("SELECT line FROM errors WHERE id = ?", (error,))
-    if clues.line_among(key_lines([first or ""])) or not (event := events.event_at(snapshot, error)):
+    if clues.line_among(key_lines([first or ""])) or not (lines := piped.output_lines(snapshot, error)):
         return first
-    line = clues.line_among(key_lines(events.content_of(snapshot, event).texts()))
-    return line.text if line else first
+    return (clues.line_among(lines) or lines[0]).text
 
 
 def _turn_end(snapshot: Snapshot, id_: int) -> int:
-    turn = f"SELECT t.last_id FROM errors b CROSS JOIN turns t ON t.id = (b.id & ~{POSITION_MASK}) + b.turn"
+    turn = f"SELECT t.last_id FROM events b CROSS JOIN turns t ON t.id = (b.id & ~{POSITION_MASK}) + b.turn"
     return snapshot.value(f"{turn} WHERE b.id = ?", (id_,)) or id_
 
 
