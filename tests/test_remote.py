@@ -270,11 +270,33 @@ def test_a_session_of_another_tools_fragment_is_listed_and_fetched(lore, host):
     assert lore.json("list", "--json")["total"] == 1
 
 
-def test_an_excluded_session_is_in_no_fragment(lore, host):
-    kept, hidden = CodexLog(host.home).prompt("kept"), CodexLog(host.home).prompt("hidden")
+def test_a_purge_and_a_reset_leave_nothing_of_a_fetch(lore, host):
+    kept, hidden, purged = (CodexLog(host.home).prompt(words) for words in ("kept", "canary one", "canary two"))
     lore.configure(f"[remotes.box]\n[exclude]\nsessions = ['{hidden.id}']\n")
-    fetch(lore)
+    with lore.start("watch") as watcher:
+        try:
+            assert "synced 2 sessions" in next(line for line in watcher.stdout if " box: " in line)
+        finally:
+            watcher.terminate()
+    assert {session["id"] for session in fragment(lore)["sessions"]} == {kept.id, purged.id}
+
+    def files_with(word):
+        return {path.name for path in lore.state.rglob("*") if path.is_file() and word in path.read_bytes()}
+
+    def leave_a_copy_of_a_killed_fetch():
+        (folder := lore.state / "fetched" / str(watcher.pid)).mkdir()
+        shutil.copy(purged.path, folder)
+
+    leave_a_copy_of_a_killed_fetch()
+    lore.run("exclude", "add", "session", purged.id)
     assert [session["id"] for session in fragment(lore)["sessions"]] == [kept.id]
+    assert not files_with(b"canary")
+    leave_a_copy_of_a_killed_fetch()
+    (lore.places.hub / "remote/remote-other.json").write_text('{"host": "box2", "sessions": []}')
+    lore.run("reset")
+    assert not files_with(b"canary") and not files_with(b"kept")
+    assert files_with(b"box2") == {"remote-other.json"}
+    assert "never synced" in lore.run("remote", "list").stdout
 
 
 @pytest.mark.parametrize("way", ["jump", "command", "include", "agent"])
