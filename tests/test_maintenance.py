@@ -7,36 +7,18 @@ import shutil
 import apsw
 import pytest
 import zstandard
+from canary import CANARY, files_with_canary
 from harness import leaf
 
 from backlore.engine.store import layout
 from backlore.engine.store.snapshot import open_snapshot
 
-CANARY = "zqxcanaryplumbago"
 SESSIONS = {
     "resource": "session",
     "shape": {"kind": "records", "select": ["session.id"]},
     "orderBy": [{"field": "observedAt", "direction": "desc"}],
     "limit": 1,
 }
-
-
-def files_with_canary(lore):
-    """Terms are prefix-compressed, so a suffix is sought. Archive blocks are looked into, free pages included."""
-    suffix, found = CANARY[6:].encode(), []
-    for file in filter(lambda path: path.is_file(), lore.state.rglob("*")):
-        data = file.read_bytes()
-        frames = [b"\x28\xb5\x2f\xfd" + rest[: 1 << 16] for rest in data.split(b"\x28\xb5\x2f\xfd")[1:]]
-        if suffix in data or any(suffix in decompressed(frame) for frame in frames):
-            found.append(file.name)
-    return found
-
-
-def decompressed(frame):
-    try:
-        return zstandard.ZstdDecompressor().decompressobj().decompress(frame)
-    except zstandard.ZstdError:
-        return b""
 
 
 def secret_and_plain(lore):
