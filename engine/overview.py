@@ -4,15 +4,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..schemas.facts import CapabilityKind, Scope, State
+from ..schemas.facts import POSITION_MASK, CapabilityKind, Scope, State
 from .projects import Project, Projects
-from .sessions import OF_SESSION, Filters, Session, select_sessions, session_conditions
+from .sessions import OF_SESSION, Filters, Session, excerpt, select_sessions, session_conditions
 from .store.snapshot import VISIBLE, Snapshot
 
 # Over the session `s`. A sub-agent is reached through its parent, if the store has that.
 _LISTED = f"""{VISIBLE} AND NOT (s.scope = {Scope.SUBAGENT}
     AND EXISTS (SELECT 1 FROM sessions up WHERE up.key = s.parent_key AND up.eligibility = s.eligibility))"""
+# The turns `t` that the session's own prompts opened.
+_PROMPTED = f"""sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
+    WHERE s.id = :session AND t.prompt IS NOT NULL AND t.scope = s.scope AND NOT t.copied"""
 _UPDATED = "ifnull(s.ended_at, s.modified_at)"
+_PROMPT_CHARACTERS = 140
 
 
 class Figures(NamedTuple):
@@ -24,6 +28,16 @@ class Figures(NamedTuple):
     calls: int
     failures: int
     subagents: int
+
+
+class Prompt(NamedTuple):
+    # From 1.
+    number: int
+    position: int
+    text: str
+    undone: bool
+    # Of the calls in its turn.
+    failures: int
 
 
 def recent(snapshot: Snapshot, projects: Projects, filters: Filters) -> list[tuple[int, Project | None]]:
@@ -43,11 +57,26 @@ def recent(snapshot: Snapshot, projects: Projects, filters: Filters) -> list[tup
 
 
 def prompt_count(snapshot: Snapshot, session: Session) -> int:
-    return snapshot.value(
-        f"""SELECT count(*) FROM sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
-            WHERE s.id = ? AND prompt IS NOT NULL AND t.scope = s.scope AND NOT t.copied""",
-        (session.id,),
+    return snapshot.value(f"SELECT count(*) FROM {_PROMPTED}", {"session": session.id})
+
+
+def prompts_around(snapshot: Snapshot, session: Session, position: int, limit: int) -> list[Prompt]:
+    """Up to `limit` in a row, among them the one whose turn holds the position."""
+    bindings = {"session": session.id, "position": min(max(position, 0), POSITION_MASK)}
+    total, before = snapshot.value(
+        f"SELECT count(*), count(*) FILTER (WHERE t.prompt < :position) FROM {_PROMPTED}", bindings
     )
+    skipped = max(0, min(before - limit // 2, total - limit))
+    rows = snapshot.rows(
+        f"""SELECT t.prompt, (SELECT substr(problem, 1, 1000) FROM turn_texts WHERE id = t.id), t.rolled_back,
+                (SELECT count(*) FROM uses u WHERE u.id BETWEEN t.id AND t.last_id AND u.state = {State.FAILED})
+            FROM {_PROMPTED} ORDER BY t.id LIMIT {limit} OFFSET {skipped}""",
+        {"session": session.id},
+    )
+    return [
+        Prompt(number, start, excerpt(text or "", _PROMPT_CHARACTERS), bool(undone), failures)
+        for number, (start, text, undone, failures) in enumerate(rows, skipped + 1)
+    ]
 
 
 def figures(snapshot: Snapshot, session: Session) -> Figures:

@@ -1,5 +1,6 @@
 """A stretch of a session, as people read it."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -89,3 +90,13 @@ def entries(
         command, state, exit_code, parent = use or (None, event.state, None, None)
         undone = snapshot.value("SELECT rolled_back FROM turns WHERE id = ? + ?", (base, event.turn))
         yield Entry(event, text, cut, command, state, exit_code, parent is not None, bool(undone))
+
+
+def first_match(snapshot: Snapshot, event: Event, pattern: re.Pattern[str]) -> int | None:
+    """The character of the event's text at which the pattern first matches, in any letter case."""
+    pattern, window, passed = re.compile(pattern.pattern, re.IGNORECASE), "", 0
+    for text in events.content_of(snapshot, event).texts():
+        window, passed = window[-len(pattern.pattern) :] + text, passed + len(text)
+        if found := pattern.search(window):
+            return passed - len(window) + found.start()
+    return None

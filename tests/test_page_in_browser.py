@@ -1,12 +1,16 @@
 import json
 import re
+from contextlib import closing
 
 import pytest
+import ssh
 from browsing import CHROMIUM, chromium, visiting
+from logs import ClaudeLog
 from playwright.sync_api import expect
 from serving import HUB, serving
 
 from backlore.engine.store.progress import clear_progress, write_progress
+from backlore.schemas.sources import WINDOW_BYTES
 from backlore.schemas.sync import Progress
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
@@ -69,6 +73,7 @@ def test_a_failure_leads_to_its_pass(browser, server):
         expect(failed.locator(".badge.bad")).to_have_text(["exit 1", "exit 3", "exit 3"])
         expect(failed.first.locator(".error-line")).to_have_text("AssertionError: 47 != 37")
         expect(page.locator(".diff .line")).to_have_text(["+ discount", "- discount"])
+        expect(page.locator(".diff .changed")).to_have_text(["+", "-"])
         page.get_by_role("link", name="passed later").click()
         expect(page.locator(".item.selected .use.completed")).to_contain_text(re.compile("tests.test_cart.*OK", re.S))
         page.keyboard.press("f")
@@ -143,6 +148,56 @@ def test_the_first_sync_is_shown_and_then_a_long_session_is_followed(browser, lo
         expect(page.locator(".use .badge")).to_have_text(["exit 2"])
 
 
+def test_hits_are_brought_into_sight_wherever_they_lie(browser, lore):
+    lines = "".join(f"line {n}\n" for n in range(30_000))
+    log = lore.claude().prompt(f"{lines[:2000]} pasted-needle").call("make", f"{lines} far-needle")
+    log.edit("/home/dev/shop/cart.py", "a", f"{lines[:400]} edited-needle")
+    lore.sync()
+    with serving(lore) as server, visiting(browser, server) as page:
+        for word in ("pasted-needle", "edited-needle", "updated", "far-needle"):
+            search_box(page).fill(word)
+            page.locator(".listing .hit-row", has_text=word).click()
+            expect(page.locator(".item.selected mark", has_text=word).first).to_be_in_viewport()
+        page.get_by_role("button", name="characters before").click()
+        expect(page.locator(".item.selected pre").last).to_contain_text("line 0")
+
+
+def test_the_prompts_of_a_long_session_are_listed_and_follow_the_reader(browser, lore):
+    log = lore.claude()
+    for n in range(1, 251):
+        log.prompt(f"Question {n}.").call("make", "", exit_code=2 * (n == 150))
+    lore.sync()
+    with serving(lore) as server, visiting(browser, server, f"session?id={log.id}") as page:
+        current = page.locator(".prompt-row[aria-current=true]")
+        page.get_by_role("button", name="250 prompts").click()
+        expect(current).to_contain_text("Question 1.")
+        page.locator(".prompt-row", has=page.locator(".badge.bad")).click()
+        expect(page.locator(".item.selected")).to_contain_text("Question 150.")
+        page.get_by_role("button", name="End").click()
+        expect(page.locator(".item").last).to_be_in_viewport()
+        page.locator(".prompt-row", has_text="Question 250.").click()
+        for _ in ("opened", "reloaded"):
+            expect(current).to_contain_text("Question 250.")
+            expect(page.locator(".item.selected")).to_contain_text("Question 250.")
+            page.reload()
+
+
+@pytest.mark.skipif(not ssh.SSHD, reason="there is no sshd; install the OpenSSH server")
+def test_the_middle_of_a_remote_session_is_fetched_when_it_is_opened(browser, lore, tmp_path):
+    with closing(ssh.Server(tmp_path / "sshd", tmp_path / "far")) as host:
+        host.introduce(lore.home, "box")
+        lore.configure("[remotes.box]\n")
+        padding = "x " * WINDOW_BYTES
+        ClaudeLog(host.home).prompt("start").call("a", padding).prompt("the middle").call("b", padding).prompt("end")
+        lore.run("remote", "sync")
+        with serving(lore) as server, visiting(browser, server) as page:
+            expect(page.locator(".session-row .host")).to_have_text("box")
+            expect(page.locator(".session-row")).to_contain_text("2 prompts")
+            page.locator(".session-row").click()
+            expect(page.locator(".item.prompt .verbatim")).to_have_text(["start", "the middle", "end"])
+            expect(page.locator(".notice")).to_have_count(0)
+
+
 def test_the_board_is_written_and_markup_stays_text_everywhere(browser, lore):
     log = lore.claude(cwd="/home/dev/<b>shop").prompt(f"😀😀 canary {MARKUP}")
     log.edit("/home/dev/<b>shop/<i>cart.py", "a", MARKUP).call(MARKUP, MARKUP, 1).call(MARKUP, MARKUP, 1)
@@ -166,6 +221,7 @@ def test_the_board_is_written_and_markup_stays_text_everywhere(browser, lore):
         page.get_by_role("button", name="Hand off").click()
         page.get_by_role("button", name="Put on the board").click()
         stays_text(".entry.selected", "<script>")
+        expect(page.locator(".entry.selected .prose a").first).to_have_attribute("href", re.compile(f"{log.id}&at=\\d"))
         page.get_by_role("link", name="Home").click()
         stays_text(".handoff-row", "<img src=")
         page.locator(".handoff-row").click()

@@ -42,12 +42,22 @@ def test_every_session_is_listed_or_nested_and_its_heading_counts_its_items(serv
         assert (heading["calls"], heading["failures"], heading["subagents"]) == (len(calls), failures, len(spawned)), (
             name
         )
+        prompts = [item for item in items if item["kind"] == "prompt" and not {"copied", "subagent"} & {*item["flags"]}]
+        outline = server.get("/api/outline", id=name)["prompts"]
+        assert len(outline) == heading["prompts"]
+        assert [row["position"] for row in outline] == [item["position"] for item in prompts], name
         names += spawned
         kinds |= {item["kind"] for item in items}
         flags |= {flag for item in items for flag in item["flags"]}
     assert len(set(names)) == len(names) == server.get("/api/status")["sessions"]
     assert kinds >= {"prompt", "answer", "thinking", "call", "summary"}
     assert flags >= {"undone", "copied"}
+
+
+def test_the_sessions_beside_an_old_one_include_it(server):
+    names = [session["name"] for session in server.get("/api/sessions", limit=1000)["sessions"]]
+    beside = server.get("/api/sessions", id=names[40], limit=4)["sessions"]
+    assert [session["name"] for session in beside] == names[38:42]
 
 
 def test_counts_equal_the_evidence_behind_them(server):
@@ -120,7 +130,7 @@ def test_long_sessions_and_texts_come_in_pieces_that_leave_nothing_out(lore):
             piece = server.get("/api/text", id=log.id, at=failed["result"], offset=piece["next"])
             text += piece["text"]
         assert text == f"Exit code 2\n{output}"
-        assert "unreadable records (1)" in server.get("/api/tools")["gaps"][0]
+        assert "1 unreadable record." in server.get("/api/tools")["gaps"][0]
 
 
 def test_a_cursor_outlives_a_sync_and_leads_to_evidence(lore):

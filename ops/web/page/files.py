@@ -8,6 +8,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 STATIC = Path(__file__).parent.parent / "static"
+_SHEETS = ("theme", "base", "controls", "frame", "lists", "prose", "session", "transcript", "board", "insights")
 # With Trusted Types required and no policy allowed, the browser itself refuses to parse a string as markup.
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -19,4 +20,10 @@ async def _index(request: Request) -> Response:
     return FileResponse(STATIC / "index.html", headers={"content-security-policy": POLICY})
 
 
-ROUTES = [Route("/", _index), Mount("/static", StaticFiles(directory=STATIC))]
+def _styles(request: Request) -> Response:
+    """In one reply, since each request holds the first screen up."""
+    sheets = ((STATIC / "css" / f"{name}.css").read_bytes() for name in _SHEETS)
+    return Response(b"".join(sheets), media_type="text/css")
+
+
+ROUTES = [Route("/", _index), Route("/static/panel.css", _styles), Mount("/static", StaticFiles(directory=STATIC))]

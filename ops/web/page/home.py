@@ -66,9 +66,12 @@ def _choices(asked: Asked) -> object:
 
 
 def _sessions(asked: Asked) -> object:
-    rows = Rows(asked.snapshot)
-    recent = overview.recent(asked.snapshot, rows.projects, asked.filters)
-    return {"total": len(recent), "sessions": [rows.listed(id_) for id_, _ in recent[: asked.limit(60, 5000)]]}
+    """The newest, or those around the session `id`."""
+    rows, limit = Rows(asked.snapshot), asked.limit(60, 5000)
+    ids = [id_ for id_, _ in overview.recent(asked.snapshot, rows.projects, asked.filters)]
+    wanted = asked.session.id if asked.text("id") else None
+    skipped = max(0, ids.index(wanted) - limit // 2) if wanted is not None and wanted in ids else 0
+    return {"total": len(ids), "sessions": [rows.listed(id_) for id_ in ids[skipped : skipped + limit]]}
 
 
 def _projects(asked: Asked) -> object:

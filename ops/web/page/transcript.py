@@ -1,20 +1,24 @@
 """A session's items, a page at a time, and the whole texts behind them."""
 
+import re
 from typing import Any
 
-from ....engine import reader
+from ....engine import overview, reader
 from ....engine.diffs import FileDiff
 from ....engine.export.prose import LONGEST_PARSED
 from ....engine.reader import Call, Item
 from ....engine.sessions import Session, excerpt
 from ....engine.text.phrases import SearchText
-from ....engine.transcript import Entry
+from ....engine.transcript import Entry, first_match
 from ....schemas.facts import Completeness, Kind, Place, Scope, State
 from .asked import Asked, json_route
 from .markdown import tree
 
 _GIST_CHARACTERS = 160
 _DIFF_CHARACTERS = 12_000
+_OUTLINE_PROMPTS = 200
+# In characters: a text opens a little before a hit that lies this far into it.
+_FAR_HIT, _BEFORE_A_HIT = 100_000, 2000
 
 
 def _page(asked: Asked) -> object:
@@ -32,7 +36,7 @@ def _page(asked: Asked) -> object:
         "hasEarlier": stretch.has_earlier,
         "hasLater": stretch.has_later,
         "focus": focus,
-        "pattern": "|".join(part.pattern.pattern for part in SearchText(asked.text("q") or "").wanted),
+        "pattern": "|".join(pattern.pattern for pattern in _patterns(asked)),
     }
 
 
@@ -102,8 +106,33 @@ def _whole_message(asked: Asked) -> object:
 
 
 def _text(asked: Asked) -> object:
-    text, following = reader.text_piece(asked.snapshot, asked.session, asked.number("at"), asked.number("offset"))
-    return {"text": text, "next": following}
+    """A piece from `offset` on; without one, the piece that holds a hit of `q`."""
+    session, position = asked.session, asked.number("at")
+    offset = max(0, asked.number("offset")) if asked.text("offset") else _offset_of_hit(asked, session, position)
+    text, following = reader.text_piece(asked.snapshot, session, position, offset)
+    return {"text": text, "offset": offset, "next": following}
+
+
+def _offset_of_hit(asked: Asked, session: Session, position: int) -> int:
+    """Of the longest word, as in the search's snippet."""
+    if not (patterns := _patterns(asked)):
+        return 0
+    hit = first_match(asked.snapshot, reader.event_at(asked.snapshot, session, position), patterns[0]) or 0
+    return hit - _BEFORE_A_HIT if hit > _FAR_HIT else 0
+
+
+def _patterns(asked: Asked) -> list[re.Pattern[str]]:
+    """Of the words of `q`, the longest first."""
+    patterns = (part.pattern for part in SearchText(asked.text("q") or "").wanted)
+    return sorted(patterns, key=lambda pattern: -len(pattern.pattern))
+
+
+def _outline(asked: Asked) -> object:
+    prompts = overview.prompts_around(asked.snapshot, asked.session, asked.number("around"), _OUTLINE_PROMPTS)
+    return {
+        "prompts": [prompt._asdict() for prompt in prompts],
+        "total": overview.prompt_count(asked.snapshot, asked.session),
+    }
 
 
 def _jump(asked: Asked) -> object:
@@ -118,5 +147,6 @@ ROUTES = [
     json_route("/api/transcript", _page),
     json_route("/api/message", _whole_message),
     json_route("/api/text", _text),
+    json_route("/api/outline", _outline),
     json_route("/api/jump", _jump),
 ]

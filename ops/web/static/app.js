@@ -1,9 +1,5 @@
 // The frame: a bar, the view that the URL names, and a footer.
 
-import { boardView } from "./board/view.js";
-import { firstSyncView } from "./home/first-sync.js";
-import { homeView } from "./home/view.js";
-import { insightsView } from "./insights/view.js";
 import { fill, h } from "./lib/dom.js";
 import { listenForKeys } from "./lib/keys.js";
 import { current, go, link } from "./lib/route.js";
@@ -11,39 +7,48 @@ import { onStatus, status, watchStatus } from "./lib/status.js";
 import { bar } from "./parts/bar.js";
 import { footer } from "./parts/footer.js";
 import { showHelp } from "./parts/help.js";
-import { sessionView } from "./session/view.js";
+import { failure } from "./parts/region.js";
+import { firstSyncView, syncBanner } from "./parts/sync.js";
 
 // A view is made with a signal that aborts when it is left, and gives { node, update(params), keys }.
+// Its modules are loaded when it is first shown.
 const VIEWS = new Map([
-  ["", homeView],
-  ["session", sessionView],
-  ["board", boardView],
-  ["insights", insightsView],
+  ["", async () => (await import("./home/view.js")).homeView],
+  ["session", async () => (await import("./session/view.js")).sessionView],
+  ["board", async () => (await import("./board/view.js")).boardView],
+  ["insights", async () => (await import("./insights/view.js")).insightsView],
 ]);
+
+/** A browser does not ask again for a module that it could not get. */
+function unloadedView() {
+  const problem = { message: "This view could not be loaded.", next: "Check that `backlore serve` is running." };
+  return { node: h(".page", failure(problem, () => location.reload())), update() {} };
+}
 
 export function mount(root) {
   const top = bar();
   const main = h("main");
   let shown = null;
 
-  function render() {
+  async function render() {
     const { view: name, params } = current();
     top.update(name, params);
-    if (!status) return;
-    const make = status.ready || name === "board" ? (VIEWS.get(name) ?? homeView) : firstSyncView;
+    const view = await (VIEWS.get(name) ?? VIEWS.get(""))().catch(() => unloadedView);
+    if (!status || current().view !== name) return;
+    const make = status.ready || name === "board" ? view : firstSyncView;
     if (shown?.make !== make) {
       shown?.life.abort();
       const life = new AbortController();
       shown = { make, life, ...make(life.signal) };
       fill(main, shown.node);
     }
-    shown.update(params);
+    shown.update(current().params);
   }
 
   // The token has set its cookie, and must not travel on in copied links.
   if (new URLSearchParams(location.search).has("token")) history.replaceState(null, "", location.pathname + location.hash);
   root.classList.add("backlore");
-  fill(root, top.node, main, footer());
+  fill(root, h("", top.node, syncBanner()), main, footer());
   render();
   addEventListener("hashchange", render);
   onStatus((now, before) => (!before || now.ready !== before.ready) && render());

@@ -10,7 +10,7 @@
     }).catch(() => {});
 
   const styled = new Promise((resolve) => {
-    const sheet = { rel: "stylesheet", href: new URL("static/css/panel.css", home), onload: resolve, onerror: resolve };
+    const sheet = { rel: "stylesheet", href: new URL("static/panel.css", home), onload: resolve, onerror: resolve };
     document.head.append(Object.assign(document.createElement("link"), sheet));
   });
 

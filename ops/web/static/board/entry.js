@@ -8,7 +8,8 @@ const FOLDED_ABOVE_CHARACTERS = 700;
 
 export function entryCard(entry, { selected, followUp }) {
   const long = entry.characters > FOLDED_ABOVE_CHARACTERS && !selected;
-  const body = entry.tree.length > 0 && h(".body", { class: long && "folded" }, prose(entry.tree));
+  const session = entry.kind === "handoff" && entry.refs.find((ref) => ref.session)?.session;
+  const body = entry.tree.length > 0 && h(".body", { class: long && "folded" }, prose(entry.tree, { session }));
   const unfold = (event) => {
     body.classList.remove("folded");
     event.target.remove();

@@ -5,6 +5,7 @@ import { rowKeys } from "../lib/keys.js";
 import { current, go, link, pick } from "../lib/route.js";
 import { onChange } from "../lib/status.js";
 import { field, menu, moreLink, segments, toolbar } from "../parts/controls.js";
+import { markMatches } from "../parts/marks.js";
 import { empty, notice, region } from "../parts/region.js";
 import { entryCard } from "./entry.js";
 import { entryForm, KINDS } from "./form.js";
@@ -17,13 +18,16 @@ export function boardView(life) {
   const filters = toolbar(search, kinds, menu("project", "All projects"), field("agent", "Author"));
   const list = region("section.entries");
   const form = entryForm((entry) => go(link("board", { entry: entry.id })));
+  filters.node.append(h("button.primary.write", { onclick: form.focus }, "Write"));
   const node = h(".page", h(".board", filters.node, list.node, h("aside", h("h2.label", "Write an entry"), form.node)));
 
   async function load(signal) {
     const { params } = current();
     const asked = pick(params, ["q", "kind", "agent", "limit", "entry"]);
     const board = await get("/api/board", { ...asked, cwd: params.project }, signal);
-    return [board.warnings.map((warning) => notice(warning)), entries(board, params.entry, form)];
+    const shown = h("", entries(board, params.entry, form));
+    if (params.q?.trim()) shown.querySelectorAll(".entry").forEach((entry) => markMatches(entry, anyWordOf(params.q)));
+    return [board.warnings.map((warning) => notice(warning)), shown];
   }
 
   async function update(params) {
@@ -35,6 +39,10 @@ export function boardView(life) {
 
   onChange("board", () => list.show(load, { quietly: true }), life);
   return { node, update, keys: { ...rowKeys(list.node), "/": () => search.node.select(), n: form.focus } };
+}
+
+function anyWordOf(text) {
+  return new RegExp(text.trim().replace(/[$()*+.?[\\\]^{|}]/g, "\\$&").replace(/\s+/g, "|"), "gi");
 }
 
 function entries({ entries: shown, total, all }, selected, form) {

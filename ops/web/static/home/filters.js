@@ -7,7 +7,7 @@ const FILTERS = [...SESSION_FILTERS, "session", "in", "tool", "file"];
 export const SEARCH_PARAMS = ["q", ...FILTERS];
 
 const PLACES = [
-  ["", "Everywhere"],
+  ["", "All"],
   ["prompt", "Prompts"],
   ["answer", "Answers"],
   ["thinking", "Thinking"],
@@ -20,7 +20,7 @@ export const sessionFilters = () => [
   menu("project", "All projects"),
   menu("agent", "All agents"),
   menu("host", "All hosts"),
-  field("since", "Since", { title: "Since: 7d, 12h, yesterday or 2026-10-30" }),
+  field("since", "Since", { title: "Since: 7d, 12h, yesterday or 2026-10-30", suggested: ["today", "yesterday", "7d", "30d", "90d"] }),
   field("until", "Until", { title: "Until: a date includes its day" }),
 ];
 

@@ -2,7 +2,7 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { rowKeys } from "../lib/keys.js";
 import { pick } from "../lib/route.js";
-import { onChange } from "../lib/status.js";
+import { afterLongSync, keepFresh, onChange } from "../lib/status.js";
 import { region } from "../parts/region.js";
 import { filterBar, SEARCH_PARAMS, SESSION_FILTERS } from "./filters.js";
 import { openHandoffs } from "./handoffs.js";
@@ -36,9 +36,8 @@ export function homeView(life) {
     if (!isSearch()) showHandoffs();
   }
 
-  // Rows must not move under someone who is choosing among them.
-  const inUse = () => isSearch() || list.node.matches(":focus-within, :hover");
-  onChange("store", () => inUse() || showList({ quietly: true }), life);
+  keepFresh(list.node, () => isSearch() || showList({ quietly: true }), life);
+  afterLongSync(() => isSearch() && showList(), life);
   onChange("board", () => showHandoffs({ quietly: true }), life);
   return { node, update, keys: rowKeys(list.node) };
 }

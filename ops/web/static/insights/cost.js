@@ -1,4 +1,4 @@
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { compact, counted, money, number } from "../lib/format.js";
 import { link, linkWith, pick } from "../lib/route.js";
 import { moreLink, segments } from "../parts/controls.js";
@@ -10,6 +10,7 @@ import { meter, section, table } from "./table.js";
 
 // The colours there are; the last also stands for all smaller groups.
 const SERIES = 7;
+const GROUP_ROWS = 10;
 const MEASURES = {
   usd: { label: "Cost", format: money, formatTick: (usd) => `$${compact(usd)}` },
   tokens: { label: "Tokens", format: compact, formatTick: compact },
@@ -75,14 +76,17 @@ function groupTable({ groups, by, measure }) {
     ["Tokens", (group) => amount(group.tokens)],
     ["Cost", price],
   ];
-  return h("section", table(columns, groups));
+  const showAll = () => fill(node, table(columns, groups));
+  const more = groups.length > GROUP_ROWS && h("button.quiet.more", { onclick: showAll }, `Show all ${counted(groups.length, by)}`);
+  const node = h("section", table(columns, groups.slice(0, GROUP_ROWS)), more);
+  return node;
 }
 
 function sessionTable({ sessions, sessionCount, measure }) {
   const columns = [
     ["Session", ({ session }) => h("a.row", { href: link("session", { id: session.name }) }, session.title), "main"],
-    ["Agent", ({ session }) => agentBadge(session.agent), "minor"],
-    ["Project", ({ session }) => session.projectName, "minor"],
+    ["Agent", ({ session }) => agentBadge(session.agent), "minor words"],
+    ["Project", ({ session }) => session.projectName, "minor words"],
     ["When", ({ session }) => when(session.at), "minor"],
     ["Tokens", (row) => amount(row.tokens)],
     ["Cost", price],

@@ -37,7 +37,7 @@ function groupRow(group, isCurrent) {
     { href: linkWith({ group: nameOf(group), limit: null }), "aria-current": String(isCurrent) },
     h("b", `${number(group.failureCount)}×`),
     h(".lead", h("span.gist.mono", { title: textOf(group) }, textOf(group)), group.passedSince && h("span.badge.good", "passed since")),
-    facts(counted(group.sessionCount, "session"), group.projects.map(lastSegment).join(", "), when(group.lastFailedAt)),
+    facts(counted(group.sessionCount, "session"), [...new Set(group.projects.map(lastSegment))].join(", "), when(group.lastFailedAt)),
   );
 }
 

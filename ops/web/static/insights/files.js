@@ -29,7 +29,11 @@ function history(file, { items, total }) {
   if (!total) return empty(`Nothing read or changed ${file}`, "Give the end of its path, such as `src/cart.py`.", ONLY_FILE_TOOLS);
   const count = total > items.length ? `the newest ${items.length} of ${number(total)}` : counted(total, "read or change", "reads and changes");
   const several = new Set(items.map(({ path }) => path)).size > 1;
-  return section(file, h("span.count", count), h(".card.steps", items.map((item) => touch(item, several))), h("p.footnote", ONLY_FILE_TOOLS));
+  const oldest = items.at(-1).source.observedAt;
+  // `until` leaves its own instant out, at which there may be more.
+  const until = oldest && new Date(Date.parse(oldest) + 1).toISOString();
+  const older = total > items.length && until && h("a.more", { href: linkWith({ file, until }) }, "Show older");
+  return section(file, h("span.count", count), h(".card.steps", items.map((item) => touch(item, several))), older, h("p.footnote", ONLY_FILE_TOOLS));
 }
 
 function touch({ source, action, state, prompt, title, path, diff }, withPath) {

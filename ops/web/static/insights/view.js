@@ -2,8 +2,8 @@ import { SESSION_FILTERS, sessionFilters } from "../home/filters.js";
 import { get, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { rowKeys } from "../lib/keys.js";
-import { link, linkWith, pick } from "../lib/route.js";
-import { onChange } from "../lib/status.js";
+import { current, link, linkWith, pick } from "../lib/route.js";
+import { afterLongSync, onChange } from "../lib/status.js";
 import { field, toolbar } from "../parts/controls.js";
 import { notice, region } from "../parts/region.js";
 import { costPanel } from "./cost.js";
@@ -14,10 +14,10 @@ import { toolsPanel } from "./tools.js";
 const SCOPE = [...SESSION_FILTERS, "session"];
 // A panel is made from the parameters and `ask(path, more)`, which adds the filters.
 const TABS = [
-  { tab: "cost", label: "Cost and tokens", panel: costPanel },
-  { tab: "tools", label: "Tools and skills", panel: toolsPanel },
-  { tab: "failures", label: "Recurring failures", panel: failuresPanel },
-  { tab: "files", label: "File history", panel: filesPanel },
+  { tab: "cost", label: "Cost and tokens", short: "Cost", panel: costPanel },
+  { tab: "tools", label: "Tools and skills", short: "Tools", panel: toolsPanel },
+  { tab: "failures", label: "Recurring failures", short: "Failures", panel: failuresPanel },
+  { tab: "files", label: "File history", short: "Files", panel: filesPanel },
 ];
 
 export function insightsView(life) {
@@ -31,6 +31,7 @@ export function insightsView(life) {
   // Choosing another row asks only for that row's evidence.
   const replies = new Map();
   onChange("store", () => replies.clear(), life);
+  afterLongSync(() => update(current().params), life);
 
   async function load(panel, params, signal) {
     const gaps = new Set();
@@ -48,12 +49,17 @@ export function insightsView(life) {
   async function update(params) {
     const chosen = TABS.find(({ tab }) => tab === params.tab) ?? TABS[0];
     const href = (tab) => link("insights", { tab, ...pick(params, SCOPE) });
-    fill(tabs, TABS.map(({ tab, label }) => h("a", { href: href(tab), "aria-current": String(tab === chosen.tab) }, label)));
+    const labels = ({ label, short }) => [h("span.wide-only", label), h("span.narrow-only", short)];
+    fill(tabs, TABS.map((one) => h("a", { href: href(one.tab), "aria-current": String(one === chosen) }, labels(one))));
     file.node.hidden = chosen.tab !== "files";
     filters.update(params);
     const focused = content.node.contains(document.activeElement);
     await content.show((signal) => load(chosen.panel, params, signal));
-    if (focused) content.node.querySelector(".row[aria-current=true], [aria-current=true] .row")?.focus({ preventScroll: true });
+    if (!focused) return;
+    content.node.querySelector(".row[aria-current=true], [aria-current=true] .row")?.focus({ preventScroll: true });
+    // In a narrow window the evidence lies below the list, out of sight.
+    const evidence = content.node.querySelector(".evidence");
+    if (evidence && evidence.offsetLeft === evidence.previousSibling.offsetLeft && !params.limit) evidence.scrollIntoView();
   }
 
   return { node, update, keys: rowKeys(content.node) };

@@ -6,9 +6,9 @@ export function h(selector, ...rest) {
   const node = document.createElement(tag || "div");
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value || null);
     else if (name.startsWith("--")) node.style.setProperty(name, value);
-    else if (name === "class") classes.push(...present([value]));
+    else if (name === "class") classes.push(...(value ? value.split(" ") : []));
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
   if (classes.length) node.classList.add(...classes);
@@ -31,4 +31,10 @@ export function fold(selector, summary, content, { open = false } = {}) {
   if (open) make();
   else node.addEventListener("toggle", make, { once: true });
   return node;
+}
+
+/** Opens a fold with its content there at once; the browser's own event would come later. */
+export function unfold(node) {
+  node?.setAttribute("open", "");
+  node?.dispatchEvent(new Event("toggle"));
 }

@@ -32,9 +32,10 @@ export function menu(name, any, options) {
 }
 
 /** With `live`, the value counts as it is typed; without, on Enter or on leaving the field. */
-export function field(name, placeholder, { live = false, title, change } = {}) {
+export function field(name, placeholder, { live = false, title, change, suggested } = {}) {
   const node = h("input", { type: "search", name, placeholder, title, "aria-label": title ?? placeholder });
   Object.assign(node, { autocomplete: "off", spellcheck: false });
+  if (suggested) suggest(node, suggested);
   let timer;
   let unsent = false;
   const commit = () => {
@@ -57,6 +58,12 @@ export function field(name, placeholder, { live = false, title, change } = {}) {
     node.classList.toggle("set", !live && value !== "");
   }
   return { node, update };
+}
+
+function suggest(input, values) {
+  const id = `backlore-${input.name}`;
+  if (!document.getElementById(id)) document.body.append(h("datalist", { id }, values.map((value) => h("option", { value }))));
+  input.setAttribute("list", id);
 }
 
 /** One of a few named values. The first is the default. */

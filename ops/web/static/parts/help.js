@@ -11,13 +11,18 @@ const KEYS = {
   ],
   "In a session": [
     [["J", "K"], "Next and previous prompt"],
+    [["t"], "List the prompts"],
     [["f"], "Next failed call"],
     [["p"], "The run that passed"],
     [["o"], "Fold or unfold"],
     [["g", "G"], "Start and end"],
-    [["[", "]"], "Previous and next session or hit"],
+    [["[", "]"], "Previous and next in the side list"],
     [["/"], "Find in this session"],
     [["c"], "Copy the resume command"],
+  ],
+  "On the board": [
+    [["n"], "Write an entry"],
+    [["/"], "Search the board"],
   ],
   "In a search": [
     [['"a b"'], "This exact phrase"],

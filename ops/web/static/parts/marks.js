@@ -2,9 +2,20 @@ import { h } from "../lib/dom.js";
 
 const MOST_MARKS = 2000;
 
-/** `spans` count code points, as the server does; JavaScript's own indexes count UTF-16 units. */
-export function marked(text, spans) {
-  return withMarks([...text], spans, (part) => part.join(""));
+/**
+ * `spans` count code points, as the server does; JavaScript's own indexes count UTF-16 units.
+ * At most `lead` characters stay before the first mark, so that a narrow row still shows it.
+ */
+export function marked(text, spans, lead = Infinity) {
+  const characters = [...text];
+  const first = spans[0]?.[0] ?? 0;
+  if (first > lead) {
+    const space = characters.slice(first - lead, first).indexOf(" ");
+    characters.fill("", 0, first - lead + space + 1)[0] = "…";
+  }
+  // A word joiner keeps the ellipsis from taking a line of its own.
+  if (characters[0] === "…") characters[0] += "\u2060";
+  return withMarks(characters, spans, (part) => part.join(""));
 }
 
 /** Marks what `pattern` matches in the text below `root`, and returns the first mark. */

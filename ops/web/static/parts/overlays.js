@@ -13,7 +13,11 @@ export function dialog(title, ...content) {
   const close = h("button.quiet", { onclick: () => node.close() }, "Close");
   const node = h("dialog", { "aria-label": title }, h("header", h("h2", title), close), content);
   node.addEventListener("close", () => node.remove());
-  node.addEventListener("mousedown", (event) => event.target === node && node.close());
+  // The backdrop and the scroll bar both count as the dialog itself.
+  node.addEventListener("mousedown", ({ target, clientX: x, clientY: y }) => {
+    const { left, right, top, bottom } = node.getBoundingClientRect();
+    if (target === node && (x < left || x > right || y < top || y > bottom)) node.close();
+  });
   addEventListener("hashchange", () => node.close(), { once: true });
   document.querySelector(".backlore").appendChild(node).showModal();
   return node;

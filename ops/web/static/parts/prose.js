@@ -1,6 +1,7 @@
 // Markdown arrives as a tree: a node is a string, or [tag, attributes, ...children].
 
 import { h } from "../lib/dom.js";
+import { sessionLink } from "./labels.js";
 import { copy } from "./overlays.js";
 import { coloured } from "./syntax.js";
 
@@ -17,14 +18,19 @@ const SPECIAL_TAGS = {
   td: cell("td"),
 };
 
-export function prose(tree) {
-  return h(".prose", tree.map(toNode));
+/** In a hand-off from `session`, [#31] names a position in it. */
+export function prose(tree, { session } = {}) {
+  return h(".prose", tree.map((node) => toNode(node, session)));
 }
 
-function toNode(node) {
-  if (typeof node === "string") return node;
+function withPositions(text, session) {
+  return text.split(/\[#(\d+)\]/).map((part, n) => (n % 2 ? sessionLink(session, part, `#${part}`) : part));
+}
+
+function toNode(node, session) {
+  if (typeof node === "string") return session ? withPositions(node, session) : node;
   const [tag, attributes, ...rest] = node;
-  const children = rest.map(toNode);
+  const children = rest.map((child) => toNode(child, ["pre", "code", "a"].includes(tag) ? null : session));
   return SPECIAL_TAGS[tag]?.(attributes, children) ?? h(PLAIN_TAGS.has(tag) ? tag : "span", children);
 }
 

@@ -6,6 +6,8 @@ import { link } from "../lib/route.js";
 import { agentBadge, facts, hostBadge, when } from "./labels.js";
 import { marked } from "./marks.js";
 
+const NARROW_LEAD = 30;
+
 export function sessionRow(session, { withProject = false } = {}) {
   return h(
     "a.row.session-row",
@@ -22,13 +24,13 @@ export function sessionRow(session, { withProject = false } = {}) {
 }
 
 /** `search` is what found it, and goes along so that the other hits stay at hand. */
-export function hitRow(hit, search) {
+export function hitRow(hit, search, { narrow = innerWidth < 760 } = {}) {
   const { session } = hit;
   return h(
     "a.row.hit-row",
     { href: link("session", { id: session.name, at: hit.position, ...search }), "data-hit": hitName(session.name, hit.position) },
     h("span.place", { "data-place": hit.place }, hit.place),
-    h("span.snippet", { class: hit.tool && "mono" }, marked(hit.snippet, hit.marks)),
+    h("span.snippet", { class: hit.tool && "mono" }, marked(hit.snippet, hit.marks, narrow ? NARROW_LEAD : Infinity)),
     facts(
       h("span.title", session.title),
       agentBadge(session.agent),

@@ -30,7 +30,7 @@ export function showHandoff({ name }) {
       h("button", { onclick: () => copy(markdown) }, "Copy as Markdown"),
       h("button.primary", { onclick: share }, "Put on the board"),
     ];
-    return [h(".body", prose(tree)), trouble, h("footer", buttons)];
+    return [h(".body", prose(tree, { session: name })), trouble, h("footer", buttons)];
   });
   dialog("Hand off", brief);
 }

@@ -2,9 +2,10 @@
 
 import { fold, h } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
-import { link, linkWith } from "../lib/route.js";
+import { link } from "../lib/route.js";
 import { diffCounts, diffLines, diffs } from "../parts/diff.js";
 import { failedBadge } from "../parts/labels.js";
+import { staying } from "./links.js";
 import { eventText } from "./text.js";
 
 const OPEN_DIFF_LINES = 14;
@@ -35,8 +36,8 @@ function outcome({ state, exitCode }) {
 }
 
 function passedLink(at, { id, nested }) {
-  const href = nested ? link("session", { id, at }) : linkWith({ at });
-  return h("a.badge.good.passed", { href, title: "Go to the later run of the same call that passed (p)" }, "passed later ↓");
+  const href = link("session", { id, at });
+  return h("a.badge.good.passed", { href, onclick: !nested && staying(at), title: "Go to the later run of the same call that passed (p)" }, "passed later ↓");
 }
 
 function details(item, files, context) {
@@ -44,5 +45,7 @@ function details(item, files, context) {
   const part = (label, position) => h(".part", h("span.label", label), eventText(position, context));
   const raw = () => h("", part("Input", item.position), result !== null && part("Output", result));
   if (!files.length) return h(".details", raw());
-  return h(".details", diffs(files), fold(".raw", "Input and output", raw, { open: state === "failed" }));
+  const changes = diffs(files);
+  changes.forEach(context.mark);
+  return h(".details", changes, fold(".raw", "Input and output", raw, { open: state === "failed" }));
 }

@@ -28,10 +28,10 @@ function origin(session) {
     agentBadge(session.agent),
     hostBadge(session.host),
     project && h("a", { href: link("", { project }), title: cwd }, projectName),
-    branch && h("span.mono", { title: "Branch" }, branch),
-    session.model,
-    moment(session.startedAt),
-    h("button.plain.mono", { title: `Copy ${name}`, onclick: () => copy(name, h("code", name)) }, session.shortName.split(":").at(-1)),
+    branch && h("span.mono.wide-only", { title: "Branch" }, branch),
+    session.model && h("span.wide-only", session.model),
+    h("span.wide-only", moment(session.startedAt)),
+    h("button.plain.mono.wide-only", { title: `Copy ${name}`, onclick: () => copy(name, h("code", name)) }, session.shortName.split(":").at(-1)),
     parent && h("span", parent.spawned ? "Sub-agent of " : "Forked from ", sessionLink(parent.name, null, parent.title)),
     session.logGone && h("span.warning", { title: "backlore restore writes it back" }, "Log deleted; this is the archive’s copy"),
   );
@@ -42,13 +42,11 @@ function figures({ name, prompts, calls, failures, subagents, usage }, jumps) {
   const price = usage.usd !== null && money(usage.usd) + (usage.unpricedTokens ? " + unpriced" : "");
   const plain = (label, title, onclick, style = "") => h(`button.plain${style}`, { title, onclick }, label);
   return facts(
-    counted(prompts, "prompt"),
+    plain(counted(prompts, "prompt"), "List them (t)", jumps.prompts),
     calls > 0 && h("a", { href: link("insights", { tab: "tools", session: name }) }, counted(calls, "call")),
     failures > 0 && plain(`${number(failures)} failed`, "Go to the next failed call (f)", jumps.failure, ".bad"),
     subagents > 0 && counted(subagents, "sub-agent"),
     usage.tokens > 0 && h("a", { href: costs, title: `${number(usage.tokens)}, with its sub-agents` }, `${compact(usage.tokens)} tokens`),
     usage.tokens > 0 && h("a", { href: costs, title: "Estimated from list prices" }, price || "unpriced"),
-    plain("Start", "g", jumps.start),
-    plain("End", "G", jumps.end),
   );
 }

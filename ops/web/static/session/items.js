@@ -1,4 +1,4 @@
-// One item of a transcript. `context` is { id, mark(node), nest(id), nested }.
+// One item of a transcript. `context` is { id, words, mark(node), nest(id), nested }.
 
 import { get } from "../lib/api.js";
 import { fill, fold, h } from "../lib/dom.js";
@@ -23,6 +23,9 @@ const KINDS = {
   gap: () => h(".divider.warning", "A part of the log is not held here"),
   unreadable: () => h(".divider.warning", "A record that could not be read"),
 };
+// A pasted log must not bury the conversation.
+const FOLDED_CHARACTERS = 2400;
+const FOLDED_LINES = 20;
 const FLAGS = { undone: "Undone", copied: "Copied from an earlier session", subagent: "Sub-agent", truncated: "Cut by the agent" };
 
 export function itemNode(item, context) {
@@ -38,13 +41,16 @@ export function itemNode(item, context) {
 
 function message(item, context) {
   const speaker = item.kind === "answer" ? "Agent" : item.fromAgent ? "Task" : "You";
-  const body = h(".body", text(item), item.cut && h("button.quiet.rest", { onclick: showRest }, "Show the rest"));
+  const folded = item.kind === "prompt" && (item.text.length > FOLDED_CHARACTERS || item.text.split("\n").length > FOLDED_LINES);
+  const rest = (item.cut || folded) && h("button.quiet.rest", { onclick: showRest }, "Show the rest");
+  const body = h(".body", { class: folded && "folded" }, text(item), rest);
   const flags = (item.flags ?? []).filter((flag) => item.kind === "prompt" || flag === "truncated");
   const time = item.kind === "prompt" ? moment : clock;
   const href = link("session", { id: context.id, at: item.position });
 
   async function showRest() {
-    const whole = await get("/api/message", { id: context.id, at: item.position }).catch((error) => ({ error }));
+    const whole = item.cut ? await get("/api/message", { id: context.id, at: item.position }).catch((error) => ({ error })) : item;
+    body.classList.remove("folded");
     fill(body, whole.error ? failure(whole.error, showRest) : whole.cut ? eventText(item.position, context) : text(whole));
     context.mark(body)?.scrollIntoView({ block: "nearest" });
   }

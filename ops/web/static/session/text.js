@@ -1,27 +1,40 @@
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { failure, loaded } from "../parts/region.js";
+import { fill, h } from "../lib/dom.js";
+import { counted } from "../lib/format.js";
+import { failure, region } from "../parts/region.js";
 
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[ -/]*[@-~]/g;
 
-/** The whole text of one event, a piece at a time. If it holds a search's hit, it is read as far as that. */
+/** The whole text of one event, a piece at a time. A long one opens at the search's hit. */
 export function eventText(position, context) {
-  const pre = h("pre.text", { tabindex: 0 });
-  const more = h("button.quiet", { onclick: () => read().catch((error) => more.replaceWith(failure(error))) }, "Show more");
-  let offset = 0;
+  const { node, show } = region();
+  const read = (more) => get("/api/text", { id: context.id, at: position, ...more });
 
-  async function read() {
-    const piece = await get("/api/text", { id: context.id, at: position, offset });
-    offset = piece.next;
-    more.hidden = offset === null;
-    return context.mark(pre.appendChild(h("span", piece.text.replace(TERMINAL_CODES, ""))));
+  async function open(from) {
+    const pre = h("pre.text", { tabindex: 0 });
+    const foot = h(".text-foot");
+    const first = await read(from);
+    const skipped = first.offset > 0 && button(`Show the ${counted(first.offset, "character")} before`, () => show(() => open({ offset: 0 })));
+
+    function add({ text, next }) {
+      const more = () => read({ offset: next }).then(add, (error) => fill(foot, failure(error, more)));
+      fill(foot, skipped, next !== null && button("Show more", more));
+      return context.mark(pre.appendChild(h("span", text.replace(TERMINAL_CODES, ""))));
+    }
+
+    const mark = add(first);
+    if (mark) requestAnimationFrame(() => bringIntoSight(mark, pre));
+    return pre.textContent.trim() || first.next ? [pre, foot] : h("p.hint", "Empty");
   }
 
-  return loaded("", async () => {
-    const mark = await read();
-    if (mark) requestAnimationFrame(() => bringIntoSight(mark, pre));
-    return pre.textContent.trim() || offset ? [pre, more] : h("p.hint", "Empty");
-  });
+  show(() => open({ q: context.words }));
+  return node;
+}
+
+function button(label, act) {
+  const node = h("button.quiet", label);
+  node.addEventListener("click", act, { once: true });
+  return node;
 }
 
 function bringIntoSight(mark, pre) {

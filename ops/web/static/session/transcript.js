@@ -1,7 +1,7 @@
 // A window onto a session: pages of items are added at either end as they come into sight, and dropped at the other.
 
 import { get } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, unfold } from "../lib/dom.js";
 import { neighbour } from "../lib/keys.js";
 import { markMatches } from "../parts/marks.js";
 import { failure } from "../parts/region.js";
@@ -14,6 +14,7 @@ const NEAR_END_PIXELS = 80;
 
 export class Transcript {
   #items = new Map();
+  #nested = new Map();
   #list = h(".items");
   #edges = { earlier: h(".edge"), later: h(".edge") };
   #has = { earlier: false, later: false };
@@ -37,6 +38,21 @@ export class Transcript {
 
   get selectedPosition() {
     return this.selected?.dataset.position;
+  }
+
+  /** Of the selected item if it is in sight, else of the first that is. */
+  get positionInSight() {
+    const [item, view] = [this.selected, this.scroller].map((node) => node?.getBoundingClientRect());
+    return (item?.bottom > view.top && item.top < view.bottom ? this.selected : this.#firstInSight())?.dataset.position;
+  }
+
+  get isAtStart() {
+    return !this.#has.earlier && this.scroller.scrollTop < NEAR_END_PIXELS;
+  }
+
+  get isAtEnd() {
+    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+    return !this.#has.later && scrollHeight - scrollTop - clientHeight < NEAR_END_PIXELS;
   }
 
   close() {
@@ -73,9 +89,9 @@ export class Transcript {
   /** After a sync: redraws what has changed near the end, adds what is new, and stays at the end if the reader was there. */
   catchUp() {
     return this.#inTurn(async () => {
+      const following = this.scroller && this.isAtEnd;
+      for (const nested of this.#nested.values()) if (nested.node.isConnected) await nested.catchUp();
       if (this.#has.later) return;
-      const { scrollTop, scrollHeight, clientHeight } = this.scroller;
-      const following = scrollHeight - scrollTop - clientHeight < NEAR_END_PIXELS;
       const nodes = this.#list.children;
       await this.#append(nodes[Math.max(0, nodes.length - UNSETTLED_ITEMS)]?.dataset.position ?? 0);
       while (following && this.#has.later) await this.#extend("later");
@@ -84,7 +100,8 @@ export class Transcript {
   }
 
   step(by) {
-    this.#select(this.selected ? neighbour(this.#list.children, this.selected, by) : this.#firstInSight());
+    const isInSight = this.selected && this.selectedPosition === this.positionInSight;
+    this.#select(isInSight ? neighbour(this.#list.children, this.selected, by) : this.#firstInSight());
     this.selected?.scrollIntoView({ block: "nearest" });
   }
 
@@ -136,14 +153,17 @@ export class Transcript {
 
   #redraw(old, item) {
     const node = this.#make(item);
-    if (item.call && old.querySelector("details").open) node.querySelector("details").open = true;
+    if (item.call && old.querySelector("details").open) unfold(node.querySelector("details"));
+    const subagents = node.querySelectorAll(":scope > details.subagent");
+    old.querySelectorAll(":scope > details.subagent").forEach((subagent, n) => subagents[n]?.replaceWith(subagent));
     old.replaceWith(node);
     if (old === this.selected) this.#select(node, { silently: true });
   }
 
   #make(item) {
     const mark = (root) => this.#pattern && markMatches(root, this.#pattern);
-    const node = itemNode(item, { id: this.id, mark, nest: (id) => new Transcript(id), nested: !this.scroller });
+    const nest = (id) => this.#nested.set(id, new Transcript(id)).get(id);
+    const node = itemNode(item, { id: this.id, words: this.#words, mark, nest, nested: !this.scroller });
     mark(node);
     this.#items.set(item.position, { item, node });
     return node;
@@ -194,8 +214,9 @@ export class Transcript {
 
   #reveal(node) {
     this.#select(node, { silently: true });
-    node.querySelector("details:not(.subagent)")?.setAttribute("open", "");
-    if (this.#pattern && !node.querySelector("mark")) node.querySelector(".message button.rest")?.click();
+    unfold(node.querySelector(":scope > details:not(.subagent)"));
+    if (this.#pattern && !node.querySelector(".diff mark")) unfold(node.querySelector(".raw"));
+    if (this.#pattern) node.querySelector(":scope > .message button.rest")?.click();
     this.scroller.scrollTop += node.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top - this.scroller.clientHeight / 4;
     node.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }

@@ -18,7 +18,10 @@ export function sessionView(life) {
   const head = h("header.session-head");
   const notices = h(".notices");
   const scroller = h(".scroller", { tabindex: -1 });
-  const node = h(".session", side.node, h("section.reader", head, notices, scroller));
+  const toStart = h("button", { hidden: true, title: "Go to the start (g)", onclick: () => jumps.start() }, "↑ Start");
+  const toEnd = h("button", { hidden: true, title: "Go to the end (G)", onclick: () => jumps.end() }, "↓ End");
+  const node = h(".session", side.node, h("section.reader", head, notices, scroller, h(".ends", toStart, toEnd)));
+  const resizes = new ResizeObserver(showPlace);
   let params = {};
   let session = null;
   let transcript = null;
@@ -26,16 +29,28 @@ export function sessionView(life) {
   const words = () => params.find || params.q || "";
   const jumps = {
     start: () => transcript.openAt(null),
-    end: () => transcript.openAt("end"),
+    end: () => transcript.openAt("end").then(() => life.aborted || remember({ at: "end" })),
     failure: () => jump("failure", "No call failed in this session."),
+    prompts: () => side.choose("prompts"),
   };
+
+  function showPlace() {
+    if (!transcript) return;
+    toStart.hidden = transcript.isAtStart;
+    toEnd.hidden = transcript.isAtEnd;
+    side.follow(transcript.positionInSight);
+  }
 
   /** The server knows the events that are not loaded. */
   async function jump(to, otherwise) {
-    const { position } = await get("/api/jump", { id: params.id, to, from: transcript.selectedPosition });
-    if (position === null) return toast(otherwise);
+    const mine = transcript;
+    const from = transcript.selected || !transcript.isAtStart ? transcript.positionInSight : null;
+    const { position, error } = await get("/api/jump", { id: params.id, to, from }).catch((error) => ({ error }));
+    if (mine !== transcript || life.aborted) return;
+    if (error || position === null) return void toast(error?.message ?? otherwise);
     remember({ at: position });
-    return transcript.openAt(position);
+    await transcript.openAt(position);
+    showPlace();
   }
 
   async function loadHeader() {
@@ -51,7 +66,11 @@ export function sessionView(life) {
 
   async function open() {
     transcript?.close();
-    const mine = (transcript = new Transcript(params.id, { scroller, onSelect: (at) => remember({ at }) }));
+    const onSelect = (at) => {
+      remember({ at });
+      showPlace();
+    };
+    const mine = (transcript = new Transcript(params.id, { scroller, onSelect }));
     session = null;
     fill(notices);
     try {
@@ -64,7 +83,9 @@ export function sessionView(life) {
     }
     if (mine !== transcript || life.aborted) return;
     fill(scroller, transcript.node);
-    side.update(params, session);
+    resizes.disconnect();
+    resizes.observe(transcript.node);
+    side.update(session);
     if (session.windowed) fill(notices, fetchingNotice(session, () => mine === transcript && open()));
     await showPosition();
     if (document.activeElement.tagName !== "INPUT") scroller.focus();
@@ -72,14 +93,14 @@ export function sessionView(life) {
 
   function showPosition() {
     const isLive = Math.abs(Date.now() - session.at) < LIVE_MS;
-    return transcript.openAt(params.at ?? (isLive ? "end" : null), words());
+    return transcript.openAt(params.at ?? (isLive ? "end" : null), words()).then(showPlace);
   }
 
   function update(given) {
     const before = params;
     params = given;
     if (params.id !== before.id || !session) return open();
-    side.update(params, session);
+    side.update(session);
     document.title = `${session.title} · Backlore`;
     return params.find !== before.find ? transcript.highlight(words()) : showPosition();
   }
@@ -87,7 +108,11 @@ export function sessionView(life) {
   // The footer says when the server is gone, and the next change tries again.
   const follow = async () => session && (await loadHeader().catch(() => false)) && transcript.catchUp();
   onChange("store", follow, life);
-  life.addEventListener("abort", () => transcript?.close());
+  scroller.addEventListener("scroll", showPlace);
+  life.addEventListener("abort", () => {
+    transcript?.close();
+    resizes.disconnect();
+  });
 
   const keys = {
     j: () => transcript.step(1),
@@ -102,6 +127,7 @@ export function sessionView(life) {
     c: () => session && copyResume(session),
     "[": () => side.step(-1),
     "]": () => side.step(1),
+    t: side.toggle,
     "/": side.focusFind,
   };
   return { node, update, keys };
