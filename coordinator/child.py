@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 from ..engine.store.database import storage_errors
-from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError
 from ..schemas.places import Places
 from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, Took, receive, send
@@ -25,8 +24,10 @@ def work(setup: Setup, places: Places) -> None:
     from .queue import JobQueue
 
     with storage_errors():
-        queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index), lambda host: LocalDisk())
+        queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index))
     _calm_collector()
+    # There is one committer, and every worker waits whenever it falls behind.
+    os.nice(10)
     while receive(_IN):
         job = queue.take()
         send(_OUT, Took(job and job.session))
@@ -37,6 +38,8 @@ def work(setup: Setup, places: Places) -> None:
             except Exception as error:
                 reply = Failed.of(job.session, error)
             send(_OUT, reply)
+            # A job's recorder is in a cycle, and holds its buffers.
+            gc.collect(1)
 
 
 def commit(setup: Setup, places: Places) -> None:

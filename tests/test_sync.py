@@ -202,6 +202,6 @@ def test_everyday_commands_import_nothing_heavy(samples_copy, command):
     done = subprocess.run(
         [sys.executable, "-c", program], env=samples_copy.env, capture_output=True, text=True, check=True
     )
-    heavy = {"huey", "paramiko", "psutil", "mcp", "rich", "starlette", "genai_prices", "watchfiles"}
+    heavy = {"huey", "paramiko", "psutil", "mcp", "rich", "starlette", "genai_prices", "watchfiles", "pydantic"}
     assert "apsw" in done.stderr.split()
     assert heavy.isdisjoint(done.stderr.split())

@@ -15,6 +15,8 @@ from ..schemas.staging import Extent, frame_at, write_frame
 _SHORTEST = 48 << 10
 _LONGEST = 256 << 10
 _REMEMBERED_DIGESTS = 8192
+# Most sessions are smaller than this, and so are parsed without being read back.
+_KEPT_BYTES = 2 << 20
 _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
 
@@ -55,12 +57,16 @@ class StagedBytes(SessionBytes):
         self._frames = array("q")
         self._extents: dict[int, tuple[array[int], array[int]]] = {}
         self._blocks_by_digest: dict[bytes, int] = {}
+        self._kept: dict[int, bytes] = {}
+        self._room = _KEPT_BYTES
 
     def block_at(self, source: int, offset: int) -> tuple[int, bytes]:
         offsets, blocks = self._extents.get(source, ((), ()))
         if not (found := bisect_right(offsets, offset)):
             return super().block_at(source, offset)
         block = blocks[found - 1]
+        if block in self._kept:
+            return offsets[found - 1], self._kept[block]
         if block < self._first_block:
             return offsets[found - 1], self.archive.block(block)
         frame = frame_at(self._staging, self._frames[block - self._first_block])
@@ -95,6 +101,8 @@ class StagedBytes(SessionBytes):
             self._frames.append(self._staging.tell())
             if len(self._blocks_by_digest) < _REMEMBERED_DIGESTS:
                 self._blocks_by_digest[digest] = extent.block
+            if len(data) <= self._room:
+                self._kept[extent.block], self._room = data, self._room - len(data)
         write_frame(self._staging, extent)
         return extent
 

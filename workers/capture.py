@@ -1,12 +1,12 @@
 """The first half of a job: stage whatever the sources hold that the archive does not."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from typing import IO
 
-from ..schemas.disk import Disk, open_fetched
+from ..schemas.disk import LocalDisk, open_fetched
 from ..schemas.errors import BackloreError, SessionTooLarge
 from ..schemas.sources import Job, Source, Version
 from .blocks import StagedBytes
@@ -26,7 +26,7 @@ class Capture:
     def changed(self) -> list[Version]:
         return [version for n, version in enumerate(self.versions) if self._before[n : n + 1] != [version]]
 
-    def run(self, job: Job, disk_of: Callable[[str], Disk]) -> None:
+    def run(self, job: Job) -> None:
         if (size := bytes_to_hold(job)) > self._limit:
             raise SessionTooLarge(f"It has {size:,} bytes, which is more than max_session_bytes.")
         current = {(v.host, v.path, v.name): v for v in self.versions if not v.superseded}
@@ -35,7 +35,7 @@ class Capture:
             version = current.get(place)
             try:
                 if not version or version.stamp != source.stamp:
-                    version = self._read(source, version, disk_of(source.host))
+                    version = self._read(source, version)
             except FileNotFoundError:
                 # It went between discovery and now.
                 continue
@@ -47,7 +47,8 @@ class Capture:
             if version.host in job.hosts:
                 version.present = False
 
-    def _read(self, source: Source, version: Version | None, disk: Disk) -> Version:
+    def _read(self, source: Source, version: Version | None) -> Version:
+        disk = LocalDisk()
         if source.form == "extract":
             with closing(self._provider.extract(source, disk)) as content:
                 if version and (rest := self._beyond(version, content)):

@@ -34,9 +34,10 @@ class LineReader:
     def __iter__(self) -> Iterator[Line]:
         parse, tail, skipped = records.parse, b"", 0
         for chunk in self._held.chunks(self._source, self.offset, self._end):
-            *lines, rest = chunk.split(b"\n")
-            offset = self.offset
-            for line in lines:
+            offset, start = self.offset, 0
+            # `split` looks at one byte after another, and takes several times as long.
+            while (end := chunk.find(b"\n", start)) >= 0:
+                line, start = chunk[start:end], end + 1
                 if tail or skipped:
                     line, tail = tail + line, b""
                     if skipped or len(line) > records.LIFT_ABOVE:
@@ -52,7 +53,7 @@ class LineReader:
                 else:
                     yield offset, len(line), crc32(line), record
                 offset += len(line) + 1
-            self.offset, tail = offset, tail + rest
+            self.offset, tail = offset, tail + chunk[start:]
             if len(tail) > records.LIFT_ABOVE:
                 skipped, tail = skipped + len(tail), b""
         for line in [self.whole(self.offset, skipped + len(tail))] if skipped else _salvage(tail, self.offset):

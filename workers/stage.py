@@ -1,18 +1,15 @@
 """A worker's job: one session's sources become one staging file. A worker never writes to the store."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from ..engine.store import layout
 from ..engine.store.archive import Archive
 from ..engine.store.checkpoints import Checkpoints
-from ..engine.store.health import LOG_ROLES
 from ..schemas.config import Config
-from ..schemas.disk import Disk
 from ..schemas.exclusions import Rules
 from ..schemas.places import Places
-from ..schemas.sources import Job
+from ..schemas.sources import LOG_ROLES, Job
 from ..schemas.staging import Captured, write_frame
 from .blocks import StagedBytes
 from .capture import Capture
@@ -22,8 +19,8 @@ from .staged import Staged
 
 
 class Stager:
-    def __init__(self, places: Places, config: Config, index: Path, disk_of: Callable[[str], Disk]) -> None:
-        self._places, self._config, self._disk_of = places, config, disk_of
+    def __init__(self, places: Places, config: Config, index: Path) -> None:
+        self._places, self._config = places, config
         self._archive, self._checkpoints = Archive(places.archive), Checkpoints(index)
         self._secret = layout.read_secret(places)
         self._rules = Rules(config.exclude)
@@ -35,7 +32,7 @@ class Stager:
             with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+b") as staging:
                 held = StagedBytes(self._archive, job.session, staging, known=serial > 0)
                 capture = Capture(provider, held, self._archive.versions(job.session), self._config.max_session_bytes)
-                capture.run(job, self._disk_of)
+                capture.run(job)
                 if not capture.versions:
                     path.unlink()
                     return Staged(job.session, None)

@@ -1,6 +1,7 @@
 """Public keys and digests: 64 hex digits each, and stable for as long as the source is."""
 
 import hmac
+import struct
 from functools import lru_cache
 from hashlib import blake2b, sha256
 
@@ -10,6 +11,8 @@ from ...schemas.facts import POSITION_MASK, CapabilityKind
 # A key within a session locates its row: a prefix of the session's key, the position, and a tag for what it names.
 # Keys of one kind therefore sort by (session key, position), and SQL can spell them.
 SESSION_PREFIX = 40
+# Nearly every record is hashed, and a copy takes half the time of a new hash.
+_SHORT_HASH, _SIGNED = blake2b(digest_size=8).copy, struct.Struct(">q").unpack
 
 
 def digest(domain: str, *parts: object) -> str:
@@ -27,7 +30,9 @@ def _framed(domain: str, parts: tuple[object, ...]) -> bytes:
 
 def short_hash(text: str) -> int:
     """For ids that are compared within one session, or between related ones."""
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+    hashed = _SHORT_HASH()
+    hashed.update(text.encode())
+    return _SIGNED(hashed.digest())[0]
 
 
 def session_key(provider: str, native_id: str) -> str:

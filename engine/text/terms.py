@@ -27,7 +27,7 @@ _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{256,}")
 _SHAPES = bytes(
     ord("U" if 65 <= c <= 90 else "l" if 97 <= c <= 122 else "0" if 48 <= c <= 57 else " ") for c in range(256)
 )
-_CAMEL_TAIL = re.compile(rb"U(?:(?<=[l0]U)|(?<=UU)(?=l))[Ul0]*")
+_CAMEL_TAIL = re.compile(rb"U(?<=[Ul0]U)(?:l|(?<!UU))[^ ]*")
 _CAMEL_BOUNDARY = re.compile(rb"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -70,8 +70,8 @@ def _parts(word: bytes) -> bytes:
 def _camel_parts(data: bytes) -> bytes:
     shape = data.translate(_SHAPES)
     word_start = shape.rfind
-    words = {data[word_start(b" ", 0, tail.start()) + 1 : tail.end()] for tail in _CAMEL_TAIL.finditer(shape)}
-    return b" ".join(map(_parts, sorted(words))) if words else b""
+    words = [data[word_start(b" ", 0, tail.start()) + 1 : tail.end()] for tail in _CAMEL_TAIL.finditer(shape)]
+    return b" ".join(map(_parts, dict.fromkeys(words))) if words else b""
 
 
 def document(text: str, place: int) -> bytes:
