@@ -34,5 +34,8 @@ docs: .venv/installed
 bench: .venv/installed
 	$(BIN)/python bench/run.py $(BENCH)
 
+torture: .venv/installed
+	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/test_appends.py tests/test_query_oracle.py
+
 clean:
 	rm -rf .venv .demo .bench build *.egg-info

@@ -48,6 +48,7 @@ class Lore:
     def __init__(self, home, state):
         home.mkdir(parents=True, exist_ok=True)
         self.home, self.state = home, state
+        self.command = [COMMAND]
         self.places = Places(state, state / "config.toml", state / "hub")
         self.env = {
             "HOME": str(home),
@@ -60,7 +61,7 @@ class Lore:
     def run(self, *arguments, stdin="", status=0, env=None, cwd=None):
         """`status=None` accepts any exit status."""
         done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             input=stdin,
             env=self.env | (env or {}),
             cwd=cwd,
@@ -73,7 +74,7 @@ class Lore:
 
     def start(self, *arguments, **options):
         options = {"env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | options
-        return subprocess.Popen([COMMAND, *map(str, arguments)], **options)
+        return subprocess.Popen([*self.command, *map(str, arguments)], **options)
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, **options).stdout)

@@ -7,8 +7,8 @@ import shutil
 import pytest
 import zstandard
 from harness import ROOT, SAMPLES, Lore, leaf
+from seeds import rounds
 
-TORTURE = int(os.environ.get("BACKLORE_TORTURE", "1"))
 HOMES = [SAMPLES / "home", *sorted((ROOT / "tests/cases").glob("c*/home"))]
 APPENDED = (".codex", ".claude", ".dsh")
 
@@ -25,7 +25,7 @@ def assert_same(answers, expected):
         assert answers[name] == expected[name], name
 
 
-@pytest.mark.parametrize("seed", range(2 * TORTURE))
+@pytest.mark.parametrize("seed", rounds(2))
 def test_logs_cut_at_random_bytes_and_synced_in_any_order_equal_one_fresh_sync(lore, tmp_path, seed):
     rng, rounds = random.Random(seed), 7
     steps = [[] for _ in range(rounds)]
@@ -109,9 +109,6 @@ def test_a_rewritten_log_replaces_its_facts(lore, tmp_path, change):
         "longer": data.replace(b"bravo", b"a much longer prompt"),
         "middle": data.replace(b"bravo", b"echo!") + b"\n",
     }[change]
-    if change == "middle":
-        log.path.unlink()
-        tmp_path.joinpath("holds-the-inode").touch()
     log.path.write_bytes(rewritten)
     os.utime(log.path, ns=(status.st_atime_ns, status.st_mtime_ns))
     lore.sync()

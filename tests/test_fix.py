@@ -101,7 +101,7 @@ OUTPUTS = {
     ),
     "bash deploy.sh": (
         "/srv/a/deploy.sh: line 12: wombat: unbound variable",
-        "WARNING: retrying after error: a slow mirror\nReading settings\n{p}/deploy.sh: line {n}: {x}: unbound variable",
+        "WARNING: retrying after error: slow mirror\nReading settings\n{p}/deploy.sh: line {n}: {x}: unbound variable",
     ),
     "./bundle": ("bundle wombat is 12 kB over its limit", "packing {p}\nbundle {x} is {n} kB over its limit\n"),
 }
@@ -224,7 +224,8 @@ def test_a_failure_whose_exit_status_a_pipe_hid_is_known_by_its_output(lore):
     assert cases(lore, "Error: no rule")[0].resolved
     assert "showed no error, exit status hidden" in lore.run("fix", red).stdout
     failing = lore.run("handoff", "abcd").stdout.partition("## Commands still failing\n")[2]
-    assert failing.partition(" [#")[0::2] == ("- `tox || true` printed `E KeyError: 'wombat'`", "19]\n")
+    last_run = max(hit["position"] for hit in lore.search("wombat", "--session", "abcd", "--in", "output"))
+    assert failing == f"- `tox || true` printed `E KeyError: 'wombat'` [#{last_run}]\n"
 
 
 def test_edits_are_kept_when_much_happened_and_copies_count_once(lore):

@@ -1,6 +1,5 @@
 """Seeded random queries, compared with a naive evaluation in Python over every record."""
 
-import os
 import random
 import re
 import shutil
@@ -9,10 +8,11 @@ from functools import cmp_to_key
 
 import pytest
 from harness import SAMPLES, Lore, dig, leaf
+from seeds import rounds
 
 from backlore.engine.query.registry import RESOURCES
 
-ROUNDS = 40 * int(os.environ.get("BACKLORE_TORTURE", "1"))
+ROUNDS = len(rounds(40))
 WORDS = ["cart", "discount", "pagination", "orders", "zzznowhere"]
 ORDERINGS = {"lt": [-1], "lte": [-1, 0], "gt": [1], "gte": [0, 1], "eq": [0], "ne": [-1, 1]}
 

@@ -5,10 +5,12 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from ..schemas.sources import HEAD_BYTES, TAIL_BYTES, WINDOW_BYTES, WINDOWED, Job, Source, Span, Version
+from ..schemas.sources import HEAD_BYTES, LOCAL, TAIL_BYTES, WINDOW_BYTES, WINDOWED, Job, Source, Span, Version
 from .streams import ZstdStream
 
 EDGE_BYTES = 4096
+# Up to this size a local file is compared in full, which also finds a rewrite that left its edges alone.
+_COMPARED_BYTES = 1 << 20
 
 
 class Reading(NamedTuple):
@@ -85,6 +87,6 @@ def _only_grew(version: Version, source: Source, file: IO[bytes]) -> bool:
     may_keep_size = source.windowed or version.stamp == source.stamp + WINDOWED
     return (
         same_file
-        and 0 < version.resume_at < source.size + may_keep_size
+        and (_COMPARED_BYTES if source.host == LOCAL else 0) < version.resume_at < source.size + may_keep_size
         and version.edges == edges(file, version.resume_at)
     )

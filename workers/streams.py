@@ -13,6 +13,8 @@ HEADER_READ_BYTES = 16 << 10
 # zstd expands up to 32,768-fold, so input is fed in sips to bound what one call returns.
 _SIP_BYTES = 256
 _WINDOW_LIMIT = 32 << 20
+# Logs shrink 5 to 50-fold. Reading a bomb up to the default session limit would take a minute.
+_BOMB_BYTES, _BOMB_RATIO = 1 << 30, 1000
 
 
 class PlainStream:
@@ -48,7 +50,8 @@ class ZstdStream(PlainStream):
     def __iter__(self) -> Iterator[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_LIMIT)
         frame = None
-        position = boundary = self.resume_at
+        start = position = boundary = self.resume_at
+        expanded = 0
         try:
             for chunk in self._chunks(position):
                 at = 0
@@ -58,7 +61,9 @@ class ZstdStream(PlainStream):
                         self._check_declared_size(sip)
                         frame = decompressor.decompressobj(write_size=16 << 10)
                     data = frame.decompress(sip)
-                    at += len(sip)
+                    at, expanded = at + len(sip), expanded + len(data)
+                    if expanded > max(_BOMB_BYTES, _BOMB_RATIO * (position + at - start)):
+                        raise SessionTooLarge(f"It expands past 1 GiB and {_BOMB_RATIO:,}-fold, as no log does.")
                     if frame.eof:
                         at -= len(frame.unused_data)
                         frame, boundary = None, position + at

@@ -155,7 +155,8 @@ class Index:
             """
         )
         problem = "It holds no readable conversation."
-        return self._sync.failures + [Failure(*names, "unreadable", problem, file) for *names, file in unknown]
+        unreadable = [Failure(provider, session, "unreadable", problem, file) for provider, session, file in unknown]
+        return self._sync.failures + unreadable
 
     def _logs(self, columns: str, grouping: str) -> Iterable[Any]:
         if not self._catalog.snapshot:

@@ -33,7 +33,8 @@ def _run(scope: Scope) -> Answer:
     if not request.filters.bucket:
         raise RequestInvalid("The recipe activity-shifts@1 needs `filters.bucket`: day or week.")
     starts = bucket_starts(scope.after, scope.before, request.filters.bucket)
-    earlier = request.comparison_window and bucket_starts(*request.comparison_window.bounds, request.filters.bucket)
+    compared = request.comparison_window and request.comparison_window.bounds
+    earlier = compared and bucket_starts(compared[0], compared[1], request.filters.bucket)
     if earlier and len(earlier) != len(starts):
         raise RequestInvalid(f"`comparisonWindow` has {len(earlier)} buckets, and `window` has {len(starts)}.")
     groups = DedupeGroups(scope.snapshot)

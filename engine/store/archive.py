@@ -14,7 +14,7 @@ from ...schemas.errors import ArchiveDamaged, EngineUnavailable
 from ...schemas.exclusions import Excluded
 from ...schemas.facts import POSITION_BITS, POSITION_MASK
 from ...schemas.sources import Version
-from ...schemas.staging import Captured, Extent, Frame
+from ...schemas.staging import Captured, Extent, Frame, Row
 from . import database
 from .layout import ARCHIVE_VERSION
 
@@ -124,7 +124,7 @@ class Archive:
         ).get or (0, None)
         return start, decompress(data)
 
-    def places_of(self, block: int) -> list[tuple[int, int, int, bytes]]:
+    def places_of(self, block: int) -> list[Row]:
         """Where its session's sources have a block: the version's number, the offset, the length and the digest."""
         return self.db.execute(
             "SELECT source, offset, length, digest FROM extents WHERE session = ? AND block = ?",

@@ -17,6 +17,8 @@ from .archive import SessionBytes
 from .canonical import canonical_json, sorted_json
 
 _JSON_STARTS = ("{", "[")
+# JSON that nests deeper counts as plain text, so that no reader of it runs out of stack.
+_DEEPEST = 128
 
 
 def literal(text: str) -> str:
@@ -50,6 +52,17 @@ def flatten(value: Any) -> str:
     if type(value) is list:
         return "\n".join([flatten(item) for item in value])
     return value if type(value) is str else sorted_json(value).decode()
+
+
+def _nests_too_deep(value: Any, room: int = _DEEPEST) -> bool:
+    if type(value) is dict:
+        value = value.values()
+    elif type(value) is not list:
+        return False
+    for item in value:
+        if (type(item) is dict or type(item) is list) and (not room or _nests_too_deep(item, room - 1)):
+            return True
+    return False
 
 
 class Content:
@@ -159,7 +172,7 @@ class SessionContent:
 
     def provider_payload(self, source: int, offset: int, length: int) -> Content:
         record = self.record(source, offset, length)
-        if type(record) is not dict:
+        if type(record) is not dict or _nests_too_deep(record):
             return RawContent(self.held, source, offset, offset + length)
         if length > records.LIFT_ABOVE:
             return LiftedContent(record, self.held, source, offset, offset + length)
@@ -179,13 +192,16 @@ class SessionContent:
                     return RawContent(self.held, source, 0, stretch[0])
                 (offset, length), record = stretch, None
             value = follow(record or self.record(source, offset, length), locator)
+            if type(value) is not str and _nests_too_deep(value):
+                return RawContent(self.held, source, offset, offset + length)
             if length > records.LIFT_ABOVE and records.MARKER_START in flatten(value):
                 return LiftedContent(value, self.held, source, offset, offset + length)
         if type(value) is not str:
             return Content("" if value is None else value)
         if tool and value.startswith(_JSON_STARTS):
             try:
-                return Content(records.parse(value.encode()))
+                if not _nests_too_deep(parsed := records.parse(value.encode())):
+                    return Content(parsed)
             except ValueError:
                 pass
         # SQLite's string functions stop at a NUL.

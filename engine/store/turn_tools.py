@@ -1,13 +1,14 @@
 """Which capabilities each turn used, and the two rollups of that: `tool_sets` and `tool_peaks`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import apsw
 import msgspec
 
 from ...schemas.facts import Scope
+from ...schemas.staging import Row
 
 # (kind, name)
 Tool = tuple[int, str]
@@ -28,7 +29,7 @@ def by_turn(
     db: apsw.Connection, span: tuple[int, int], condition: str = "1"
 ) -> Iterator[tuple[int, dict[Tool, Usage]]]:
     """Each turn that opens in the span and has main-scope uses `u` that satisfy the condition. Tools are sorted."""
-    rows: Iterable[Any] = db.execute(
+    rows: list[Row] = db.execute(
         f"""SELECT t.id, u.kind, u.tool, count(*), ifnull(max(u.at), {UNDATED})
             FROM turns t CROSS JOIN uses u ON u.id BETWEEN t.id AND t.last_id
             WHERE t.id BETWEEN ? AND ? AND +u.scope = {Scope.MAIN} AND NOT u.copied AND {condition}

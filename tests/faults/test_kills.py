@@ -1,4 +1,4 @@
-"""SIGKILL at seeded moments. BACKLORE_TORTURE=1 runs the long set, and BACKLORE_SEED picks other moments."""
+"""SIGKILL at seeded moments."""
 
 import os
 import random
@@ -18,11 +18,10 @@ import pytest
 from canary import files_with_canary
 from harness import Lore
 from history import SECRET_PROJECT, History, everything, leftovers, reading, sessions_seen
+from seeds import SEED, TORTURE
 
 from backlore.coordinator.lock import writer_lock
 
-TORTURE = int(os.environ.get("BACKLORE_TORTURE", "0"))
-SEED = os.environ.get("BACKLORE_SEED", "0")
 STEPPING = str(Path(__file__).with_name("stepping.py"))
 COMMANDS = {
     "first sync": ["sync"],
@@ -195,7 +194,7 @@ def disturb(lore, kills, clean, rng, patience):
 @pytest.mark.parametrize("kills", [kills for kills in PLAN if TORTURE or kills.quick], ids=str)
 def test_a_kill_loses_nothing(arena, tally, kills):
     clean, rng, patience = arena.clean(kills.command), random.Random(f"{SEED} {kills}"), 1.0
-    while tally[kills] < (kills.long * TORTURE or kills.quick):
+    while tally[kills] < (kills.long if TORTURE else kills.quick):
         lore = arena.store(kills.command)
         with reading(lore) as seen:
             process, hit = disturb(lore, kills, clean, rng, patience)

@@ -13,8 +13,8 @@ _HIDING = re.compile(rf"{_FILTER}|\|\| *true\b|; *echo\b[^;&|\n]*+$")
 _LOSSY = re.compile(r"\|&? *(?:head|e?grep|rg|sed|cut)\b")
 # What these print is stored text, and an error in it is not theirs.
 _QUOTES_TEXT = re.compile(
-    r"(?:^|[;&|(\n]) *+(?:sudo )?(?:z?cat|e?grep|rg|sed|awk|head|tail|nl|jq|diff|find|strings|journalctl|dmesg|gh|backlore"
-    r"|git (?:-C \S+ )?(?:diff|log|show|grep|blame))\b| logs\b"
+    r"(?:^|[;&|(\n]) *+(?:sudo )?(?:z?cat|e?grep|rg|sed|awk|head|tail|nl|jq|diff|find|strings|journalctl|dmesg|gh"
+    r"|backlore|git (?:-C \S+ )?(?:diff|log|show|grep|blame))\b| logs\b"
 )
 _NONE_FAILED = re.compile(r"\b(?:0|no) (?:fail|error)\w*|\b(?:fail|error)\w*[:=]? ?0\b")
 _FAILED = re.compile(r"\b(?:fail(?:ed|ures?|ing)?|errors?|err!|fatal|denied|refused|not found)|错误|失败")

@@ -69,8 +69,10 @@ def _sessions(asked: Asked) -> object:
     """The newest, or those around the session `id`."""
     rows, limit = Rows(asked.snapshot), asked.limit(60, 5000)
     ids = [id_ for id_, _ in overview.recent(asked.snapshot, rows.projects, asked.filters)]
-    wanted = asked.session.id if asked.text("id") else None
-    skipped = max(0, ids.index(wanted) - limit // 2) if wanted is not None and wanted in ids else 0
+    skipped = 0
+    # The session's own view says why it cannot be shown, and a sub-agent is not in the list.
+    with suppress(BackloreError, ValueError):
+        skipped = max(0, ids.index(asked.session.id) - limit // 2)
     return {"total": len(ids), "sessions": [rows.listed(id_) for id_ in ids[skipped : skipped + limit]]}
 
 

@@ -1,8 +1,6 @@
-"""Seeded damage to every agent's sample logs. BACKLORE_TORTURE multiplies the rounds."""
+"""Seeded damage to every agent's sample logs."""
 
 import io
-import json
-import os
 import random
 from collections import Counter
 
@@ -11,62 +9,15 @@ import pytest
 import zstandard
 from facts import write_lines
 from harness import truth
+from mutation import damaged
+from seeds import rounds
 
 from backlore.engine.query.registry import RESOURCES
 from backlore.engine.store.archive import SessionBytes
 from backlore.engine.store.snapshot import open_snapshot
 from backlore.schemas.facts import POSITION_BITS
 
-ROUNDS = 2 * int(os.environ.get("BACKLORE_TORTURE", "1"))
-ODD_VALUES = [
-    None,
-    True,
-    False,
-    0,
-    -1,
-    1.5,
-    1e300,
-    1 << 70,
-    [],
-    [[]],
-    [None],
-    [{}],
-    {},
-    {"type": []},
-    "",
-    "\0",
-    "\ud800",
-]
-DEEP = "[" * 200 + "]" * 200
 INBOX_LINE = {"agent": "bot", "session": "s", "cwd": "/w", "model": "m", "title": "t", "ts": 1793379169, "text": "hi"}
-
-
-def places_in(value):
-    for key in list(value) if type(value) is dict else range(len(value)) if type(value) is list else ():
-        yield value, key
-        yield from places_in(value[key])
-
-
-def damaged(data, rng):
-    """Every result is one line."""
-    kind, at = rng.random(), rng.randrange(len(data))
-    try:
-        record = json.loads(data)
-    except ValueError:
-        kind = 0
-    if kind < 0.1:
-        return data[:at].replace(b"\n", b" ")
-    if kind < 0.2:
-        return (data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]).replace(b"\n", b" ")
-    for _ in range(rng.randint(1, 3)):
-        if places := list(places_in(record)):
-            # Fields near the top decide most, and are few.
-            holder, key = rng.choice(places[: rng.choice([12, 40, len(places)])])
-            if rng.random() < 0.25:
-                del holder[key]
-            else:
-                holder[key] = json.loads(json.dumps(rng.choice([*ODD_VALUES, f"text {rng.random()}", "<deep>"])))
-    return json.dumps(record).replace('"<deep>"', DEEP).encode()
 
 
 def damage_log(path, rng):
@@ -125,7 +76,7 @@ def records_read(lore):
             yield record.partition(b',"data":')[2][:-1] if record.startswith(b'{"table":') else record
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", rounds(2))
 def test_damage_costs_no_session_and_no_neighbouring_line(samples_copy, seed):
     lore = samples_copy
     whole = damage_home(lore, random.Random(seed))
