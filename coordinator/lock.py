@@ -1,9 +1,11 @@
 """One writer at a time."""
 
+import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..engine.store import layout
 from ..engine.store.progress import is_running
@@ -21,15 +23,10 @@ descriptors: list[int] = []
 @contextmanager
 def writer_lock(places: Places) -> Iterator[None]:
     """Waits for another writer, then clears away whatever one that was killed has left."""
-    import filelock
-
     layout.require_supported_platform()
     try:
         private_folder(places.state)
-        lock = filelock.FileLock(places.writer_lock, mode=0o600, on_acquired=descriptors.append)
-        lock.acquire(timeout=_WAIT_SECONDS)
-    except filelock.Timeout:
-        raise WriterLocked(f"Another sync has been writing to the store for {_WAIT_SECONDS} seconds.") from None
+        descriptors.append(_acquire(places))
     except OSError as error:
         next_step = "Check its permissions, or set BACKLORE_HOME to another folder."
         raise BackloreError(f"The store's folder cannot be used: {error.strerror}.", next_step) from None
@@ -41,8 +38,21 @@ def writer_lock(places: Places) -> Iterator[None]:
         yield
     finally:
         shutil.rmtree(places.staging, ignore_errors=True)
-        descriptors.clear()
-        lock.release()
+        os.close(descriptors.pop())
+
+
+def _acquire(places: Places) -> int:
+    """Not through filelock, whose import alone is a tenth of a sync that finds nothing new."""
+    import fcntl
+
+    lock, deadline = os.open(places.writer_lock, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.05)
+    os.close(lock)
+    raise WriterLocked(f"Another sync has been writing to the store for {_WAIT_SECONDS} seconds.")
 
 
 def _remove_abandoned_drafts(places: Places) -> None:

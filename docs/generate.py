@@ -10,7 +10,7 @@ from typer.main import get_command
 
 from backlore.engine.query.fields import Field
 from backlore.engine.query.registry import RESOURCES
-from backlore.ops.cli.app import build
+from backlore.ops.cli.commands import build
 
 USES = {"S": "select", "F": "filter", "G": "group", "O": "sort"}
 

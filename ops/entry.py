@@ -2,8 +2,13 @@
 
 
 def main() -> None:
+    import gc
     import sys
 
+    # Imports make many objects and no garbage, and nothing needs collecting on the way out.
+    gc.set_threshold(30_000)
     from .cli.app import run
 
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

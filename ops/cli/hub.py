@@ -118,7 +118,7 @@ def scan(
     from ...coordinator.sync import sync
     from ...engine.hub.index_file import index_path, version_notice, write_index
     from .listing import print_json_pieces
-    from .sync import configured, progress_shown, summary
+    from .syncing import configured, progress_shown, summary
 
     places = Places.from_environment()
     config, copy = configured(places), out and _output_file(out)

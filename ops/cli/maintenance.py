@@ -9,7 +9,7 @@ import typer
 
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.places import Places
-from . import sync
+from . import sync, syncing
 from .terminal import clean, counted, print_json
 
 if TYPE_CHECKING:
@@ -94,10 +94,10 @@ def run_reindex(format_: str, *, new_secret: bool, memory: int | None = None) ->
     from ...coordinator.rebuild import reindex
 
     places = Places.from_environment()
-    config = sync.configured(places, memory=memory)
+    config = syncing.configured(places, memory=memory)
     if new_secret:
         _confirm_new_secret()
-    with sync.progress_shown(format_) as listener:
+    with syncing.progress_shown(format_) as listener:
         run, result = reindex(places, config, listener, new_secret=new_secret)
     if run.outcome.interrupted:
         problem = "The rebuild was interrupted, and the old index stays."
@@ -106,7 +106,7 @@ def run_reindex(format_: str, *, new_secret: bool, memory: int | None = None) ->
         return print_json(result)
     progress = run.outcome.progress
     print(f"Rebuilt the index of {counted(progress.committed, 'session')} in {run.outcome.duration_ms / 1000:.1f} s.")
-    for remark in sync.remarks(run.outcome):
+    for remark in syncing.remarks(run.outcome):
         print(remark)
     return None
 
@@ -140,7 +140,7 @@ def run_exclude(format_: str, words: list[str], *, force: bool) -> None:
     change = add_rule(places, kind, value, force=force) if operation == "add" else remove_rule(places, kind, value)
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
         next_step = "End that program or free some space, then run `backlore sync`."
-        raise BackloreError(sync.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
+        raise BackloreError(syncing.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
     if format_ == "json":
         return print_json(_exclusion_update(places, operation, kind, change))
     return print(*map(clean, _exclusion_lines(operation, f"the {kind} {value}", change)), sep="\n")

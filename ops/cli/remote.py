@@ -11,7 +11,8 @@ from ...schemas.config import HOST_NAME, Config, editing_config, load_config
 from ...schemas.errors import UsageError
 from ...schemas.places import Places
 from . import options
-from .sync import Memory, configured, progress_shown
+from .sync import Memory
+from .syncing import configured, progress_shown
 from .terminal import clean, counted, pad, paint, print_json, size_text, when
 
 if TYPE_CHECKING:

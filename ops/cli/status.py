@@ -10,7 +10,7 @@ from ...schemas.agents import AGENTS
 from ...schemas.errors import BackloreError, NotIndexed
 from ...schemas.maintenance import StatusResult
 from ...schemas.places import Places
-from .sync import PURGE_PENDING, SKIPPED_LINES
+from .syncing import PURGE_PENDING, SKIPPED_LINES
 from .terminal import cells, counted, pad, paint, size_text
 
 _BAD_LINES = 10

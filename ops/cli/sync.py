@@ -1,22 +1,11 @@
-"""`backlore sync`, and how a sync is shown."""
+"""`backlore sync`."""
 
-import shutil
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ...schemas.config import Config, load_config
-from ...schemas.errors import BackloreError, UsageError
-from ...schemas.places import Places
-from ...schemas.sync import Outcome, Progress
-from .terminal import clean, counted, paint, print_json, size_text
-
-if TYPE_CHECKING:
-    from ...coordinator.sync import Listener
+from ...schemas.errors import UsageError
+from .syncing import run_sync
 
 app = typer.Typer()
 FORMATS = ("text", "json", "jsonl")
@@ -26,13 +15,6 @@ Memory = Annotated[
         min=96, metavar="MIB", help="The memory ceiling, which also sets how many workers fit.  [default: 128]"
     ),
 ]
-PURGE_PENDING = (
-    "Excluded sessions are hidden, but not erased yet: a program is still reading the store, "
-    "or the disk has less free space than twice its largest file."
-)
-_REDRAW_SECONDS = 0.1
-_LISTED = 10
-SKIPPED_LINES = {"invalid-json-record": "not valid JSON", "oversized-json-record": "too large to parse"}
 
 
 @app.command(epilog="Example: backlore sync --memory 256")
@@ -49,125 +31,7 @@ def sync(
     run_sync(checked_format(format_, FORMATS), memory=memory, workers=workers)
 
 
-def run_sync(format_: str, *, memory: int | None = None, workers: int | None = None) -> None:
-    from ...coordinator.sync import sync
-
-    places = Places.from_environment()
-    config = configured(places, memory=memory, workers=workers)
-    with progress_shown(format_) as listener:
-        outcome = sync(places, config, listener)
-    if format_ == "text":
-        print("\n".join(summary(outcome, places, config)))
-    elif outcome.interrupted:
-        raise BackloreError(
-            "The sync was interrupted; what it had committed is kept.",
-            "Run `backlore insights sync`.",
-            code="TS_INSIGHTS_ENGINE_UNAVAILABLE",
-        )
-    else:
-        from ...schemas.maintenance import SyncResult
-
-        print_json(SyncResult.of(outcome))
-    if outcome.interrupted:
-        raise typer.Exit(130)
-
-
 def checked_format(format_: str, allowed: tuple[str, ...]) -> str:
     if format_.lower() not in allowed:
         raise UsageError(f"--format takes {', '.join(allowed)}, not {format_!r}.")
     return format_.lower()
-
-
-def configured(places: Places, *, memory: int | None = None, workers: int | None = None) -> Config:
-    config = load_config(places)
-    config.memory_mib, config.workers = memory or config.memory_mib, workers or config.workers
-    return config
-
-
-@contextmanager
-def progress_shown(format_: str) -> Iterator["Listener"]:
-    """JSON lines on standard output, or a bar on a terminal, or nothing."""
-    if format_ == "jsonl":
-        yield _throttled(print_json)
-    elif format_ == "text" and sys.stderr.isatty():
-        try:
-            yield _throttled(_draw_bar)
-        finally:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-    else:
-        yield lambda progress: None
-
-
-def _throttled(show: Callable[[Progress], None]) -> "Listener":
-    shown_at, shown_phase = 0.0, None
-
-    def listener(progress: Progress) -> None:
-        nonlocal shown_at, shown_phase
-        if progress.phase != shown_phase or time.monotonic() - shown_at > _REDRAW_SECONDS:
-            shown_at, shown_phase = time.monotonic(), progress.phase
-            show(progress)
-
-    return listener
-
-
-def _draw_bar(progress: Progress) -> None:
-    line = "Looking for sessions…"
-    if progress.planned:
-        done = progress.committed + progress.failed
-        share = progress.bytes_processed / progress.bytes_total if progress.bytes_total else done / progress.planned
-        bar = ("━" * round(share * 24)).ljust(24, "╌")
-        sizes = f"{size_text(progress.bytes_processed)} of {size_text(progress.bytes_total)}"
-        line = f"{bar} {share:4.0%}  {done:,} of {counted(progress.planned, 'session')}  {sizes}"
-    print(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
-    progress = outcome.progress
-    seconds = f"{outcome.duration_ms / 1000:.1f} s"
-    if outcome.interrupted:
-        done = f"{progress.committed:,} of {counted(progress.planned, 'session')}"
-        yield f"Stopped after {done}, which are kept. Run `backlore sync` to go on."
-    elif progress.planned:
-        unchanged = f"; {progress.unchanged:,} unchanged" * bool(progress.unchanged)
-        done = f"{counted(progress.committed, 'session')} ({size_text(progress.bytes_processed)})"
-        yield f"Synced {done} in {seconds}{unchanged}."
-    elif progress.discovered:
-        yield f"Up to date: {counted(progress.unchanged, 'session')}, checked in {seconds}."
-    else:
-        yield from _nothing_found(places, config)
-    yield from remarks(outcome)
-    if outcome.initialized and progress.committed and not outcome.interrupted:
-        yield paint("Next: `backlore search WORDS`, or `backlore list`.", "dim")
-
-
-def remarks(outcome: Outcome) -> Iterator[str]:
-    """What was left out or skipped, and why."""
-    progress = outcome.progress
-    if outcome.purge.state != "idle":
-        erased = f"Erased {counted(int(outcome.purge.purged), 'excluded session')} from the store."
-        yield erased if outcome.purge.state == "purged" else paint(PURGE_PENDING, "yellow")
-    if progress.excluded:
-        yield f"Left out {counted(progress.excluded, 'session')} that config.toml excludes."
-    if progress.missing:
-        yield f"The logs of {counted(progress.missing, 'session')} are gone; the store keeps them."
-    for counter, reason in SKIPPED_LINES.items():
-        if lines := sum(counters.get(counter, 0) for counters in outcome.counters.values()):
-            yield paint(
-                f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where.",
-                "yellow",
-            )
-    for warning in outcome.warnings[:_LISTED]:
-        yield paint(f"Warning: {warning}", "yellow")
-    for failure in outcome.failures[:_LISTED]:
-        yield paint(f"Skipped {failure.text}", "red")
-    if (unlisted := len(outcome.warnings[_LISTED:]) + len(outcome.failures[_LISTED:])) > 0:
-        yield f"…and {unlisted:,} more; `backlore status` lists them."
-
-
-def _nothing_found(places: Places, config: Config) -> Iterator[str]:
-    from ...coordinator.plan import local_roots
-
-    yield "Found no session. Looked in:"
-    for provider, roots in local_roots(places, config).items():
-        yield clean(f"  {provider:<9} {', '.join(roots)}")
-    yield clean(f"Name other folders under [roots] in {places.config}.")

@@ -86,7 +86,7 @@ class _Journal:
 
     def synced(self, outcome: "Outcome", config: "Config") -> None:
         """After the first sync, only news."""
-        from .sync import summary
+        from .syncing import summary
 
         headline, *remarks = summary(outcome, self._places, config)
         if self._last_remarks is None or outcome.progress.committed:

@@ -1,6 +1,6 @@
 """The actions that change or check the store. They run what the top-level commands run."""
 
-from .. import maintenance, sync
+from .. import maintenance, sync, syncing
 from .arguments import Action, Given
 
 _TEXT_OR_JSON = ("text", "json")
@@ -8,7 +8,7 @@ _TEXT_OR_JSON = ("text", "json")
 
 def _sync(given: Given) -> None:
     given.expect_targets()
-    sync.run_sync(given.output_format(*sync.FORMATS))
+    syncing.run_sync(given.output_format(*sync.FORMATS))
 
 
 def _reindex(given: Given) -> None:
