@@ -44,10 +44,10 @@ def peak_rss_mib(pid: int | None = None) -> float:
     return round(int(status.partition("VmHWM:")[2].split()[0]) / 1024, 1)
 
 
-def run_tree(arguments: list[str], env: dict[str, str]) -> dict[str, float]:
+def run_tree(command: list[str], env: dict[str, str]) -> dict[str, float]:
     """A command's time, and the peaks of its process tree's PSS and of one process's RSS, sampled every 50 ms."""
     start, tree, single = time.perf_counter(), 0, 0
-    root = psutil.Popen([COMMAND, *arguments], env=env, stdout=subprocess.DEVNULL)
+    root = psutil.Popen(command, env=env, stdout=subprocess.DEVNULL)
     while root.poll() is None:
         with contextlib.suppress(psutil.Error):
             memory = [process.memory_full_info() for process in (root, *root.children(recursive=True))]
@@ -55,8 +55,8 @@ def run_tree(arguments: list[str], env: dict[str, str]) -> dict[str, float]:
         with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
             root.wait(0.05)
     if root.returncode:
-        raise SystemExit(f"backlore {' '.join(arguments)} exited {root.returncode}")
-    seconds = round(time.perf_counter() - start, 2)
+        raise SystemExit(f"{' '.join(command)} exited {root.returncode}")
+    seconds = round(time.perf_counter() - start, 3)
     return {"seconds": seconds, "treeMiB": round(tree / 2**20, 1), "largestRssMiB": round(single / 2**20, 1)}
 
 

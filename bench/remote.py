@@ -44,7 +44,7 @@ class Host:
         """`sentBytes` is all that the host sent: the handshake, the listing and SSH's framing too."""
         self._places.config.write_text(f"[remotes.box]\nfull = {str(full).lower()}\n")
         self._server.sent = 0
-        figures = measure.run_tree(["remote", "sync", "--strict"], self._env)
+        figures = measure.run_tree([measure.COMMAND, "remote", "sync", "--strict"], self._env)
         [held] = [len(fragment.sessions) for fragment in read_fragments(self._places) if fragment.host == "box"]
         if held != self._truth["sessions"]:
             raise SystemExit(f"The store holds {held} of the host's {self._truth['sessions']} sessions.")

@@ -53,8 +53,8 @@ def run(home: Path, state: Path) -> dict:
         with tempfile.NamedTemporaryFile("w") as file:
             json.dump(msgspec.to_builtins(request), file)
             file.flush()
-            arguments = ["insights", *action, "--request", file.name, "--format", "json"]
-            figures[f"{action[0]}Command"] = measure.run_tree(arguments, measure.environment(home, state))
+            command = [measure.COMMAND, "insights", *action, "--request", file.name, "--format", "json"]
+            figures[f"{action[0]}Command"] = measure.run_tree(command, measure.environment(home, state))
     return figures | {"mcpPeakRssMiB": mcp_peak(measure.environment(home, state))}
 
 
