@@ -22,7 +22,7 @@ _OFFLINE = ["unshare", "--map-root-user", "--net"]
 _PARTS = {
     "textIndex": ("prose_text", "other_text", "long_"),
     "turnTexts": ("turn_texts",),
-    "rollups": ("event_counts", "use_counts", "token_counts", "file_counts", "turn_counts", "tool_", "span_times"),
+    "rollups": ("event_counts", "use_counts", "token_counts", "file_counts", "turn_counts", "tool_", "span_"),
     "events": ("events",),
     "otherFacts": ("",),
 }
@@ -31,7 +31,7 @@ _PARTS = {
 def storage(home: Path, state: Path) -> dict[str, float]:
     with open_snapshot(measure.places(state)) as snapshot:
         searchable = snapshot.value("SELECT sum(searchable_bytes) FROM sessions")
-        tables = snapshot.rows("SELECT name, pgsize FROM dbstat WHERE aggregate")
+        tables = snapshot.rows("SELECT name, pgsize FROM dbstat WHERE aggregate = TRUE")
     parts = Counter({"archive": measure.places(state).archive.stat().st_size})
     for table, size in tables:
         parts[next(part for part, starts in _PARTS.items() if table.startswith(starts))] += size

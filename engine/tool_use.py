@@ -11,8 +11,9 @@ from .query.aggregates import GROUPS, Aggregate
 from .query.coverage import tally
 from .query.registry import RESOURCES
 from .query.selection import Selection
-from .recipes.base import SPANS, Scope
+from .recipes.base import Scope
 from .recipes.own.recurring import failure_table
+from .store.snapshot import SPANS
 from .store.turn_tools import time_of
 
 _USES = RESOURCES["capability-use"]

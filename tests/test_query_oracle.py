@@ -154,12 +154,18 @@ def assert_coverage(page, matching):
     assert page["truncated"] == (page["nextCursor"] is not None)
 
 
+def beside_a_text(rng, resource, rows):
+    """The shape in which matches are counted in the text index, without their rows."""
+    text = leaf("text", "match", " ".join(rng.sample(WORDS, rng.randint(1, 2))))
+    return {"and": [text, *(predicate(rng, resource, rows, 2) for _ in range(rng.randint(0, 2)))]}
+
+
 def test_records_equal_a_naive_evaluation(store, table):
     resource, rows = table
     rng = random.Random(resource.name)
     sortable = [field for field in scalars(resource) if "O" in field.uses]
-    for _ in range(ROUNDS):
-        where, limit = predicate(rng, resource, rows), rng.choice([1, 2, 7, 50])
+    for draw in [predicate, *[beside_a_text] * 2 * (resource.name == "event")] * ROUNDS:
+        where, limit = draw(rng, resource, rows), rng.choice([1, 2, 7, 50])
         order = {some_field(rng, sortable).name: rng.choice(["asc", "desc"]) for _ in range(rng.randint(1, 2))}
         request = {"resource": resource.name, "where": where, "limit": limit, "count": "exact"}
         request["shape"] = {"kind": "records", "select": list(resource.key)}

@@ -1,5 +1,7 @@
 """Coverage: how much of what a reply rests on is held in full, and what the store leaves out."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ...schemas.facts import Completeness, Eligibility
@@ -27,20 +29,20 @@ def tally_columns(selection: Selection, rolled: bool) -> list[str]:
 
 
 def tally(selection: Selection) -> Tally:
-    rows = selection.weighted(lambda rolled: tally_columns(selection, rolled), rolled=selection.rolls_up())
-    return tally_of(
-        selection,
-        selection.snapshot.value(f"SELECT sum(c0), sum(c1), sum(c2), sum(c3) FROM ({rows})", selection.bindings),
-    )
+    plain, spans = selection.plain_matches()
+    rows = selection.weighted(partial(tally_columns, selection), rolled=selection.rolls_up(), spans=spans)
+    sums = f"SELECT ifnull(sum(c0), 0) + {plain}, sum(c1), sum(c2), sum(c3) FROM ({rows})"
+    return tally_of(selection, selection.snapshot.value(sums, selection.bindings), spans)
 
 
-def tally_of(selection: Selection, sums: tuple[int | None, ...]) -> Tally:
+def tally_of(selection: Selection, sums: tuple[int | None, ...], spans: Sequence[str] = ()) -> Tally:
+    """Every row that is not full lies in `spans`."""
     rows, undated, null_numbers, incomplete = (value or 0 for value in sums)
     by_kind = {}
     if incomplete:
         completeness = selection.resource.fields["completeness"].sql
         counted = selection.weighted(
-            lambda rolled: [completeness, "b.n" if rolled else "1"], rolled=selection.rolls_up()
+            lambda rolled: [completeness, "b.n" if rolled else "1"], rolled=selection.rolls_up(), spans=spans
         )
         by_kind = dict(
             selection.snapshot.rows(f"SELECT c0, sum(c1) FROM ({counted}) WHERE c0 GROUP BY c0", selection.bindings)

@@ -6,11 +6,15 @@ from typing import Any
 from ...schemas.errors import RequestInvalid
 from ...schemas.facts import POSITION_BITS
 from ...schemas.query import Order
+from ..store.snapshot import SPANS
 from .coverage import Tally
 from .fields import Field, Resource
 from .selection import Selection
 
-_FIRST_SPANS = 6
+_FIRST_REACH = 6
+# A stretch from the order's start, as conditions on spans and one on rows. Each is wider than the one before, and a
+# page that fills within one needs no other span.
+Reach = tuple[list[str], str]
 # A row's id, and its ordinal where the table has one.
 RowId = tuple[int, ...]
 
@@ -53,22 +57,30 @@ def page_rows(
     ids = {"sessions": "s.id", "files": "b.id, b.ordinal"}.get(resource.table, "b.id")
     ordering = ", ".join(f"{sql} {'DESC' if descending else 'ASC'} NULLS LAST" for sql, descending in terms)
 
-    def fetch(*more: str) -> list[RowId]:
-        return snapshot.rows(
-            f"SELECT {ids} {selection.rows(*more, *conditions)} ORDER BY {ordering} LIMIT {size}", selection.bindings
-        )
+    def fetch(spans: list[str], *more: str) -> list[RowId]:
+        rows = selection.rows(*more, *conditions, spans=spans)
+        return snapshot.rows(f"SELECT {ids} {rows} ORDER BY {ordering} LIMIT {size}", selection.bindings)
 
-    if not selection.walks_spans:
-        return fetch()
     possible = selection.possible_spans()
-    if order[0][0].name != "observedAt" or (position and position[0] is None):
-        return fetch(*possible)
-    descending = order[0][1]
-    unpassed = [f"p.first_at <= {position[0]}" if descending else f"p.last_at >= {position[0]}"] if position else []
-    for reach in _reaches(selection, descending, [*unpassed, *possible]):
-        if len(rows := fetch(reach, *unpassed, *possible)) == size:
+    if resource.table == "sessions":
+        return fetch(possible)
+    by_time = order[0][0].name == "observedAt"
+    only_undated = by_time and (counted.undated == counted.rows or bool(position and position[0] is None))
+    # The term that decides between the rows that are left.
+    lead = int(only_undated)
+    (sql, descending), start = terms[lead], position and position[lead]
+    if sql == "s.key":
+        reaches = _reaches_by_session(selection, descending, start)
+    elif by_time and not only_undated and counted.rows - counted.undated >= size:
+        reaches = _reaches_by_time(selection, descending, start, possible, counted.rows // size)
+    else:
+        reaches = ()
+    for spans, condition in reaches:
+        if len(rows := fetch([*spans, *possible], condition)) == size:
             return rows
-    return fetch(*([] if counted.undated else unpassed), *possible)
+    if by_time and start is not None and not counted.undated:
+        possible = [_unpassed(descending, start), *possible]
+    return fetch(possible)
 
 
 def _sort_terms(field: Field) -> list[str]:
@@ -91,18 +103,34 @@ def _beyond(selection: Selection, terms: list[tuple[str, bool]], position: tuple
     return condition
 
 
-def _reaches(selection: Selection, descending: bool, conditions: list[str]) -> Iterator[str]:
-    """Ever wider stretches of time from the order's start. A page that fills within one needs no other span."""
+def _unpassed(descending: bool, start: int) -> str:
+    return f"p.first_at <= {start}" if descending else f"p.last_at >= {start}"
+
+
+def _reaches_by_time(
+    selection: Selection, descending: bool, start: int | None, possible: list[str], pages: int
+) -> Iterator[Reach]:
     edge, direction, within = ("last_at", "DESC", ">=") if descending else ("first_at", "ASC", "<=")
-    where = " AND ".join([f"p.{edge} IS NOT NULL", *selection.span_conditions, *conditions])
-    spans = _FIRST_SPANS
-    while True:
-        bound = selection.snapshot.value(
-            f"""SELECT p.{edge} FROM spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS} WHERE {where}
-                ORDER BY p.{edge} {direction} LIMIT 1 OFFSET {spans}""",
-            selection.bindings,
-        )
-        if bound is None:
-            return
-        yield f"p.{edge} {within} {bound} AND b.at {within} {bound}"
-        spans *= 5
+    unpassed = [] if start is None else [_unpassed(descending, start)]
+    chosen, spans = " AND ".join([f"p.{edge} IS NOT NULL", *selection.span_conditions, *unpassed]), _FIRST_REACH
+    if selection.text is not None:
+        # The rollups do not show where a text is, so take it to be spread evenly.
+        spans += selection.snapshot.value(f"SELECT count(*) FROM {SPANS} WHERE {chosen}", selection.bindings) // pages
+    nth = f"SELECT p.{edge} FROM {SPANS} WHERE {' AND '.join([chosen, *possible])} ORDER BY p.{edge} {direction}"
+    for bound in _bounds(selection, nth, spans):
+        yield [f"p.{edge} {within} {bound}", *unpassed], f"b.at {within} {bound}"
+
+
+def _reaches_by_session(selection: Selection, descending: bool, start: str | None) -> Iterator[Reach]:
+    direction, onward, within = ("DESC", "<=", ">=") if descending else ("ASC", ">=", "<=")
+    unpassed = "1" if start is None else f"s.key {onward} {selection.bind(start)}"
+    nth = f"SELECT key FROM sessions s WHERE {unpassed} ORDER BY key {direction}"
+    for bound in _bounds(selection, nth, _FIRST_REACH):
+        reach = f"{unpassed} AND s.key {within} {selection.bind(bound)}"
+        yield [reach], reach
+
+
+def _bounds(selection: Selection, ordered: str, count: int) -> Iterator[Any]:
+    while (bound := selection.snapshot.value(f"{ordered} LIMIT 1 OFFSET {count}", selection.bindings)) is not None:
+        yield bound
+        count *= 5

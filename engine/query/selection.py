@@ -1,13 +1,16 @@
 """The rows of a resource that satisfy a predicate, and the cheapest exact way to reach or to count them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ...schemas.facts import POSITION_BITS, POSITION_MASK
+from apsw import format_sql_value as quoted
+
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, State, place_of
 from ...schemas.query import Predicate
 from ...schemas.times import END_OF_TIME
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import SPANS, VISIBLE, Snapshot, through_spans
 from ..text import matches
+from ..text.documents import Documents
 from . import predicates
 from .fields import Field, Resource
 
@@ -25,10 +28,11 @@ class Selection:
     def __init__(self, snapshot: Snapshot, resource: Resource, where: Predicate | None) -> None:
         self.snapshot, self.resource = snapshot, resource
         self.bindings: dict[str, Any] = {"clock": snapshot.clock}
-        self._hits: dict[str, str] = {}
+        self._hits: dict[tuple[str, ...], str] = {}
         self._compiler = predicates.Compiler(resource, self.bindings, self._hits_for)
         self.bind = self._compiler.bind
-        self._driver: str | None = None
+        # A text that every row matches. Its matches then lead to the rows, in place of the spans.
+        self.text: str | None = None
         self._edges: set[int] = set()
         self._rolls = resource.rollup is not None
         # What holds for the span and the session, and what for the row.
@@ -39,52 +43,95 @@ class Selection:
         if (self.after, self.before) != (0, END_OF_TIME):
             self.span_conditions.append(f"p.last_at >= {self.after} AND p.first_at < {self.before}")
 
-    @property
-    def walks_spans(self) -> bool:
-        return self.resource.table != "sessions" and self._driver is None
-
     def rolls_up(self, fields: Iterable[Field] = ()) -> bool:
         """Whether the rollup can count these rows, grouped by these fields."""
-        return self._rolls and len(self._edges) <= _MOST_EDGES and all(field.rolled == "value" for field in fields)
+        return self.text is None and self._rollup_decides and all(field.rolled == "value" for field in fields)
 
-    def rows(self, *conditions: str) -> str:
-        """The FROM and WHERE clauses for the matching rows themselves."""
-        table = self.resource.table
+    def rows(self, *conditions: str, spans: Sequence[str] = ()) -> str:
+        """The FROM and WHERE clauses for the matching rows themselves. Spans that fail `spans` need not be read."""
+        table, outer = self.resource.table, [*self.span_conditions, *spans]
         own = [] if table in ("sessions", "events") else ["NOT b.copied"]
         if table == "sessions":
             source = "sessions s"
-        elif self._driver:
-            source = f"{self._driver} h CROSS JOIN sessions s ON s.id = h.id >> {POSITION_BITS}"
-            source += f" CROSS JOIN {table} b ON b.id = h.id"
+        elif self.text is None:
+            source = through_spans(table)
         else:
-            source = _through_spans(table)
-        outer = [condition for condition in self.span_conditions if self.walks_spans or not condition.startswith("p.")]
+            source = f"{self._hits_for(self.text, *outer)} h CROSS JOIN sessions s ON s.id = h.id >> {POSITION_BITS}"
+            source += f" CROSS JOIN {table} b ON b.id = h.id"
+            outer = [condition for condition in self.span_conditions if not condition.startswith("p.")]
         return f"FROM {source} WHERE {' AND '.join([*outer, *own, *self._row_conditions, *conditions])}"
 
-    def weighted(self, columns: Columns, *, rolled: bool) -> str:
+    def weighted(self, columns: Columns, *, rolled: bool, spans: Sequence[str] = ()) -> str:
         """A query with the columns c0, c1, … in which one row may stand for many, if `rolled`.
 
         A span that a time bound cuts through is read from the table. Any other is wholly in or out, so the first
         time of a rollup's row decides for all that it counts.
         """
         if not rolled:
-            return f"SELECT {_listed(columns(False))} {self.rows()}"
-        cut = " OR ".join(f"p.first_at < {edge} AND {edge} <= p.last_at" for edge in sorted(self._edges))
-        whole = [*self.span_conditions, *self._row_conditions, *([f"({cut}) IS NOT TRUE"] if cut else [])]
-        counted = f"SELECT {_listed(columns(True))} FROM {_through_spans(str(self.resource.rollup))}"
+            return f"SELECT {_listed(columns(False))} {self.rows(spans=spans)}"
+        whole = [*self.span_conditions, *self._row_conditions, f"{self._cut} IS NOT TRUE"]
+        counted = f"SELECT {_listed(columns(True))} FROM {through_spans(str(self.resource.rollup))}"
         counted += f" WHERE {' AND '.join(whole)}"
-        return f"{counted} UNION ALL SELECT {_listed(columns(False))} {self.rows(f'({cut})')}" if cut else counted
+        rest = f"SELECT {_listed(columns(False))} {self.rows(spans=[self._cut])}"
+        return f"{counted} UNION ALL {rest}" if self._edges else counted
 
     def possible_spans(self) -> list[str]:
         """Conditions that skip the spans in which the rollup shows no matching row."""
-        if not self._row_conditions or not self.rolls_up():
+        if not self._row_conditions or not self._rollup_decides:
             return []
-        cut = [f"p.first_at < {edge} AND {edge} <= p.last_at" for edge in sorted(self._edges)]
-        counted = f"SELECT 1 FROM {self.resource.rollup} b WHERE b.id BETWEEN p.id AND p.last_id"
-        counted = " AND ".join([counted, *self._row_conditions])
-        return [f"({' OR '.join([*cut, f'EXISTS ({counted})'])})"]
+        return [f"({self._cut} OR {self._rollup_has(self._passes)})"]
+
+    def plain_matches(self) -> tuple[int, list[str]]:
+        """How many rows the text index can count alone, and conditions for the spans that hold the others.
+
+        It can where a text's place tells whether its event passes, and every such event is dated and full.
+        """
+        if self.text is None or self.resource.table != "events" or not self._rollup_decides:
+            return 0, []
+        chosen = " AND ".join(self.span_conditions)
+        sorts = self.snapshot.rows(
+            f"""SELECT DISTINCT b.kind, b.role, {self._passes} IS TRUE FROM {through_spans("event_counts")}
+                WHERE {chosen} AND b.searchable""",
+            self.bindings,
+        )
+        places = {(kind, role): {place_of(kind, role, state) for state in State.names} for kind, role, _ in sorts}
+        wanted = {place for kind, role, passes in sorts if passes for place in places[kind, role]}
+        counted = " OR ".join(
+            f"b.kind = {kind} AND b.role IS {quoted(role)}" for kind, role in places if places[kind, role] & wanted
+        )
+        plain = f"{self._passes} AND b.at IS NOT NULL AND b.completeness = {Completeness.FULL}"
+        mixed = self._rollup_has(f"b.searchable AND ({plain}) IS NOT TRUE AND ({counted or 0})")
+        rest = self.snapshot.temporary_table()
+        self.snapshot.rows(
+            f"CREATE TABLE {rest} AS SELECT p.id FROM {SPANS} WHERE {chosen} AND ({self._cut} OR {mixed})",
+            self.bindings,
+        )
+        among = Documents(self.snapshot, [chosen, f"p.id NOT IN {rest}"], self.bindings)
+        others = set[int]().union(*places.values()) - wanted
+        return matches.count_short_matches(self.snapshot, self.text, among, wanted, others), [f"p.id IN {rest}"]
+
+    @property
+    def _rollup_decides(self) -> bool:
+        return self._rolls and len(self._edges) <= _MOST_EDGES
+
+    @property
+    def _passes(self) -> str:
+        return f"({' AND '.join(self._row_conditions) or 1})"
+
+    @property
+    def _cut(self) -> str:
+        """The condition for a time bound to cut through the span."""
+        return f"({' OR '.join(f'p.first_at < {edge} AND {edge} <= p.last_at' for edge in sorted(self._edges)) or 0})"
+
+    def _rollup_has(self, condition: str) -> str:
+        # Naming the session makes SQLite test the session's own conditions first.
+        within = f"b.id BETWEEN p.id AND p.last_id AND b.id >> {POSITION_BITS} = s.id"
+        return f"EXISTS (SELECT 1 FROM {self.resource.rollup} b WHERE {within} AND {condition})"
 
     def _add(self, part: Predicate) -> None:
+        if part.op == "match" and self.text is None and self.resource.matches == "b.id IN {hits}":
+            self.text = str(part.value)
+            return
         fields = [(self.resource.fields[str(leaf.field)], leaf) for leaf in predicates.leaves(part)]
         if all(field.of_session for field, _ in fields):
             self.span_conditions.append(self._compiler.sql(part))
@@ -97,9 +144,6 @@ class Selection:
             elif field.rolled != "value" and not (field.rolled and leaf.op == "exists"):
                 self._rolls = False
         field, leaf = fields[0]
-        if leaf is part and leaf.op == "match" and not self._driver and self.resource.matches == "b.id IN {hits}":
-            self._driver = self._hits_for(str(leaf.value))
-            return
         self._row_conditions.append(self._compiler.sql(part))
         if leaf is part:
             self._narrow(field, leaf)
@@ -117,15 +161,11 @@ class Selection:
                 0, f"{position} & {POSITION_MASK} IN ({', '.join(str(id_ & POSITION_MASK) for id_ in ids)})"
             )
 
-    def _hits_for(self, text: str) -> str:
-        if text not in self._hits:
-            self._hits[text] = matches.matching_events(self.snapshot, text)
-        return self._hits[text]
-
-
-def _through_spans(table: str) -> str:
-    return f"""spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
-               CROSS JOIN {table} b ON b.id BETWEEN p.id AND p.last_id"""
+    def _hits_for(self, text: str, *spans: str) -> str:
+        if (key := (text, *spans)) not in self._hits:
+            among = Documents(self.snapshot, spans, self.bindings)
+            self._hits[key] = matches.matching_events(self.snapshot, text, among)
+        return self._hits[key]
 
 
 def _listed(columns: list[str]) -> str:

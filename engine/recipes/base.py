@@ -10,7 +10,7 @@ import msgspec
 from apsw import format_sql_value as quoted
 
 from ...schemas.agents import provider_named
-from ...schemas.facts import POSITION_BITS, Kind
+from ...schemas.facts import Kind
 from ...schemas.insights import ProvenanceField
 from ...schemas.query import Predicate, leaf
 from ...schemas.recipes import RecipeRequest, Window
@@ -21,11 +21,9 @@ from ..query.selection import Selection
 from ..sessions import Filters, session_conditions
 from ..store.keys import capability_key
 from ..store.rollups import EVENT_NULL_NUMBERS
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import VISIBLE, Snapshot, through_spans
 from ..store.turn_tools import time_of
 from .tables import Names, Table
-
-SPANS = f"spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}"
 
 
 class Scope:
@@ -133,10 +131,6 @@ class Scope:
 
 def listed(numbers: Iterable[int]) -> str:
     return ", ".join(map(str, numbers))
-
-
-def through_spans(table: str) -> str:
-    return f"{SPANS} CROSS JOIN {table} b ON b.id BETWEEN p.id AND p.last_id"
 
 
 def tally_rows(snapshot: Snapshot, rows: str) -> Tally:

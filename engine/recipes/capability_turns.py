@@ -13,8 +13,9 @@ from ...schemas.facts import CapabilityKind
 from ...schemas.recipe_items import RepresentativeTurn, TurnContext
 from ..evidence.targets import turn_revision
 from ..store import keys, turn_tools
+from ..store.snapshot import SPANS, through_spans
 from ..store.turn_tools import UNDATED, Tool, time_of
-from .base import SPANS, Scope, through_spans
+from .base import Scope
 from .entries import timestamp
 
 TOP = 5

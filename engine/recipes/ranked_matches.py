@@ -13,10 +13,11 @@ import msgspec
 
 from ...schemas.facts import POSITION_BITS, SPAN_BITS, Kind, Place, Role, State, place_of
 from ..query.coverage import Tally
+from ..store.snapshot import SPANS
 from ..store.text_writer import TEXT_TABLES
 from ..text import terms
 from ..text.matches import query_terms
-from .base import SPANS, Scope
+from .base import Scope
 
 # Bounds the matches that are in memory at once.
 _EVENTS_AT_ONCE = 200_000

@@ -271,6 +271,12 @@ CREATE TABLE tool_peaks (
     PRIMARY KEY (id, kind, tool)
 ) WITHOUT ROWID;
 
+-- The paths that a span's file activity names, so that a search for one skips the other spans.
+CREATE TABLE span_paths (
+    id INTEGER PRIMARY KEY,  -- the span
+    paths TEXT NOT NULL  -- between commas
+);
+
 -- When a span's events happened, so that sessions can be interleaved without reading them. Copies are left out.
 CREATE TABLE span_times (
     id INTEGER PRIMARY KEY,  -- the span

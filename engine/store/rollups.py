@@ -15,6 +15,8 @@ TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reason
 NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
 EVENT_NULL_NUMBERS = f"iif(b.kind = {Kind.TOKEN_USAGE}, (SELECT {NULL_NUMBERS} FROM tokens WHERE id = b.id), 0)"
 WHOLE_INPUT = "ifnull(uncached_input, 0) + ifnull(cached_input, 0) + ifnull(cache_write_input, 0)"
+# False only if no file of the span `p` has the text `:name` in its path.
+SPAN_NAMES_FILE = "p.id IN (SELECT id FROM span_paths WHERE instr(paths, :name))"
 _SHARED = "min(id), count(*), min(at), max(at), min(turn)"
 _IN_SPAN = "id BETWEEN ?1 AND ?2"
 _NULLS = "(at IS NULL) + 2 * (turn IS NULL)"
@@ -50,8 +52,11 @@ _COUNTS = {
         FROM turns t WHERE {_IN_SPAN} AND NOT copied
         GROUP BY at / {DAY}, prompt IS NULL, terminal, followed, rolled_back""",
 }
-_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_times")
+_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_paths", "span_times")
 TABLES = (*_OF_SPAN, "chains")
+
+_SPAN_PATHS = f"""
+    INSERT INTO span_paths SELECT ?1, group_concat(DISTINCT path) FROM files WHERE {_IN_SPAN} HAVING count(*)"""
 
 _SPAN_BOUNDS = f"""
     UPDATE spans SET (first_at, last_at) = (SELECT min(first), max(last) FROM (
@@ -98,6 +103,7 @@ def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
         for table, counts in _COUNTS.items():
             db.execute(f"INSERT INTO {table} {counts}", span)
         turn_tools.roll_up(db, span)
+        db.execute(_SPAN_PATHS, span)
         _list_times(db, span)
         db.execute(_SPAN_BOUNDS, span)
 

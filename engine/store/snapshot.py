@@ -19,8 +19,13 @@ from .archive import Archive, SessionBytes
 from .content import SessionContent
 
 TIME_LIMIT_SECONDS = 120
-# In SQL, `s` is always a row of sessions.
+# In SQL, `s` is always a row of sessions, `p` one of spans, and `b` one of the table that is asked about.
 VISIBLE = f"s.eligibility = {Eligibility.ELIGIBLE}"
+SPANS = f"spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}"
+
+
+def through_spans(table: str) -> str:
+    return f"{SPANS} CROSS JOIN {table} b ON b.id BETWEEN p.id AND p.last_id"
 
 
 class Snapshot:

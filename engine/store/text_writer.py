@@ -2,11 +2,13 @@
 
 import apsw
 
-from ...schemas.facts import SPAN_BITS
+from ...schemas.facts import SPAN_BITS, Place
 from ...schemas.staging import Row, Rows
 from .archive import id_range
 
-TEXT_TABLES = ("prose_text", "other_text")
+_PROSE = {Place.PROMPT, Place.ANSWER}
+# Each with the places whose texts it holds.
+TEXT_TABLES = {"prose_text": _PROSE, "other_text": Place.names.keys() - _PROSE}
 # Close rowids keep the index small. A busier day spills into the next one's slots, which costs only a little order.
 _SLOTS_PER_DAY = 512
 _BUFFER_BYTES = 3 << 20

@@ -7,19 +7,18 @@ import apsw
 import msgspec
 
 from ...schemas import paths
-from ...schemas.facts import POSITION_BITS, SPAN_BITS, Kind, Place, place_of
+from ...schemas.facts import POSITION_BITS, Kind, Place, place_of
 from ..sessions import Filters, session_conditions
+from ..store.rollups import SPAN_NAMES_FILE
 from ..store.snapshot import VISIBLE, Snapshot
+from ..store.text_writer import TEXT_TABLES
 from . import terms
-from .matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT
+from .documents import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, Documents
 from .phrases import SearchText
 
 # How many of the newest matches are ranked against each other.
 RANKED = 500
-# Up to this many spans are looked up one by one; more are cheaper to pick out of one pass.
-_FEW_SPANS = 150
 _USUAL_TERMS = {"prose_text": 60, "other_text": 200}
-_LAST_ROWID = 1 << 62
 
 
 class Where(msgspec.Struct, frozen=True):
@@ -45,15 +44,14 @@ class Candidates:
         self._of_event = ["NOT e.copied"]
         self._add_times(filters)
         self._add_calls(where)
-        self._ranges = self._rowid_ranges()
+        table = None if where.file is None else "files"
+        self._among = Documents(snapshot, [*self._of_session, *self._of_span], self._bindings, table)
         snapshot.db.register_fts5_function("relevance", _relevance)
 
     def batches(self, table: str, passed_over: set[int]) -> Iterator[list[Candidate]]:
         """Each batch is ranked, and is older than the one before. Sessions in `passed_over` are left out of it."""
-        prose = table == "prose_text"
-        asked = self._where.places or tuple(Place.names)
-        places = [place for place in asked if (place <= Place.ANSWER) == prose]
-        if not places or (prose and (self._where.tool or self._where.file)):
+        places = [place for place in self._where.places or Place.names if place in TEXT_TABLES[table]]
+        if not places or (table == "prose_text" and (self._where.tool or self._where.file)):
             return
         wanted = [part.expression for part in self._text.wanted if part.expression]
         counted = len(wanted)
@@ -61,29 +59,23 @@ class Candidates:
             wanted.append(f"({' OR '.join(terms.PLACE_TERMS[place] for place in places)})")
         unwanted = [part.expression for part in self._text.unwanted if not part.literal]
         bindings = self._bindings | {"match": " NOT ".join([f"({' AND '.join(wanted)})", *unwanted])}
-        batch = self._long_texts(places)
-        for first, last in self._ranges:
-            while last >= first:
-                bindings |= {"first": first, "last": last, "passed": msgspec.json.encode(sorted(passed_over)).decode()}
-                rows = self._snapshot.rows(self._documents_sql(table, counted), bindings)
-                batch += [Candidate._make(row[1:]) for row in rows]
-                last = rows[-1][0] - 1 if len(rows) == RANKED else -1
-                if len(batch) >= RANKED:
-                    yield sorted(batch, reverse=True)
-                    batch = []
-        yield sorted(batch, reverse=True)
+        batch, last = self._long_texts(places), self._among.last
+        while last >= self._among.first:
+            bindings |= {"last": last, "passed": msgspec.json.encode(sorted(passed_over)).decode()}
+            rows = self._snapshot.rows(self._documents_sql(table, counted), bindings)
+            yield sorted([*batch, *(Candidate._make(row[1:]) for row in rows)], reverse=True)
+            batch, last = [], rows[-1][0] - 1 if len(rows) == RANKED else -1
 
     def _documents_sql(self, table: str, parts: int) -> str:
-        slots = (
-            [f"t.rowid >> {SPAN_BITS} IN (SELECT value FROM json_each(:slots))"] if "slots" in self._bindings else []
-        )
+        # Where so few are chosen that the whole range will be read, FTS5 does it several times as fast forwards.
+        newest = "+t.rowid" if self._among.at_most <= 10 * RANKED else "t.rowid"
         return f"""
             SELECT t.rowid, relevance(t.{table}, {parts}, {_USUAL_TERMS[table]}), coalesce(e.at, e.near, 0), e.id
             FROM {table}(:match) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
             CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS} CROSS JOIN events e ON e.id = {EVENT_OF_DOCUMENT}
-            WHERE t.rowid BETWEEN :first AND :last AND +s.id NOT IN (SELECT value FROM json_each(:passed))
-              AND {" AND ".join([*slots, VISIBLE, *self._of_event])}
-            ORDER BY t.rowid DESC LIMIT {RANKED}"""
+            WHERE t.rowid BETWEEN {self._among.first} AND :last AND +s.id NOT IN (SELECT value FROM json_each(:passed))
+              AND {" AND ".join([self._among.chosen, VISIBLE, *self._of_event])}
+            ORDER BY {newest} DESC LIMIT {RANKED}"""
 
     def _long_texts(self, places: list[int]) -> list[Candidate]:
         """Their words may lie in different pieces, so each word is looked up alone."""
@@ -113,10 +105,10 @@ class Candidates:
             self._of_event.append(f"ifnull(e.at, e.near) < {filters.until}")
 
     def _add_calls(self, where: Where) -> None:
-        in_span = "id BETWEEN p.id AND p.last_id"
         if where.tool is not None:
             self._bindings["tool"] = where.tool.strip()
             named = f"kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT}) AND tool = :tool COLLATE NOCASE"
+            in_span = "id BETWEEN p.id AND p.last_id"
             self._of_span.append(f"EXISTS (SELECT 1 FROM event_counts WHERE {in_span} AND {named})")
             self._of_event.append("e.tool = :tool COLLATE NOCASE")
         if where.file is not None:
@@ -126,22 +118,9 @@ class Candidates:
             named = "(path = :file OR substr(path, -length(:file_end)) = :file_end)"
             if paths.is_absolute(path):
                 named = "(path = :file OR relative_path = path AND s.cwd || '/' || path = :file)"
-            self._of_span.append(f"EXISTS (SELECT 1 FROM files WHERE {in_span} AND {named})")
+            self._bindings["name"] = paths.last_segment(path)
+            self._of_span += [SPAN_NAMES_FILE, named]
             self._of_event.append(f"EXISTS (SELECT 1 FROM files WHERE id = e.id AND {named})")
-
-    def _rowid_ranges(self) -> list[tuple[int, int]]:
-        if not self._of_session and not self._of_span:
-            return [(0, _LAST_ROWID)]
-        rows = self._snapshot.rows(
-            f"""SELECT p.slot FROM spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
-                WHERE {" AND ".join([*self._of_session, *self._of_span])}""",
-            self._bindings,
-        )
-        slots = sorted((slot for (slot,) in rows), reverse=True)
-        if len(slots) > _FEW_SPANS:
-            self._bindings["slots"] = msgspec.json.encode(slots).decode()
-            return [(slots[-1] << SPAN_BITS, (slots[0] + 1 << SPAN_BITS) - 1)]
-        return [(slot << SPAN_BITS, (slot + 1 << SPAN_BITS) - 1) for slot in slots]
 
 
 def _relevance(api: apsw.FTS5ExtensionApi, *arguments: Any) -> float:

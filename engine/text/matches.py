@@ -1,15 +1,12 @@
 """`match`: the events in which any term of a text occurs."""
 
 from ...schemas.errors import TooBroad, TooLong
-from ...schemas.facts import SPAN_BITS
 from ..store.snapshot import Snapshot
 from ..store.text_writer import TEXT_TABLES
 from . import terms
+from .documents import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, Documents
 
 QUERY_BYTES = 8 << 10
-# Over the text table `t` and its span `p`.
-SPAN_OF_DOCUMENT = f"p.slot = t.rowid >> {SPAN_BITS}"
-EVENT_OF_DOCUMENT = f"p.id + (t.rowid & {(1 << SPAN_BITS) - 1})"
 
 
 def require_short(text: str) -> None:
@@ -25,19 +22,39 @@ def query_terms(text: str) -> list[str]:
     return found
 
 
+def any_term(text: str) -> str:
+    """The FTS5 expression."""
+    return " OR ".join(map(terms.phrase, query_terms(text)))
+
+
 def events_sql(expression: str) -> str:
     """SQL for the ids of the events that match the FTS5 expression in this binding. A long text may repeat its id."""
-    documents = [
-        f"SELECT {EVENT_OF_DOCUMENT} AS id FROM {table}({expression}) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}"
-        for table in TEXT_TABLES
-    ]
-    pieces = f"SELECT event FROM long_text({expression}) t CROSS JOIN long_pieces ON long_pieces.id = t.rowid"
-    return " UNION ALL ".join([*documents, pieces])
+    return " UNION ALL ".join([*(_short_sql(table, expression) for table in TEXT_TABLES), _long_sql(expression)])
 
 
-def matching_events(snapshot: Snapshot, text: str) -> str:
-    """The name of a temporary table of their ids."""
-    expression, table = " OR ".join(map(terms.phrase, query_terms(text))), snapshot.temporary_table()
-    snapshot.rows(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY)")
-    snapshot.rows(f"INSERT OR IGNORE INTO {table} {events_sql('?1')}", (expression,))
-    return table
+def matching_events(snapshot: Snapshot, text: str, among: Documents) -> str:
+    """The name of a temporary table of their ids. It has the long texts that match wherever they lie."""
+    expression, hits = any_term(text), snapshot.temporary_table()
+    snapshot.rows(f"CREATE TABLE {hits} (id INTEGER PRIMARY KEY)")
+    snapshot.rows(f"INSERT OR IGNORE INTO {hits} {_long_sql('?1')}", (expression,))
+    for table in TEXT_TABLES if among else ():
+        snapshot.rows(f"INSERT OR IGNORE INTO {hits} {_short_sql(table, '?1')} WHERE {among.condition}", (expression,))
+    return hits
+
+
+def count_short_matches(snapshot: Snapshot, text: str, among: Documents, wanted: set[int], others: set[int]) -> int:
+    """Of the texts that are one document, those in the `wanted` places. `others` are the other places that occur."""
+    count = 0
+    for table, places in TEXT_TABLES.items():
+        if among and places & wanted:
+            expression = " NOT ".join([f"({any_term(text)})", *(terms.PLACE_TERMS[place] for place in places & others)])
+            count += snapshot.value(f"SELECT count(*) FROM {table}(?) t WHERE {among.condition}", (expression,))
+    return count
+
+
+def _short_sql(table: str, expression: str) -> str:
+    return f"SELECT {EVENT_OF_DOCUMENT} AS id FROM {table}({expression}) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}"
+
+
+def _long_sql(expression: str) -> str:
+    return f"SELECT event FROM long_text({expression}) t CROSS JOIN long_pieces ON long_pieces.id = t.rowid"

@@ -10,8 +10,9 @@ from ....schemas.errors import UsageError
 from ....schemas.facts import POSITION_BITS, POSITION_MASK, Place, State
 from ...store.turn_tools import time_of
 from ...text import terms
+from ...text.documents import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT
 from ...text.error_lines import MESSAGE, OTHER, TEST, KeyLine, form_of, gist, key_lines
-from ...text.matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, events_sql
+from ...text.matches import events_sql
 from ..base import Scope
 from . import piped
 from .calls import SAME_CALL, USE_OF_ERROR

@@ -10,9 +10,10 @@ from ....schemas.recall import FileRequest, FileTouch, TouchAction
 from ...diffs import diffs_at
 from ...projects import Projects, located
 from ...sessions import excerpt, session_at
-from ...store.snapshot import Snapshot
+from ...store.rollups import SPAN_NAMES_FILE
+from ...store.snapshot import Snapshot, through_spans
 from ...store.turn_tools import time_of
-from ..base import Answer, Asked, Recipe, Scope, derived, listed, through_spans
+from ..base import Answer, Asked, Recipe, Scope, derived, listed
 from ..tables import Cell, Names, Table, moment
 from .calls import DIFF_CHARACTERS, diff_of, source_of, tally_of, turn_text
 from .scopes import widened
@@ -32,7 +33,7 @@ def _run(scope: Scope) -> Answer:
     through = f"FROM {through_spans('files')}"
     spans = snapshot.rows(
         f"""SELECT max({at}), p.id, count(*), sum(b.at IS NULL) {through}
-            WHERE {scope.spans} AND {touches} GROUP BY p.id""",
+            WHERE {scope.spans} AND {SPAN_NAMES_FILE} AND {touches} GROUP BY p.id""",
         bindings,
     )
     # The newest touches lie in the spans whose own last touch is newest.

@@ -8,9 +8,9 @@ from ....schemas.errors import UsageError
 from ....schemas.facts import POSITION_BITS, State
 from ....schemas.recall import FailureGrouping, FailureRequest, RecurringFailure
 from ...projects import Project, Projects
-from ...store.snapshot import VISIBLE, Snapshot
+from ...store.snapshot import SPANS, VISIBLE, Snapshot
 from ...store.turn_tools import time_of
-from ..base import SPANS, Answer, Asked, Recipe, Scope, derived
+from ..base import Answer, Asked, Recipe, Scope, derived
 from ..tables import Names, Table, moment
 from .calls import SAME_CALL, USE_OF_ERROR, short_command, source_of, tally_of
 from .scopes import widened

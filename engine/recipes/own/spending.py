@@ -16,9 +16,9 @@ from ....schemas.facts import Scope as Origin
 from ...prices import Tariff, tariff_of
 from ...projects import Projects
 from ...store.rollups import NULL_NUMBERS, WHOLE_INPUT
-from ...store.snapshot import VISIBLE, Snapshot
+from ...store.snapshot import VISIBLE, Snapshot, through_spans
 from ...store.turn_tools import time_of
-from ..base import Scope, through_spans
+from ..base import Scope
 
 UNKNOWN = "unknown"
 PERIODS: dict[str, Callable[[date], str]] = {
