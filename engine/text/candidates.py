@@ -67,15 +67,13 @@ class Candidates:
             batch, last = [], rows[-1][0] - 1 if len(rows) == RANKED else -1
 
     def _documents_sql(self, table: str, parts: int) -> str:
-        # Where so few are chosen that the whole range will be read, FTS5 does it several times as fast forwards.
-        newest = "+t.rowid" if self._among.at_most <= 10 * RANKED else "t.rowid"
         return f"""
             SELECT t.rowid, relevance(t.{table}, {parts}, {_USUAL_TERMS[table]}), coalesce(e.at, e.near, 0), e.id
             FROM {table}(:match) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
             CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS} CROSS JOIN events e ON e.id = {EVENT_OF_DOCUMENT}
             WHERE t.rowid BETWEEN {self._among.first} AND :last AND +s.id NOT IN (SELECT value FROM json_each(:passed))
               AND {" AND ".join([self._among.chosen, VISIBLE, *self._of_event])}
-            ORDER BY {newest} DESC LIMIT {RANKED}"""
+            ORDER BY t.rowid DESC LIMIT {RANKED}"""
 
     def _long_texts(self, places: list[int]) -> list[Candidate]:
         """Their words may lie in different pieces, so each word is looked up alone."""

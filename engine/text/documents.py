@@ -9,7 +9,6 @@ from ..store.snapshot import SPANS, Snapshot, through_spans
 # Over the text table `t` and its span `p`.
 SPAN_OF_DOCUMENT = f"p.slot = t.rowid >> {SPAN_BITS}"
 EVENT_OF_DOCUMENT = f"p.id + (t.rowid & {(1 << SPAN_BITS) - 1})"
-_LAST_ROWID = 1 << 62
 
 
 class Documents:
@@ -23,7 +22,7 @@ class Documents:
     def __init__(
         self, snapshot: Snapshot, conditions: Sequence[str], bindings: dict[str, Any], table: str | None = None
     ) -> None:
-        self.first, self.last, self.chosen, self.at_most = 0, _LAST_ROWID, "1", _LAST_ROWID
+        self.first, self.last, self.chosen = 0, 1 << 62, "1"
         if not conditions:
             return
         key, shift = (f"(p.slot << {SPAN_BITS}) + b.id - p.id", 0) if table else ("p.slot", SPAN_BITS)
@@ -32,7 +31,7 @@ class Documents:
         selected = f"SELECT {key} FROM {source} WHERE {' AND '.join(conditions)}"
         snapshot.rows(f"INSERT OR IGNORE INTO {keys} {selected}", bindings)
         count, first, last = snapshot.value(f"SELECT count(*), ifnull(min(key), 0), ifnull(max(key), -1) FROM {keys}")
-        self.first, self.last, self.at_most = first << shift, (last + 1 << shift) - 1, count << shift
+        self.first, self.last = first << shift, (last + 1 << shift) - 1
         if table or count < snapshot.value("SELECT count(*) FROM spans WHERE slot BETWEEN ? AND ?", (first, last)):
             self.chosen = f"t.rowid >> {shift} IN {keys}"
 
