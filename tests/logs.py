@@ -1,9 +1,19 @@
 """Small logs in the agents' formats. Every method appends to the file at once, and returns the log."""
 
+import io
 import json
 import re
 import uuid
 from datetime import datetime, timedelta
+
+import zstandard
+
+
+def log_content(path):
+    data = path.read_bytes()
+    if path.suffix in (".zst", ".zstd"):
+        return zstandard.ZstdDecompressor().stream_reader(io.BytesIO(data), read_across_frames=True).read()
+    return data
 
 
 class Log:

@@ -1,4 +1,3 @@
-import io
 import os
 import shutil
 import stat
@@ -8,6 +7,7 @@ import time
 import apsw
 import pytest
 import zstandard
+from logs import log_content
 
 from backlore.coordinator.plan import local_roots
 from backlore.engine.restore import files_to_restore, find_member, restore
@@ -19,15 +19,8 @@ from backlore.schemas.facts import Scope
 AGENT_FOLDERS = (".codex", ".claude", ".dsh")
 
 
-def content(path):
-    data = path.read_bytes()
-    if path.suffix in (".zst", ".zstd"):
-        return zstandard.ZstdDecompressor().stream_reader(io.BytesIO(data), read_across_frames=True).read()
-    return data
-
-
 def files_below(folder):
-    return {str(path.relative_to(folder)): content(path) for path in folder.rglob("*") if path.is_file()}
+    return {str(path.relative_to(folder)): log_content(path) for path in folder.rglob("*") if path.is_file()}
 
 
 def agent_files(home):
