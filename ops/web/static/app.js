@@ -29,12 +29,14 @@ export function mount(root) {
   const top = bar();
   const main = h("main");
   let shown = null;
+  let renders = 0;
 
   async function render() {
     const { view: name, params } = current();
+    const mine = ++renders;
     top.update(name, params);
     const view = await (VIEWS.get(name) ?? VIEWS.get(""))().catch(() => unloadedView);
-    if (!status || current().view !== name) return;
+    if (!status || mine !== renders) return;
     const make = status.ready || name === "board" ? view : firstSyncView;
     if (shown?.make !== make) {
       shown?.life.abort();
