@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The demo reads the samples alone, whatever this machine's agents have.
 DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/samples/home" BACKLORE_HOME="$(CURDIR)/.demo" $(BIN)/backlore
+shown = @printf '\n$$ backlore %s\n' '$(1)'; $(DEMO) $(1)
 
 .PHONY: demo test lint docs bench torture clean
 
@@ -11,11 +12,12 @@ DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/sample
 	touch $@
 
 demo: .venv/installed
-	rm -rf .demo
-	$(DEMO) sync
-	$(DEMO) search --limit 3 AssertionError
-	$(DEMO) search --limit 2 分页
-	$(DEMO) insights query --request samples/requests/query-aggregate-tokens-by-model.json --format json > .demo/reply.json
+	@rm -rf .demo
+	$(call shown,sync)
+	$(call shown,search --limit 3 AssertionError)
+	$(call shown,search --limit 2 分页)
+	$(call shown,fix --limit 1 "AssertionError: 47 != 37")
+	$(call shown,insights query --request samples/requests/query-aggregate-tokens-by-model.json --format json) > .demo/reply.json
 	@$(BIN)/python -c "import json; print(*json.load(open('.demo/reply.json'))['groups'], sep='\n')"
 
 test: .venv/installed
