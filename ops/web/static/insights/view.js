@@ -22,7 +22,7 @@ const TABS = [
 
 export function insightsView(life) {
   const tabs = h("nav.tabs", { "aria-label": "Insights" });
-  const file = field("file", "A file’s name or path");
+  const file = field("file", "A file's name or path");
   const narrowed = h("span.clearing");
   const filters = toolbar(file, ...sessionFilters(), { node: narrowed, update: (params) => fill(narrowed, chips(params)) });
   const content = region(".panel");

@@ -18,7 +18,7 @@ function diff(file, titled) {
     if (kind === "hunk") return h(".line.hunk", line);
     return h(".line", { class: kind, "data-mark": line[0] }, twins.has(n) ? againstTwin(line.slice(1), texts[twins.get(n)].slice(1)) : line.slice(1));
   });
-  return h(".diff", titled && h(".path", h("span.badge", file.action), " ", file.path), lines, file.truncated && h(".line.hunk", "… the rest is in the call’s input"));
+  return h(".diff", titled && h(".path", h("span.badge", file.action), " ", file.path), lines, file.truncated && h(".line.hunk", "… the rest is in the call's input"));
 }
 
 /** Where some lines are replaced by as many others, each line's number leads to its counterpart's. */

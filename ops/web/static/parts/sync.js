@@ -5,7 +5,7 @@ import { counted, megabytes, number } from "../lib/format.js";
 import { isLongSync, onStatus, status } from "../lib/status.js";
 import { empty, failure } from "./region.js";
 
-const READING = "Reading your agents’ logs";
+const READING = "Reading your agents' logs";
 
 export function firstSyncView(life) {
   const node = h(".page.first-sync");

@@ -33,7 +33,7 @@ function origin(session) {
     h("span.wide-only", moment(session.startedAt)),
     h("button.plain.mono.wide-only", { title: `Copy ${name}`, onclick: () => copy(name, h("code", name)) }, session.shortName.split(":").at(-1)),
     parent && h("span", parent.spawned ? "Sub-agent of " : "Forked from ", sessionLink(parent.name, null, parent.title)),
-    session.logGone && h("span.warning", { title: "backlore restore writes it back" }, "Log deleted; this is the archive’s copy"),
+    session.logGone && h("span.warning", { title: "backlore restore writes it back" }, "Log deleted; this is the archive's copy"),
   );
 }
 
