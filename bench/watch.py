@@ -22,7 +22,8 @@ from backlore.engine.store.snapshot import open_snapshot
 
 WHALE_MIB = 600
 APPENDS = 40
-IDLE_SECONDS = 60
+# A whole period of the backfill, so that its cost is counted once.
+IDLE_SECONDS = 300
 
 
 def run(home: Path, state: Path) -> dict:
