@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.store.archive import Archive
+from ..schemas.config import Config
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.facts import Eligibility
 from ..schemas.places import Places
@@ -21,8 +22,10 @@ class Enforcement:
     `met` are sessions that a sync has just left out. The only copy of a session is erased only with `force`.
     """
 
-    def __init__(self, places: Places, index: Path, rules: Rules, met: list[Excluded], *, force: bool = False) -> None:
-        self._places, self._index, self.rules = places, index, rules
+    def __init__(
+        self, places: Places, config: Config, index: Path, rules: Rules, met: list[Excluded], *, force: bool = False
+    ) -> None:
+        self._places, self._config, self._index, self.rules = places, config, index, rules
         self.to_erase: list[Excluded] = []
         self.only_copies: list[Excluded] = []
         self._unmarked: list[Excluded] = []
@@ -56,12 +59,13 @@ class Enforcement:
 
     def _compare(self, archive: Archive, met: list[Excluded], force: bool) -> None:
         from ..engine.store import health, purge
+        from .only_copies import OnlyCopies
 
         # The directories of another archive's sessions would get the wrong ones erased.
         health.derived_serials(archive, self._index)
         indexed = purge.indexed_sessions(self._index)
         held, seen_in = archive.sessions(), {session.id: session.project for session in met}
-        self.scanned = len(held)
+        self.scanned, only_here = len(held), OnlyCopies(self._places, self._config, archive)
         for session in held:
             cwd, eligibility = indexed.get(session.id, (None, None))
             if marker := self._markers.get(session.id):
@@ -71,7 +75,7 @@ class Enforcement:
             project = self.rules.project(seen_in.get(session.id) or cwd)
             begun = eligibility == Eligibility.PENDING_PURGE
             if begun or self.rules.cover(session.provider, session.native_id, project):
-                kept = not (force or begun) and health.is_only_copy(archive, session.id)
+                kept = not (force or begun) and session in only_here
                 (self.only_copies if kept else self.to_erase).append(Excluded(*session[:3], project, "erased"))
         known = {session.id for session in held}
         self._unmarked += [session for session in met if session.id not in known]

@@ -1,23 +1,28 @@
 """Taking things out of the store: by a rule, or all of it."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import apsw
 
-from ..engine.store import health, layout
-from ..engine.store.archive import Archive
+from ..engine.store import layout
+from ..engine.store.archive import Archive, HeldSession
 from ..engine.store.database import storage_errors
+from ..schemas.agents import session_name
 from ..schemas.config import Exclusions, editing_config, load_config
 from ..schemas.errors import ArchiveDamaged, BackloreError
-from ..schemas.exclusions import Rules, same_value
+from ..schemas.exclusions import Excluded, Rules, same_value
 from ..schemas.places import Places
 from ..schemas.sync import Outcome
 from .exclusions import Enforcement
 from .exports import remove_all
 from .lock import writer_lock
+from .only_copies import OnlyCopies
 from .run import Run
 from .sync import bring_up_to_date
+
+_NAMED = 3
 
 
 class RuleChange(NamedTuple):
@@ -41,9 +46,9 @@ def add_rule(places: Places, kind: str, value: str, *, force: bool) -> RuleChang
         index = layout.current_index(places)
         assert index
         new = Exclusions(**{f"{kind}s": [value]})
-        enforcement = Enforcement(places, index, Rules(new), [], force=force)
+        enforcement = Enforcement(places, config, index, Rules(new), [], force=force)
         if enforcement.only_copies:
-            raise _only_copies(len(enforcement.only_copies), "Nothing was changed")
+            raise _refusal(enforcement.only_copies, "Nothing was changed")
         changed = _add(places, kind, values, value)
         enforcement.rules = Rules(config.exclude)
         run, before = Run(places, config), layout.store_bytes(places)
@@ -74,12 +79,13 @@ def reset(places: Places, *, force: bool) -> bool:
         if not force and places.archive.exists():
             try:
                 with closing(Archive(places.archive)) as archive:
-                    only_copies = sum(health.is_only_copy(archive, session.id) for session in archive.sessions())
+                    only_here = OnlyCopies(places, load_config(places), archive)
+                    only_copies = [session for session in archive.sessions() if session in only_here]
             except (apsw.Error, ArchiveDamaged):
                 problem = "The archive is damaged, and may be the only copy of some sessions."
                 raise BackloreError(problem, "Add --force to delete it all the same.") from None
             if only_copies:
-                raise _only_copies(only_copies, "Nothing was deleted")
+                raise _refusal(only_copies, "Nothing was deleted")
         remove_all(places)
         for file in layout.store_files(places):
             file.unlink(missing_ok=True)
@@ -100,8 +106,10 @@ def _save(places: Places, kind: str, values: list[str]) -> None:
         document["exclude"][f"{kind}s"] = values
 
 
-def _only_copies(count: int, consequence: str) -> BackloreError:
+def _refusal(only_copies: Sequence[Excluded | HeldSession], consequence: str) -> BackloreError:
+    count, names = len(only_copies), [session_name(*session[1:3]) for session in only_copies[:_NAMED]]
     return BackloreError(
-        f"The store is the only copy of {count:,} session{'s' * (count != 1)}. {consequence}.",
+        f"The store is the only copy of {count:,} session{'s' * (count != 1)}, in whole or in part: "
+        f"{', '.join(names)}{' and others' * (count > _NAMED)}. {consequence}.",
         "Save what you need with `backlore restore` or `backlore export`, then add --force.",
     )

@@ -84,14 +84,14 @@ class Run:
             self.outcome.interrupted = archived.outcome.interrupted
 
     def enforce(self, index: Path, enforcement: Enforcement | None = None) -> None:
-        enforcement = enforcement or Enforcement(self._places, index, self._rules, self._left_out)
+        enforcement = enforcement or Enforcement(self._places, self._config, index, self._rules, self._left_out)
         self._left_out = []
         purge = enforcement.apply(self._rewrite_exports)
         if purge.state != "idle":
             self.outcome.purge = purge
         for session in enforcement.only_copies:
             warning = (
-                f"config.toml excludes {session.native_id}, but the store is its only copy and keeps it; "
+                f"config.toml excludes {session.native_id}, but the store is the only copy of some or all of it; "
                 f"`backlore exclude add session {session.native_id} --force` erases it."
             )
             self.outcome.warnings += [warning] * (warning not in self.outcome.warnings)

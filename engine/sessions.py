@@ -7,10 +7,9 @@ import msgspec
 
 from ..schemas import paths, times
 from ..schemas.agents import provider_named, required_provider, session_name
-from ..schemas.errors import NotFound, NotIndexed, NotReady, UsageError
+from ..schemas.errors import NotFound, UsageError
 from ..schemas.facts import POSITION_BITS, POSITION_MASK
-from ..schemas.places import Places
-from .store.snapshot import VISIBLE, Snapshot, open_snapshot
+from .store.snapshot import VISIBLE, Snapshot
 
 # Over the session `s`: that a row's `id` is one of its own.
 OF_SESSION = f"BETWEEN s.id << {POSITION_BITS} AND (s.id << {POSITION_BITS}) + {POSITION_MASK}"
@@ -117,18 +116,6 @@ def find_session(snapshot: Snapshot, name: str) -> Session:
                 f"{name!r} fits several sessions: {', '.join(s.name for s in found)}.", "Give more of the id."
             )
     raise NotFound(f"session not found: {name}")
-
-
-def whole_id(places: Places, name: str) -> str:
-    """The id of the stored session that `agent:prefix` names. A bare id is taken as it is: it may be a new one's."""
-    agent, colon, rest = name.partition(":")
-    if not (colon and provider_named(agent)):
-        return name
-    try:
-        with open_snapshot(places) as snapshot:
-            return find_session(snapshot, name).native_id
-    except (NotFound, NotIndexed, NotReady):
-        return rest
 
 
 def short_names(snapshot: Snapshot, sessions: list[Session]) -> dict[int, str]:

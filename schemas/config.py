@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from .agents import AGENTS, provider_named
 from .errors import ConfigError
 from .places import Places, replacing
 
@@ -19,6 +20,11 @@ class Exclusions(Struct, forbid_unknown_fields=True):
     providers: list[str] = []
     projects: list[str] = []
     sessions: list[str] = []
+
+    def __post_init__(self) -> None:
+        # A misspelt rule must not let in what it was to keep out.
+        if unknown := [name for name in self.providers if not provider_named(name)]:
+            raise ValueError(f"{unknown[0]!r} is none of {', '.join(AGENTS)}")
 
 
 class Remote(Struct, forbid_unknown_fields=True):

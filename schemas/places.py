@@ -83,3 +83,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def from_here(typed: str) -> str:
+    """A path that starts at the current or the home folder is made absolute. Any other may be a name, and stays."""
+    starts_here = typed in (".", "..") or typed.startswith(("./", "../", "~"))
+    return os.path.abspath(os.path.expanduser(typed)) if starts_here else typed

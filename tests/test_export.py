@@ -142,6 +142,16 @@ def test_long_text_is_exported_whole_into_a_file_named_for_its_format(lore, tmp_
     assert "markdown, json, html" in lore.run("export", log.id, "--format", "pdf", status=1).stderr
 
 
+def test_an_export_replaces_no_file_of_the_store_or_of_an_agent(lore, tmp_path):
+    log = lore.claude().prompt("hello")
+    lore.sync()
+    (link := tmp_path / "link.md").symlink_to(log.path)
+    for target in (lore.places.archive, lore.places.hub / "index.json", log.path, link):
+        before = target.read_bytes()
+        assert "belongs to Backlore or to an agent" in lore.run("export", log.id, "--out", target, status=1).stderr
+        assert target.read_bytes() == before
+
+
 def test_every_sample_exports(samples):
     with open_snapshot(samples.places) as snapshot:
         for session in select_sessions(snapshot, "1"):

@@ -205,6 +205,69 @@ def test_the_only_copy_of_a_session_goes_only_by_force(lore):
     assert lore.places.config.read_text().startswith("# mine\n")
 
 
+@pytest.mark.parametrize("synced", [False, True])
+@pytest.mark.parametrize("loss", ["emptied", "rewritten", "begun anew", "side file"])
+def test_the_only_copy_of_a_part_of_a_session_goes_only_by_force(lore, loss, synced):
+    secret, _ = secret_and_plain(lore)
+    side_file = secret.path.with_suffix("") / "tool-results/long.txt"
+    side_file.parent.mkdir(parents=True)
+    side_file.write_text("a long output")
+    lore.sync()
+    if loss == "side file":
+        side_file.unlink()
+    elif loss == "rewritten":
+        secret.path.write_text(secret.path.read_text().replace(CANARY, f"{CANARY[::-1]} and more"))
+    else:
+        secret.path.write_text("")
+        if loss == "begun anew":
+            secret.prompt("a new start " * 1000)
+    if synced:
+        lore.sync()
+    for command in (["exclude", "add", "provider", "claude"], ["reset"]):
+        assert f"in whole or in part: claude-code:{secret.id}." in lore.run(*command, status=1).stderr
+    lore.configure('[exclude]\nproviders = ["claude"]\n')
+    assert "only copy" in lore.run("sync").stdout
+    assert "archive.db" in files_with_canary(lore)
+
+
+def test_logs_that_have_grown_or_moved_since_the_last_sync_need_no_force(lore):
+    secret, plain = secret_and_plain(lore)
+    lore.sync()
+    secret.prompt("more")
+    moved = lore.home / ".codex/archived_sessions" / f"{plain.path.name}.zst"
+    moved.parent.mkdir()
+    moved.write_bytes(zstandard.compress(plain.path.read_bytes()))
+    plain.path.unlink()
+    assert lore.insights("reset")["reset"] is True
+
+
+@pytest.mark.parametrize("agent", ["", "claude-code:"])
+def test_a_session_is_excluded_and_let_in_again_by_a_prefix_of_its_id(lore, agent):
+    secret, _ = secret_and_plain(lore)
+    lore.sync()
+    name = agent + secret.id[:-2].upper()
+    assert "Erased 1 session" in lore.run("exclude", "add", "session", name).stdout
+    assert "Already excluding" in lore.run("exclude", "add", "session", name).stdout
+    assert lore.insights("exclude", "list")["exclusions"]["sessions"] == [secret.id]
+    assert "No longer excluding" in lore.run("exclude", "remove", "session", name).stdout
+    assert lore.search(CANARY)
+
+
+def test_a_project_rule_names_the_folders_below_it_that_stay(lore):
+    for folder in ("secret", "secret/src", "secret-too"):
+        lore.claude(cwd=f"/home/dev/{folder}").prompt("hello")
+    lore.sync()
+    said = lore.run("exclude", "add", "project", "/home/dev/secret").stdout
+    assert "keeps 1 session of folders below it" in said and said.endswith("  /home/dev/secret/src (1)\n")
+
+
+def test_a_misspelt_agent_in_a_rule_stops_the_sync(lore):
+    secret_and_plain(lore)
+    lore.configure('[exclude]\nproviders = ["cluade"]\n')
+    assert "'cluade' is none of codex, claude" in lore.run("sync", status=1).stderr
+    assert files_with_canary(lore) == []
+
+
 def test_a_rule_written_into_the_config_applies_at_the_next_sync(lore):
     secret_and_plain(lore)
     lore.sync()

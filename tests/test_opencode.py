@@ -139,6 +139,15 @@ def test_the_tables_of_release_2_in_a_database_that_the_environment_names(lore, 
     assert (calls(lore), tokens(lore)) == ([("read", "completed")], (9, 1, 0, 6))
 
 
+def test_a_session_that_left_the_database_is_an_only_copy(lore, db):
+    lore.sync()
+    db.execute("UPDATE message SET data = json_set(data, '$.revised', 'as usual'), time_updated = time_updated + 1")
+    lore.run("reset")
+    lore.sync()
+    db.execute("DELETE FROM session WHERE id = ?", (SOURCE["id"],))
+    assert f"1 session, in whole or in part: opencode:{SOURCE['id']}" in lore.run("reset", status=1).stderr
+
+
 def test_a_damaged_database_is_reported_and_nothing_is_forgotten(lore, db):
     db.close()
     lore.sync()

@@ -51,7 +51,7 @@ class Capture:
         disk = LocalDisk()
         if source.form == "extract":
             with closing(self._provider.extract(source, disk)) as content:
-                if version and (rest := self._beyond(version, content)):
+                if version and (rest := self._held.beyond(version, content)):
                     return self._append(version, rest)
             with closing(self._provider.extract(source, disk)) as content:
                 return self._append(self._succeed(version, source), content)
@@ -66,7 +66,7 @@ class Capture:
         elif version and start:
             head = self._held.chunks(version.number, 0, start)
             version = self._append(self._succeed(version, source), chain(head, stream))
-        elif version and version.gap_at is None and end is None and (rest := self._beyond(version, stream)):
+        elif version and version.gap_at is None and end is None and (rest := self._held.beyond(version, stream)):
             self._append(version, rest)
         else:
             stream = self._stream(source, file, 0, end)
@@ -94,19 +94,6 @@ class Capture:
         new = Version(len(self.versions), source.name, source.role, source.form, source.rank, source.host, source.path)
         self.versions.append(new)
         return new
-
-    def _beyond(self, version: Version, content: Iterable[bytes]) -> Iterator[bytes] | None:
-        """What follows the bytes that are held; None if the content does not begin with them."""
-        chunks, offset, rest = iter(content), 0, b""
-        while offset < version.size:
-            chunk = next(chunks, None)
-            if chunk is None:
-                return None
-            shared = min(len(chunk), version.size - offset)
-            if self._held.read(version.number, offset, offset + shared) != chunk[:shared]:
-                return None
-            offset, rest = offset + shared, chunk[shared:]
-        return (chunk for part in ([rest], chunks) for chunk in part)
 
     def _append(self, version: Version, content: Iterable[bytes]) -> Version:
         others = {v.name: v.size for v in self.versions if v.name != version.name and not v.superseded}

@@ -8,7 +8,7 @@ from ...schemas import times
 from ...schemas.agents import AGENTS
 from ...schemas.facts import Scope
 from ...schemas.hub import HubSession
-from ..sessions import OF_SESSION, Filters, Session, excerpt, session_at, session_conditions
+from ..sessions import OF_SESSION, Filters, Session, excerpt, session_conditions
 from ..store.events import TOOL_KINDS
 from ..store.snapshot import VISIBLE, Snapshot
 from ..transcript import CONVERSATION
@@ -84,11 +84,3 @@ def hub_session(snapshot: Snapshot, session: Session) -> HubSession:
         prompts=[excerpt(text, _PROMPT_CHARACTERS - 1) for text in msgspec.json.decode(prompts)],
         extra=msgspec.json.decode(extra),
     )
-
-
-def list_sessions(
-    snapshot: Snapshot, filters: Filters, limit: int, *, containing: str | None = None, remote: bool | None = None
-) -> tuple[int, list[Session]]:
-    """How many of the store's sessions fit, and the newest."""
-    found = fitting_ids(snapshot, filters, containing=containing, remote=remote)
-    return len(found), [session_at(snapshot, id_) for _, id_ in found[:limit]]

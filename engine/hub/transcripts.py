@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-import msgspec
-
 from ...schemas import times
 from ...schemas.disk import LocalDisk
 from ...schemas.facts import Kind, Place, Scope
@@ -104,7 +102,3 @@ def _message(session: Session, entry: transcript.Entry, whole: int | None) -> Me
     elif event.place not in (Place.ANSWER, Place.THINKING):
         message.role = "note"
     return message
-
-
-def hub_transcript(snapshot: Snapshot, session: Session, limit: int, **options: int | None) -> msgspec.Raw:
-    return msgspec.Raw(b"".join(transcript_json(snapshot, session, limit, **options)))  # pyright: ignore

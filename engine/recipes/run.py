@@ -93,13 +93,13 @@ def _checked(recipe: Recipe, request_json: Any) -> RecipeRequest:
 def _require_full(incomplete: int, response: RecipeResponse[Any]) -> None:
     if incomplete:
         problem = f"Of the events in scope, {incomplete:,} {'is' if incomplete == 1 else 'are'} not held in full."
+        next_step = "Set `allowDegraded` to answer from what is held."
     elif response.coverage.indexed_history.pending_purge_session_count != "0":
         problem = "Excluded sessions are still being purged."
+        next_step = "Run `backlore insights sync`, or set `allowDegraded`."
     else:
         return
-    raise BackloreError(
-        problem, "Run `backlore insights sync`, or set `allowDegraded`.", code="TS_INSIGHTS_COVERAGE_INCOMPLETE"
-    )
+    raise BackloreError(problem, next_step, code="TS_INSIGHTS_COVERAGE_INCOMPLETE")
 
 
 def _fill(lists: Sequence[Details], room: int, *, may_cut: bool) -> bool:

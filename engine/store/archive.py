@@ -211,3 +211,16 @@ class SessionBytes:
 
     def read(self, source: int, start: int, end: int) -> bytes:
         return b"".join(self.chunks(source, start, end))
+
+    def beyond(self, version: Version, content: Iterable[bytes]) -> Iterator[bytes] | None:
+        """What follows the bytes that are held; None if the content does not begin with them."""
+        chunks, offset, rest = iter(content), 0, b""
+        while offset < version.size:
+            chunk = next(chunks, None)
+            if chunk is None:
+                return None
+            shared = min(len(chunk), version.size - offset)
+            if self.read(version.number, offset, offset + shared) != chunk[:shared]:
+                return None
+            offset, rest = offset + shared, chunk[shared:]
+        return (chunk for part in ([rest], chunks) for chunk in part)

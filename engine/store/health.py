@@ -1,6 +1,5 @@
 """Checks of the store's files, and of what would be lost with them."""
 
-import os
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import apsw
 
 from ...schemas.errors import EngineUnavailable
 from ...schemas.facts import POSITION_BITS
-from ...schemas.sources import LOCAL, LOG_ROLES, Version, winners
 from . import database
 from .archive import Archive, HeldSession, decompress
 from .checkpoints import Checkpoints
@@ -58,18 +56,6 @@ def damaged_blocks(archive: Archive) -> list[int]:
 def sessions_with_damaged_blocks(archive: Archive) -> list[HeldSession]:
     damaged = {block >> POSITION_BITS for block in damaged_blocks(archive)}
     return [session for session in archive.sessions() if session.id in damaged]
-
-
-def is_only_copy(archive: Archive, session: int) -> bool:
-    """Whether a log of the session is nowhere else. Local files are looked for now, since they may have just gone."""
-    logs = [version for version in archive.versions(session) if version.role in LOG_ROLES and not version.superseded]
-    return not all(
-        any(copy.name == log.name and copy.size >= log.size and _exists(copy) for copy in logs) for log in winners(logs)
-    )
-
-
-def _exists(version: Version) -> bool:
-    return version.present and (version.host != LOCAL or os.path.exists(version.path))
 
 
 def session_names(index: Path) -> set[str]:

@@ -1,6 +1,5 @@
 """`backlore status`, `reindex`, `exclude` and `reset`. `backlore insights` has the same four."""
 
-import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -63,7 +62,7 @@ def exclude(
     json: Json = False,
 ) -> None:
     """Keep an agent, a project or a session out of the store, and erase what it has of it."""
-    run_exclude(_chosen(format_, json), words or ["list"], force=force)
+    run_exclude(_chosen(format_, json), words or ["list"], force=force, bare_prefixes=True)
 
 
 @app.command(epilog="Example: backlore reset")
@@ -124,26 +123,30 @@ def _confirm_new_secret() -> None:
         raise BackloreError("That was not the word, so nothing was changed.", "Run the command again.")
 
 
-def run_exclude(format_: str, words: list[str], *, force: bool) -> None:
+def run_exclude(format_: str, words: list[str], *, force: bool, bare_prefixes: bool = False) -> None:
     from ...coordinator.removal import add_rule, remove_rule
     from ...schemas.config import load_config
     from ...schemas.maintenance import ExclusionList
+    from . import rules
 
     places, (operation, kind, value) = Places.from_environment(), _exclude_arguments(words)
     if operation == "list":
         exclusions = load_config(places).exclude
         if format_ == "json":
             return print_json(ExclusionList("threadshare-insights-exclusions@v1", exclusions))
-        rules = [f"{kind:<9}{clean(value)}" for kind in KINDS for value in getattr(exclusions, f"{kind}s")]
-        return print("\n".join(rules) or "Nothing is excluded.")
-    value = _rule_value(places, kind, value)
+        listed = [f"{kind:<9}{clean(value)}" for kind in KINDS for value in getattr(exclusions, f"{kind}s")]
+        return print("\n".join(listed) or "Nothing is excluded.")
+    value = rules.value_of(places, operation, kind, value, bare_prefixes=bare_prefixes)
     change = add_rule(places, kind, value, force=force) if operation == "add" else remove_rule(places, kind, value)
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
         next_step = "End that program or free some space, then run `backlore sync`."
         raise BackloreError(syncing.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
     if format_ == "json":
         return print_json(_exclusion_update(places, operation, kind, change))
-    return print(*map(clean, _exclusion_lines(operation, f"the {kind} {value}", change)), sep="\n")
+    lines = [*_exclusion_lines(operation, f"the {kind} {value}", change)]
+    if (operation, kind) == ("add", "project") and change.outcome:
+        lines += rules.left_below(places, value)
+    return print(*map(clean, lines), sep="\n")
 
 
 def _exclude_arguments(words: list[str]) -> tuple[str, str, str]:
@@ -157,19 +160,6 @@ def _exclude_arguments(words: list[str]) -> tuple[str, str, str]:
     if not words[-1].strip():
         raise UsageError("The value is empty.")
     return ("list", "", "") if wanted == 1 else (words[0], words[1], words[2].strip())
-
-
-def _rule_value(places: Places, kind: str, value: str) -> str:
-    """The value as the config keeps it: a provider's own name, an absolute path, a session's whole id."""
-    from ...engine.sessions import whole_id
-    from ...schemas import paths
-    from ...schemas.agents import required_provider
-
-    if kind == "provider":
-        return required_provider(value)
-    if kind == "project":
-        return value if paths.is_absolute(paths.normalize(value)) else os.path.abspath(os.path.expanduser(value))
-    return whole_id(places, value)
 
 
 def _exclusion_update(places: Places, operation: str, kind: str, change: "RuleChange") -> object:

@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
-import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from ...schemas.places import from_here
 
 if TYPE_CHECKING:
     from ...engine.sessions import Filters
@@ -31,6 +32,5 @@ def filters(
 ) -> "Filters":
     from ...engine.sessions import Filters
 
-    if project and (project in (".", "..") or project.startswith(("./", "../", "~"))):
-        project = os.path.abspath(os.path.expanduser(project))
+    project = project and from_here(project)
     return Filters.typed(agent=agent, project=project, host=host, session=session, since=since, until=until)

@@ -1,12 +1,11 @@
 """`backlore recipe` and `backlore fields`."""
 
-import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...schemas.errors import UsageError
-from ...schemas.places import Places
+from ...schemas.places import Places, from_here
 from . import options
 from .tables import table_lines
 from .terminal import counted, page, paint, print_json
@@ -59,8 +58,8 @@ def recipe(
     chosen = recipe_named(name.strip().lower().replace("_", "-"))
     filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
     text = " ".join(words or [])
-    if chosen.name == "file-history@1" and text.startswith(("./", "../", "~")):
-        text = os.path.abspath(os.path.expanduser(text))
+    if chosen.name == "file-history@1":
+        text = from_here(text)
     with open_snapshot(Places.from_environment()) as snapshot:
         response = ask_recipe(snapshot, chosen, filters, text, by, limit, details=json)
         if json:

@@ -126,7 +126,10 @@ def export(
     by_suffix = next((name for name, f in FORMATS.items() if target and target.suffix.lower() == f.suffix), "markdown")
     chosen = format_named(format_ or by_suffix)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_snapshot(Places.from_environment()) as snapshot:
+    places = Places.from_environment()
+    if target and target.exists():
+        _require_outside(places, target)
+    with open_snapshot(places) as snapshot:
         found = find_session(snapshot, session)
         text = export(snapshot, found, chosen, tool_output=not no_tool_output, mask=not no_mask)
         _deliver(map(str.encode, text), target)
@@ -171,6 +174,17 @@ def _offer_resume(snapshot: "Snapshot", member: "Member") -> None:
         print(f"Resume it with: {resume_command(snapshot, find_session(snapshot, member.key))}")
     except (NotFound, NotResumable):
         return
+
+
+def _require_outside(places: Places, target: Path) -> None:
+    """An export replaces its target, which must not be the archive, the board or a log."""
+    from ...coordinator.plan import local_roots
+    from ...schemas.config import load_config
+
+    roots = (root for roots in local_roots(places, load_config(places)).values() for root in roots)
+    for kept in (*places, *roots):
+        if target.resolve().is_relative_to(Path(kept).resolve()):
+            raise UsageError(f"{target} belongs to Backlore or to an agent.", "Give --out another file.")
 
 
 def _deliver(content: Iterable[bytes], target: Path | None) -> None:

@@ -1,12 +1,12 @@
 """The arguments of the tools of `backlore mcp`."""
 
-import os
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
 from ...engine.sessions import Filters
 from ...schemas.insights import Limit, Wire
+from ...schemas.places import from_here
 from ...schemas.query import ResourceName
 
 Position = Annotated[int, Meta(ge=0, lt=1 << 32)]
@@ -16,8 +16,7 @@ Folder = Annotated[str, Meta(description="Default: the folder in which the serve
 
 def folder_of(typed: str) -> str:
     """The server runs in its agent's folder, so `.` is the agent's project."""
-    is_relative = typed in ("", ".", "..") or typed.startswith(("./", "../", "~"))
-    return os.path.abspath(os.path.expanduser(typed)) if is_relative else typed
+    return from_here(typed or ".")
 
 
 class Narrowed(Wire, kw_only=True):

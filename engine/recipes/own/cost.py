@@ -61,7 +61,7 @@ def cost_row(key: str, spent: Spending, title: str | None = None) -> CostRow:
     )
 
 
-def cost_table(names: Names, rows: list[CostRow], by: str = "") -> Table:
+def cost_table(names: Names, rows: list[CostRow], by: str = "group") -> Table:
     def cells(row: CostRow) -> tuple[Cell, ...]:
         tokens = row.tokens
         counts = (row.response_count, tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
