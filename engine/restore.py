@@ -14,10 +14,9 @@ from ..schemas.agents import AGENTS, provider_named, session_name
 from ..schemas.errors import BackloreError, NotFound, UsageError
 from ..schemas.facts import Eligibility, Scope
 from ..schemas.places import private_folder
-from ..schemas.sources import LOCAL, Version, winners
+from ..schemas.sources import LOCAL, LOG_ROLES, Version, winners
 from .sessions import find_session
 from .store.archive import SessionBytes
-from .store.health import LOG_ROLES
 from .store.snapshot import Snapshot
 
 # For a file from a folder that is not read now: the agent's own folder ends above the last of these.
