@@ -1,8 +1,14 @@
 import os
 import shutil
+import signal
 
 import pytest
 from harness import AGENT_VARIABLES, SAMPLES, Lore
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import msgspec
+import warm
 from logs import ClaudeLog, CodexLog
 
 from backlore.engine.query.registry import RESOURCES
@@ -59,16 +60,13 @@ class Lore:
         }
 
     def run(self, *arguments, stdin="", status=0, env=None, cwd=None):
-        """`status=None` accepts any exit status."""
-        done = subprocess.run(
-            [*self.command, *map(str, arguments)],
-            input=stdin,
-            env=self.env | (env or {}),
-            cwd=cwd,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=180,
-        )
+        """`status=None` accepts any exit status. With an `env`, even an empty one, a new interpreter starts."""
+        command = [*self.command, *map(str, arguments)]
+        if env is None and self.command == [COMMAND]:
+            done = warm.run(command, stdin, self.env, cwd)
+        else:
+            options = {"capture_output": True, "encoding": "utf-8", "timeout": warm.TIMEOUT_SECONDS}
+            done = subprocess.run(command, input=stdin, env=self.env | (env or {}), cwd=cwd, **options)
         assert status in (None, done.returncode), f"{arguments} exited {done.returncode}:\n{done.stdout}{done.stderr}"
         return done
 

@@ -6,6 +6,6 @@ TORTURE = os.environ.get("BACKLORE_TORTURE") == "1"
 SEED = int(os.environ.get("BACKLORE_SEED", "0"))
 
 
-def rounds(quick):
+def rounds(quick, long=20):
     """A seed for each round."""
-    return range(SEED * 1000, SEED * 1000 + quick * (10 if TORTURE else 1))
+    return range(SEED * 1000, SEED * 1000 + (long if TORTURE else quick))

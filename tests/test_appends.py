@@ -25,7 +25,7 @@ def assert_same(answers, expected):
         assert answers[name] == expected[name], name
 
 
-@pytest.mark.parametrize("seed", rounds(2))
+@pytest.mark.parametrize("seed", rounds(1))
 def test_logs_cut_at_random_bytes_and_synced_in_any_order_equal_one_fresh_sync(lore, tmp_path, seed):
     rng, rounds = random.Random(seed), 7
     steps = [[] for _ in range(rounds)]

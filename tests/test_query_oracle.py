@@ -12,7 +12,7 @@ from seeds import rounds
 
 from backlore.engine.query.registry import RESOURCES
 
-ROUNDS = len(rounds(40))
+ROUNDS = len(rounds(40, 400))
 WORDS = ["cart", "discount", "pagination", "orders", "zzznowhere"]
 ORDERINGS = {"lt": [-1], "lte": [-1, 0], "gt": [1], "gte": [0, 1], "eq": [0], "ne": [-1, 1]}
 

@@ -39,13 +39,13 @@ def on_a_small_disk(lore):
     kept.rename(lore.state)
 
 
-@pytest.mark.parametrize("seed", rounds(4))
+@pytest.mark.parametrize("seed", rounds(2, 40))
 def test_a_full_disk_is_named_and_loses_nothing(lore, tmp_path, seed):
     History(lore)
     twin = Lore(lore.home, shutil.copytree(lore.state, tmp_path / "twin"))
     twin.sync()
     # From no room for the queue to no room for the last commit.
-    free = random.Random(seed).randrange((100 << 10, 400 << 10, 1 << 20, 2 << 20)[seed % 4])
+    free = random.Random(seed).randrange((100 << 10, 2 << 20, 400 << 10, 1 << 20)[seed % 4])
     with on_a_small_disk(lore) as disk:
         (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - free))
         refused = lore.run("sync", status=1)
@@ -72,7 +72,7 @@ def test_what_cannot_be_read_is_named_and_is_not_taken_for_deleted(lore):
     assert lore.sync()["failed"] == 0 and lore.search("charlie")
 
 
-@pytest.mark.parametrize("seed", rounds(2))
+@pytest.mark.parametrize("seed", rounds(1))
 def test_a_source_may_be_rewritten_cut_or_deleted_while_it_is_read(lore, tmp_path, seed):
     rng, done = random.Random(seed), threading.Event()
     logs = [agent().prompt("draft 0") for agent in (lore.claude, lore.codex)]
