@@ -62,7 +62,8 @@ def write_history(lore, between_steps=lambda: None):
             log.wait(hours=draw.choice([0] * 20 + [24]))
         log.answer("delta").write({"type": "last-prompt"})
         if hasattr(log, "event") and draw.random() < 0.3:
-            between_steps()
+            if step % 2:
+                between_steps()
             log.event("thread_rolled_back", num_turns=2)
         if step % 24 == 0:
             between_steps()
