@@ -27,7 +27,8 @@ def _targets(snapshot: Snapshot) -> dict[str, list[Target]]:
         return snapshot.rows(f"{rows} ORDER BY substr(s.key, 1 + b.id % 50), b.id LIMIT {WARM_UP + MEASURED}")
 
     results = [event for id_, _ in sample("errors") if (event := events.event_at(snapshot, id_))]
-    sessions = snapshot.rows("SELECT key, revision FROM sessions ORDER BY key LIMIT 500")
+    small = f"SELECT id FROM session_details WHERE size <= {_SMALL_TARGET}"
+    sessions = snapshot.rows(f"SELECT key, revision FROM sessions WHERE id IN ({small}) ORDER BY key LIMIT 500")
     return {
         "payload": [event.target(event.content_kind) for event in results],
         "event": [event.target() for event in results],
