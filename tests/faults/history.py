@@ -33,7 +33,8 @@ class History:
         self._work(logs[2])
         self._work(logs[3])
         logs[4].path.write_bytes(logs[4].path.read_bytes().replace(b"the build", b"the rewritten build"))
-        lore.claude(start="2026-03-03T00:00:00Z").raw(logs[5].path.read_bytes()).prompt("a resumed copy")
+        self.resumed = logs[5]
+        lore.claude(start="2026-03-03T00:00:00Z").raw(self.resumed.path.read_bytes()).prompt("a resumed copy")
         for _, agent in self._agents(range(2)):
             self._work(agent())
 

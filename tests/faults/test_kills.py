@@ -110,7 +110,16 @@ class Arena:
         assert process.returncode == 0, steps
         lore.sync()
         after = sessions_seen(lore)
-        return Clean(steps, seconds, before | after, names(before) & names(after), everything(lore))
+        answers = everything(lore)
+        early = self._before_the_original() if command == "first sync" else set()
+        return Clean(steps, seconds, before | after | early, names(before) & names(after), answers)
+
+    def _before_the_original(self):
+        """A resumed copy that is committed first owns their shared history meanwhile, and so has another revision."""
+        lore = self.store("first sync")
+        lore.configure(f'[exclude]\nsessions = ["{self.history.resumed.id}"]\n')
+        lore.sync()
+        return sessions_seen(lore)
 
 
 @pytest.fixture(scope="module")
