@@ -1,4 +1,4 @@
-"""Checks of the store's files, and of what would be lost with them."""
+"""Checks of the store's files."""
 
 from contextlib import closing
 from pathlib import Path
