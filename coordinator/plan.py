@@ -25,7 +25,7 @@ __all__ = ["IndexAhead", "Plan", "local_roots"]
 
 def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
     """Each provider's own folders and those that the config adds."""
-    home = Home(os.path.expanduser("~"), os.environ, str(places.hub))
+    home = Home(os.path.expanduser("~"), os.environ, _names_in, str(places.hub))
     roots = {name: provider.roots(home) for name, provider in PROVIDERS.items()}
     for agent, extra in config.roots.items():
         if (name := provider_named(agent)) not in roots:
@@ -35,6 +35,13 @@ def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
         name: list(dict.fromkeys(os.path.abspath(os.path.expanduser(root)) for root in found))
         for name, found in roots.items()
     }
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 class Plan:

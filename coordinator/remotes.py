@@ -70,7 +70,7 @@ class _Host:
         with closing(Connection(self._name)) as connection:
             self._address = connection.settings.hostname
             self.disk = RemoteDisk(self._name, connection.sftp, self._folder, read_in_windows)
-            fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk.home())
+            fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk)
             fetch.rehearse(roots)
             # Discovery reads some shared files each time. It need not run if nothing has changed at either end.
             if self._fingerprint() != self._state.fingerprint:
@@ -90,8 +90,9 @@ class _Host:
         write_host_state(self._places, self._name, state)
         return report
 
-    def _roots(self, home: str) -> dict[str, list[str]]:
-        roots = {name: PROVIDERS[name].roots(Home(home.rstrip("/"), {})) for name in _REMOTE_PROVIDERS}
+    def _roots(self, disk: RemoteDisk) -> dict[str, list[str]]:
+        home = disk.home()
+        roots = {name: PROVIDERS[name].roots(Home(home.rstrip("/"), {}, disk.names_in)) for name in _REMOTE_PROVIDERS}
         for agent, extra in self._remote.roots.items():
             found = [posixpath.normpath(posixpath.join(home, root.removeprefix("~/"))) for root in extra]
             roots[provider_named(agent) or agent] += found

@@ -16,7 +16,7 @@ from ..schemas.errors import BackloreError, DiskFull
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places, private_folder
 from ..schemas.sources import Job
-from ..schemas.sync import DISK_FULL, Failure, Outcome, Progress
+from ..schemas.sync import DISK_FULL, Failure, Outcome, Progress, merged_drift
 from ..workers.staged import Staged
 from .exclusions import Enforcement
 from .messages import Failed
@@ -180,6 +180,8 @@ class Run:
                 outcome.warnings += result.warnings
                 counts = outcome.warning_counts
                 counts[job.provider] = counts.get(job.provider, 0) + len(result.warnings)
+            if result.drift:
+                outcome.drift = merged_drift([*outcome.drift, *result.drift])
             if result.counters:
                 counters = Counter(outcome.counters.get(job.provider)) + Counter(result.counters)
                 outcome.counters[job.provider] = dict(counters)

@@ -13,7 +13,7 @@ from .lock import writer_lock
 from .plan import IndexAhead
 from .run import Discovery, Listener, Run, Skip
 
-__all__ = ["Discovery", "Listener", "sync"]
+__all__ = ["Discovery", "Listener", "sync", "upgrade"]
 
 
 def sync(
@@ -33,6 +33,11 @@ def sync(
     with writer_lock(places), storage_errors():
         bring_up_to_date(places, run)
         return run.finish(publish_index=publish_index)
+
+
+def upgrade(places: Places, config: Config, listener: Listener = lambda progress: None) -> Outcome:
+    """Rebuilds an earlier release's index from the archive, and reads no log."""
+    return sync(places, config, listener, discover=lambda plan: None)
 
 
 def bring_up_to_date(places: Places, run: Run) -> None:

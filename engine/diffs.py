@@ -55,6 +55,8 @@ def diffs_at(snapshot: Snapshot, invocation: int) -> list[FileDiff]:
 
 def diffs_of(arguments: Any) -> list[FileDiff]:
     """One diff for each file that a call's input names."""
+    if in_command := tool_inputs.shell_patch(arguments):
+        return list(_patch_diffs(in_command.text))
     if (patch := arguments if type(arguments) is str else argument(arguments, tool_inputs.PATCH)) is not None:
         return list(_patch_diffs(patch))
     if type(arguments) is not dict:

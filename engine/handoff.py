@@ -23,14 +23,16 @@ from ..schemas.facts import (
     State,
 )
 from ..schemas.hub import Shared
+from ..schemas.paths import located
 from ..schemas.places import Places
 from ..schemas.recall import Handoff
+from ..schemas.text import excerpt
 from .diffs import CHANGES_A_FILE
 from .hub import board
-from .projects import Projects, located
+from .projects import Projects
 from .recipes.own import piped
 from .recipes.own.scopes import with_subagents
-from .sessions import OF_SESSION, Session, excerpt, select_sessions, short_names
+from .sessions import OF_SESSION, Session, select_sessions, short_names
 from .store import events
 from .store.archive import id_range
 from .store.snapshot import Snapshot

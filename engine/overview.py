@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..schemas.facts import POSITION_MASK, CapabilityKind, Scope, State
+from ..schemas.text import excerpt
 from .projects import Project, Projects
-from .sessions import OF_SESSION, Filters, Session, excerpt, select_sessions, session_conditions
-from .store.snapshot import VISIBLE, Snapshot
+from .sessions import OF_SESSION, Filters, Session, select_sessions, session_conditions
+from .store.snapshot import LISTED, VISIBLE, Snapshot
 
 # Over the session `s`. A sub-agent is reached through its parent, if the store has that.
-_LISTED = f"""{VISIBLE} AND NOT (s.scope = {Scope.SUBAGENT}
+_AT_TOP = f"""{LISTED} AND NOT (s.scope = {Scope.SUBAGENT}
     AND EXISTS (SELECT 1 FROM sessions up WHERE up.key = s.parent_key AND up.eligibility = s.eligibility))"""
 # The turns `t` that the session's own prompts opened.
 _PROMPTED = f"""sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
@@ -43,7 +44,7 @@ class Prompt(NamedTuple):
 def recent(snapshot: Snapshot, projects: Projects, filters: Filters) -> list[tuple[int, Project | None]]:
     """The id and the project of each session that fits, newest first."""
     bindings: dict[str, Any] = {}
-    conditions = [_LISTED, *session_conditions(snapshot, msgspec.structs.replace(filters, project=None), bindings)]
+    conditions = [_AT_TOP, *session_conditions(snapshot, msgspec.structs.replace(filters, project=None), bindings)]
     if filters.since is not None:
         conditions.append(f"{_UPDATED} >= {filters.since}")
     if filters.until is not None:
@@ -84,7 +85,8 @@ def figures(snapshot: Snapshot, session: Session) -> Figures:
     row = snapshot.value(
         f"""SELECT model, branch, revision, ({calls}), ({calls} AND state = {State.FAILED}),
                 (SELECT count(*) FROM sessions c
-                 WHERE c.parent_key = s.key AND c.scope = {Scope.SUBAGENT} AND c.eligibility = s.eligibility)
+                 WHERE c.parent_key = s.key AND c.scope = {Scope.SUBAGENT} AND c.eligibility = s.eligibility
+                   AND NOT c.housekeeping)
             FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE s.id = ?""",
         (session.id,),
     )
@@ -96,7 +98,7 @@ def parent_of(snapshot: Snapshot, session: Session) -> Session | None:
 
 
 def session_count(snapshot: Snapshot) -> int:
-    return snapshot.value(f"SELECT count(*) FROM sessions s WHERE {VISIBLE}")
+    return snapshot.value(f"SELECT count(*) FROM sessions s WHERE {LISTED}")
 
 
 def providers_and_hosts(snapshot: Snapshot) -> tuple[set[str], set[str]]:

@@ -81,11 +81,6 @@ class Projects:
         return sorted({root + path.removeprefix(own_root) for root in roots}) if own_root else [path]
 
 
-def located(normalized: str, cwd: str | None) -> str:
-    """The full form of a path that a session gave."""
-    return normalized if not cwd or paths.is_absolute(normalized) else paths.normalize(f"{cwd}/{normalized}")
-
-
 def repository_name(url: str) -> str:
     """The same for a repository's HTTPS and SSH addresses, and free of any password in them."""
     name = _URL_START.sub("", url.strip().lower()).rstrip("/").removesuffix(".git")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..schemas.errors import NotFound
-from ..schemas.facts import POSITION_MASK, FileAction, Kind, Scope, State
+from ..schemas.facts import POSITION_MASK, FileAction, Kind, State
 from . import transcript
 from .diffs import FileDiff, diffs_at
-from .sessions import Session, select_sessions
+from .sessions import Session, subagents_of
 from .store import events
 from .store.archive import id_range
 from .store.snapshot import Snapshot
@@ -16,8 +16,10 @@ from .transcript import Entry, Stretch
 
 ITEMS = 100
 # Conditions on the event `e`.
+_ENDS_ITS_CALL = f"""EXISTS (SELECT 1 FROM uses u
+    WHERE u.id = (e.id & ~{POSITION_MASK}) + e.call AND u.result = e.id & {POSITION_MASK})"""
 _SHOWN = f"""(e.kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.COMPACTION})
-    OR {transcript.WITHOUT_INJECTED} AND (e.kind != {Kind.CAPABILITY_RESULT} OR e.call IS NULL))"""
+    OR {transcript.WITHOUT_INJECTED} AND (e.kind != {Kind.CAPABILITY_RESULT} OR NOT {_ENDS_ITS_CALL}))"""
 _OPENING_CHARACTERS = 8000
 _PIECE_CHARACTERS = 200_000
 # The positions `p` that one can jump to, in the session whose ids run from :first to :last.
@@ -53,7 +55,7 @@ def stretch_at(snapshot: Snapshot, session: Session, position: int) -> tuple[Str
     """The items around any event, and the position of the one that stands for it."""
     first, last = id_range(session.id)
     event = event_at(snapshot, session, position)
-    if event.kind == Kind.CAPABILITY_RESULT and event.call is not None:
+    if event.call is not None and snapshot.value(f"SELECT {_ENDS_ITS_CALL} FROM events e WHERE id = ?", (event.id,)):
         position = event.call
     elif event.content is None:
         nearest = transcript.ids_between(snapshot, _SHOWN, first, event.id, "DESC", 1)
@@ -138,9 +140,7 @@ def _call(snapshot: Snapshot, entry: Entry) -> Call:
 
 def _spawned(snapshot: Snapshot, session: Session, stretch: Stretch) -> dict[int, list[Session]]:
     """The index does not know which call started a sub-agent, so each follows the last item before its start."""
-    children = select_sessions(
-        snapshot, f"parent_key = ? AND scope = {Scope.SUBAGENT} ORDER BY started_at", (session.key,)
-    )
+    children = subagents_of(snapshot, session)
     if not children or not stretch.ids:
         return {}
     following = transcript.ids_between(snapshot, _SHOWN, stretch.ids[-1] + 1, id_range(session.id)[1], "ASC", 1)

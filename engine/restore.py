@@ -114,7 +114,7 @@ def _family(snapshot: Snapshot, session: Member) -> list[Member]:
         family += [child for child in children if child not in family]
     fork = session
     while fork.provider == "codex" and (bases := _members(snapshot, "key = ?", fork.parent_key)):
-        if (fork := bases[0]) in family:
+        if (fork := bases[0]) in family or fork.provider != session.provider:
             break
         family.append(fork)
     return family

@@ -8,7 +8,8 @@ import msgspec
 from ..schemas import paths, times
 from ..schemas.agents import provider_named, required_provider, session_name
 from ..schemas.errors import NotFound, UsageError
-from ..schemas.facts import POSITION_BITS, POSITION_MASK
+from ..schemas.facts import POSITION_BITS, POSITION_MASK, Scope
+from ..schemas.text import excerpt
 from .store.snapshot import VISIBLE, Snapshot
 
 # Over the session `s`: that a row's `id` is one of its own.
@@ -62,23 +63,22 @@ def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) ->
     rows = snapshot.rows(
         f"""
         SELECT id, key, provider, native_id, scope, source_state, cwd, host, parent_key,
-            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), title, iif(title IS NULL, (
-                SELECT substr(problem, 1, 400) FROM turns t CROSS JOIN turn_texts x ON x.id = t.id
-                WHERE t.id {OF_SESSION} AND prompt IS NOT NULL ORDER BY t.id LIMIT 1), NULL)
+            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), ifnull(title, prompt_title)
         FROM sessions s WHERE {VISIBLE} AND {condition}
         """,
         bindings,
     )
-    return [Session._make([*row, title_of(title, prompt, row[2], row[-1])]) for *row, title, prompt in rows]
+    return [Session._make([*row, title_of(title, None, row[2], row[-1])]) for *row, title in rows]
+
+
+def subagents_of(snapshot: Snapshot, session: Session) -> list[Session]:
+    """Returns the sub-agents that a session started, in that order, without the client's own errands."""
+    own = f"parent_key = ? AND scope = {Scope.SUBAGENT} AND NOT housekeeping"
+    return select_sessions(snapshot, f"{own} ORDER BY started_at, key", (session.key,))
 
 
 def session_at(snapshot: Snapshot, id_: int) -> Session:
     return select_sessions(snapshot, "s.id = ?", (id_,))[0]
-
-
-def excerpt(text: str, characters: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= characters else line[:characters] + "…"
 
 
 def title_of(title: str | None, first_prompt: str | None, provider: str, updated_at: int) -> str:

@@ -1,20 +1,21 @@
 """The state of the store: for scripts, and in more detail for people."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import apsw
+import msgspec
 
 from ..schemas.agents import session_name
 from ..schemas.errors import ArchiveDamaged, BackloreError, SecretMissing
 from ..schemas.facts import POSITION_BITS, Completeness, Eligibility, Scope, SourceState
 from ..schemas.maintenance import EngineStatus, Integrity, StatusResult, Storage
 from ..schemas.places import Places
-from ..schemas.sync import Purge
+from ..schemas.sync import Drift, Purge, merged_drift
 from .sessions import OF_SESSION
 from .store import database, health, layout
 from .store.archive import Archive
-from .store.snapshot import VISIBLE, Snapshot
+from .store.snapshot import VISIBLE, Snapshot, open_snapshot
 
 
 class AgentStatus(NamedTuple):
@@ -53,6 +54,8 @@ def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[st
         status.state, status.recovery_command = "origin-secret-missing", "backlore insights reindex --regenerate-secret"
         status.diagnostics.append(error.code)
         return status, []
+    with suppress(BackloreError), open_snapshot(places) as snapshot:
+        status.drift = format_drift(snapshot) or msgspec.UNSET
     if not verify:
         status.state = "engine-status-skipped"
         status.diagnostics.append("TS_INSIGHTS_ENGINE_STATUS_SKIPPED")
@@ -108,13 +111,20 @@ def purge_state(db: apsw.Connection) -> Purge:
 
 def agent_statuses(snapshot: Snapshot) -> list[AgentStatus]:
     rows = snapshot.rows(f"""
-        SELECT provider, sum(scope = {Scope.MAIN}), sum(scope != {Scope.MAIN}),
+        SELECT provider, sum(scope = {Scope.MAIN} AND NOT housekeeping),
+            sum(scope != {Scope.MAIN} AND NOT housekeeping),
             sum((SELECT count(*) FROM turns t
                  WHERE t.id {OF_SESSION} AND prompt IS NOT NULL AND t.scope = {Scope.MAIN} AND NOT copied)),
             sum((SELECT size FROM session_details d WHERE d.id = s.id)), max(ended_at),
             sum(source_state = {SourceState.MISSING}), sum(source_state = {SourceState.WINDOWED})
         FROM sessions s WHERE {VISIBLE} GROUP BY provider ORDER BY max(ended_at) DESC""")
     return list(map(AgentStatus._make, rows))
+
+
+def format_drift(snapshot: Snapshot) -> list[Drift]:
+    """Lists the kinds of records in the whole store that were not understood."""
+    rows = snapshot.rows("SELECT drift FROM session_details WHERE drift IS NOT NULL")
+    return merged_drift(one for (drift,) in rows for one in msgspec.json.decode(drift, type=list[Drift]))
 
 
 def bad_lines(snapshot: Snapshot, limit: int) -> tuple[int, list[BadLine]]:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ..schemas.facts import FilePhase, State
+from ..schemas.paths import located
 from ..schemas.query import AggregateShape, Metric, Order, Predicate, leaf
 from .diffs import CHANGES_A_FILE
-from .projects import located
 from .query import ordering
 from .query.aggregates import GROUPS, Aggregate
 from .query.coverage import tally

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..schemas.errors import NotFound
-from ..schemas.facts import POSITION_BITS, Completeness, Kind, Place, Role
+from ..schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, Kind, Place, Role
 from .sessions import Session
 from .store import events
 from .store.archive import id_range
@@ -33,6 +33,11 @@ class Entry(NamedTuple):
     exit_code: int | None
     nested: bool
     undone: bool
+
+    @property
+    def body(self) -> str:
+        """The text without what the client put above a tool's output."""
+        return self.text[self.event.header or 0 :]
 
 
 class Stretch(NamedTuple):
@@ -76,6 +81,24 @@ def ids_between(snapshot: Snapshot, kinds: str, low: int, high: int, order: str,
     return [id_ for (id_,) in snapshot.rows(sql, (low, high, count))]
 
 
+def with_results_under_calls(snapshot: Snapshot, ids: list[int]) -> list[int]:
+    """Reorders a stretch so that each result follows its call. A log has all parallel calls first."""
+    if not ids:
+        return ids
+    base, span = ids[0] & ~POSITION_MASK, (ids[0], ids[-1])
+    results = f"SELECT id, {base} + call FROM events WHERE id BETWEEN ? AND ? AND kind = {Kind.CAPABILITY_RESULT}"
+    calls, scripts = dict(snapshot.rows(results, span)), set()
+    for use, result, parent in snapshot.rows(
+        f"SELECT id, {base} + result, {base} + parent FROM uses WHERE id BETWEEN ? AND ? ORDER BY id", span
+    ):
+        # The end of a long command goes under the last call that asked for it.
+        calls[result] = use
+        scripts.add(parent)
+    # A script's own calls stand between it and its result.
+    movable = set(ids) - scripts
+    return sorted(ids, key=lambda id_: (calls[id_] if calls.get(id_) in movable else id_, id_))
+
+
 def entries(
     snapshot: Snapshot, ids: list[int], *, whole: int | None = None, characters: int = _TEXT_CHARACTERS
 ) -> Iterator[Entry]:
@@ -86,8 +109,10 @@ def entries(
         is_output = event.place in (Place.OUTPUT, Place.ERROR) and event.position != whole
         text, cut = events.content_of(snapshot, event).head(_OUTPUT_CHARACTERS if is_output else characters)
         base = event.session << POSITION_BITS
-        use = snapshot.value("SELECT command, state, exit_code, parent FROM uses WHERE id = ? + ?", (base, event.call))
-        command, state, exit_code, parent = use or (None, event.state, None, None)
+        use = "SELECT command, state, exit_code, parent, result FROM uses WHERE id = ? + ?"
+        command, state, exit_code, parent, result = snapshot.value(use, (base, event.call)) or (None,) * 5
+        if event.kind != Kind.CAPABILITY_INVOCATION and result != event.position:
+            state, exit_code = event.state, None
         undone = snapshot.value("SELECT rolled_back FROM turns WHERE id = ? + ?", (base, event.turn))
         yield Entry(event, text, cut, command, state, exit_code, parent is not None, bool(undone))
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from ..engine.recipes.own.piped import hides_status
 from ..engine.recipes.tables import Names
-from ..engine.sessions import excerpt
 from ..schemas import paths, times
 from ..schemas.recall import Diff, FixCase, Step
+from ..schemas.text import excerpt
 
 # Takes text and the names of styles.
 Paint = Callable[..., str]

@@ -44,6 +44,11 @@ class RemoteDisk:
             raise HostFailed(f"Its home folder cannot be found: {home.strerror}.")
         return home
 
+    def names_in(self, folder: str) -> list[str]:
+        """Lists one folder, and gives nothing if that fails."""
+        entries = self._sftp.listings([folder or "/"])[folder or "/"]
+        return [] if isinstance(entries, OSError) else list(entries)
+
     def walk(self, folder: str) -> Iterator[FileInfo]:
         if folder not in self._listings:
             self._listings[folder] = self._list(folder)

@@ -42,6 +42,7 @@ class Price(Struct, forbid_unknown_fields=True):
     output: _Dollars
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
 
 
 class Config(Struct, forbid_unknown_fields=True):

@@ -33,7 +33,7 @@ class Rules:
 
     def project(self, cwd: str | None) -> str | None:
         """The directory, if a rule names it."""
-        return cwd if cwd and paths.normalize(cwd) in self._projects else None
+        return cwd if cwd and paths.tidy(cwd) in self._projects else None
 
     def cover(self, provider: str, native_id: str, cwd: str | None = None) -> bool:
         return provider in self._providers or native_id.lower() in self._sessions or self.project(cwd) is not None
@@ -45,6 +45,7 @@ def same_value(kind: str, value: str) -> str:
     if kind == "provider":
         return provider_named(value) or value
     if kind == "project":
-        return paths.normalize(os.path.expanduser(value))
+        # Not `normalize`: a stored rule must not begin to erase folders of another spelling.
+        return paths.tidy(os.path.expanduser(value))
     agent, colon, rest = value.partition(":")
     return (rest if colon and provider_named(agent) else value).lower()

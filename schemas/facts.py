@@ -9,6 +9,7 @@ POSITION_MASK = (1 << POSITION_BITS) - 1
 SIDE_LOG_POSITION = 1 << 31
 # A span is a run of one session's events within one UTC day: the unit of rollups and of the text index.
 SPAN_BITS = 11
+_STANDARD_TERMS = ("standard", "default", "auto", "global", "not_available")
 
 
 class Vocabulary:
@@ -149,6 +150,16 @@ class Place(Vocabulary):
     ERROR = 5
     CONTEXT = 6
     SUMMARY = 7
+
+
+def billing_terms(**terms: object) -> str | None:
+    """Spells what sets a response's price beside its model, such as `speed=fast`. Standard terms are left out."""
+    special = [
+        f"{name}={value}"
+        for name, value in terms.items()
+        if type(value) is str and value not in _STANDARD_TERMS and value.isidentifier() and len(value) <= 40
+    ]
+    return " ".join(special) or None
 
 
 def place_of(kind: int, role: int | None, state: int | None) -> int:

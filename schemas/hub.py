@@ -101,6 +101,8 @@ class Message(Struct, rename="camel"):
     truncated: bool
     # What `show --around` and a search hit's `position` refer to.
     position: int | None = None
+    # Of a tool's output: the position of its call.
+    call: int | UnsetType = UNSET
 
 
 class Transcript(Struct, rename="camel"):

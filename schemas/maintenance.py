@@ -6,7 +6,7 @@ from msgspec import UNSET, UnsetType
 
 from .config import Exclusions
 from .insights import Decimal, Wire
-from .sync import Outcome, Purge
+from .sync import Drift, Outcome, Purge
 
 
 class Diagnostic(Wire):
@@ -65,11 +65,13 @@ class SyncResult(Wire):
     report: IndexReport
     purge: Purge
     repositories: list[None]
+    drift: list[Drift] | UnsetType = UNSET
 
     @classmethod
     def of(cls, outcome: Outcome) -> "SyncResult":
         mode = "initialized" if outcome.initialized else "incremental"
-        return cls("threadshare-insights-sync@v1", mode, IndexReport.of(outcome), outcome.purge, [])
+        report, drift = IndexReport.of(outcome), outcome.drift or UNSET
+        return cls("threadshare-insights-sync@v1", mode, report, outcome.purge, [], drift)
 
 
 class ReindexResult(Wire):
@@ -130,6 +132,7 @@ class StatusResult(Wire):
     diagnostics: list[str]
     engine: EngineStatus | UnsetType = UNSET
     recovery_command: str | UnsetType = UNSET
+    drift: list[Drift] | UnsetType = UNSET
 
 
 class ExclusionList(Wire):

@@ -5,9 +5,19 @@ import re
 import unicodedata
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
 def normalize(path: str) -> str:
+    """Returns the one spelling of a path. Windows has several for one folder."""
+    if device := _DEVICE_PREFIX.match(path):
+        path = ("\\\\" if device[1] else "") + path[device.end() :]
+    path = tidy(path)
+    return path[0].upper() + path[1:] if path[1:3] == ":/" else path
+
+
+def tidy(path: str) -> str:
+    """Resolves dots and turns Windows separators into slashes, but leaves the drive as it is spelt."""
     path = unicodedata.normalize("NFC", path)
     if not _WINDOWS.match(path):
         return posixpath.normpath("/" + path.lstrip("/") if path.startswith("//") else path)
@@ -30,6 +40,11 @@ def relative_to(normalized: str, root: str | None) -> str | None:
     if root and normalized.startswith(below := root.rstrip("/") + "/"):
         return normalized[len(below) :]
     return None
+
+
+def located(normalized: str, cwd: str | None) -> str:
+    """Returns the full form of a path that was given in the folder `cwd`."""
+    return normalized if not cwd or is_absolute(normalized) else normalize(f"{cwd}/{normalized}")
 
 
 def last_segment(path: str) -> str:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from .facts import Completeness, Eligibility, Scope, SourceState
 from .sources import Version
+from .sync import Drift
 
 Row = tuple[Any, ...]
 
@@ -52,6 +53,8 @@ class Rows(Struct, tag=True):
     uses: list[Row] = []
     files: list[Row] = []
     tokens: list[Row] = []
+    # (id of a row of tokens, how many more web searches its response's calls made)
+    tool_searches: list[Row] = []
     errors: list[Row] = []
     seen: list[Row] = []
     anchors: list[Row] = []
@@ -69,7 +72,13 @@ class SessionFacts(Struct):
 
     cwd: str | None = None
     title: str | None = None
+    prompt_title: str | None = None
     parent: str | None = None
+    # Only if the parent is another agent's session.
+    parent_provider: str | None = None
+    # The client ran it for its own purposes, such as warming a cache.
+    housekeeping: bool = False
+    client_version: str | None = None
     scope: int = Scope.MAIN
     # The header's time, which in a fork is later than the events that it copied.
     born_at: int | None = None
@@ -96,6 +105,7 @@ class End(Struct, tag=True):
     duplicate_files: list[str]
     size: int
     modified_at: int
+    drift: list[Drift]
     source_state: int = SourceState.COMPLETE
     eligibility: int = Eligibility.ELIGIBLE
     completeness: int = Completeness.FULL

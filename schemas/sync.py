@@ -1,8 +1,12 @@
 """What a sync reports, while it runs and when it is done."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct, field
+
+from .agents import AGENTS
 
 # Codes of failures whose cause lies in the store, not in the session.
 DISK_FULL, STORE_DAMAGED = "disk-full", "store-damaged"
@@ -21,6 +25,29 @@ class Failure(Struct, rename="camel"):
     def text(self) -> str:
         place = self.path or self.session_id or self.provider
         return self.problem if place in self.problem else f"{place}: {self.problem}"
+
+
+class Drift(Struct, rename="camel", frozen=True):
+    """Records of one kind that an adapter did not understand, and whose content may therefore be missing."""
+
+    provider: str
+    client_version: str | None
+    kind: str
+    count: int
+
+    @property
+    def text(self) -> str:
+        client = " ".join(filter(None, (AGENTS[self.provider].hub_id, self.client_version)))
+        return f'{client} wrote {self.count:,} of "{self.kind}"'
+
+
+def merged_drift(drift: Iterable[Drift]) -> list[Drift]:
+    """Adds up the counts of each agent, version and kind, and puts the most frequent first."""
+    counts = Counter[tuple[str, str, str]]()
+    for one in drift:
+        counts[one.provider, one.client_version or "", one.kind] += one.count
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return [Drift(provider, version or None, kind, count) for (provider, version, kind), count in ranked]
 
 
 class Progress(Struct, rename="camel"):
@@ -58,6 +85,7 @@ class Outcome(Struct, rename="camel"):
     warning_counts: dict[str, int] = {}
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}
+    drift: list[Drift] = []
     # The providers whose folders exist on this machine, and the milliseconds that listing them took.
     detected: dict[str, int] = {}
     purge: Purge = field(default_factory=Purge)

@@ -12,3 +12,9 @@ UNSAFE = re.compile(
 
 def clean(text: str) -> str:
     return UNSAFE.sub("", text)
+
+
+def excerpt(text: str, characters: int) -> str:
+    """Returns the text on one line, cut to so many characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= characters else line[:characters] + "…"

@@ -117,3 +117,42 @@ def test_an_unknown_model_is_unpriced_until_the_config_prices_it(lore):
     assert Decimal(lore.json("cost", "--json")["total"]["estimatedUsd"]) == Decimal("0.0442")
     assert "not by 'year'" in lore.run("cost", "--by", "year", status=1).stderr
     lore.run("cost", "--since", "2030-01-01", status=3)
+
+
+def dollars_for(lore, model, **usage):
+    message = {"id": "m", "model": model, "content": "ok", "usage": {"input_tokens": 0, "output_tokens": 0} | usage}
+    log = lore.claude().prompt("Go").row("assistant", message=message)
+    lore.sync()
+    return lore.json("cost", "--session", log.id, "--json")["total"]["estimatedUsd"]
+
+
+ONE_HOUR = {"cache_creation_input_tokens": 3000, "cache_creation": {"ephemeral_1h_input_tokens": 2000}}
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "dollars"),
+    [
+        ("claude-opus-4-8", ONE_HOUR | {"speed": "fast", "inference_geo": "us"}, "0.057750"),
+        ("claude-opus-4@20250514", {"input_tokens": 1000}, "0.015000"),
+        ("claude-sonnet-4-5@20250929", ONE_HOUR, "0.015750"),
+        ("arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-opus-4-6-v1", ONE_HOUR, "0.028875"),
+        ("global.anthropic.claude-opus-4-6-v1", {"server_tool_use": {"web_search_requests": 2}}, "0.020000"),
+        ("claude-haiku-4-5", {"iterations": [{"type": "compaction", "input_tokens": 9000}]}, "0.009000"),
+        ("a/b:free", {"input_tokens": 9000, "server_tool_use": {"web_search_requests": 2}}, "0.000000"),
+        ("deepseek-r1:14b", {"input_tokens": 9000}, None),
+    ],
+)
+def test_a_response_is_priced_on_its_own_terms(lore, model, usage, dollars):
+    assert dollars_for(lore, model, **usage) == dollars
+
+
+def test_a_priority_response_has_its_tier_s_price_on_any_date_and_a_local_one_the_config_s(lore):
+    log = lore.codex().prompt("Go").event("thread_settings_applied", thread_settings={"service_tier": "priority"})
+    log.usage(1000, 0, 0).event("thread_settings_applied", thread_settings={"service_tier": "default"}).usage(
+        2000, 0, 0
+    )
+    lore.codex(model_provider="lmstudio").prompt("Go").usage(1000, 0, 0, model="gpt-5.4")
+    lore.sync()
+    assert lore.json("cost", "--json")["total"]["estimatedUsd"] == "0.022500"
+    lore.configure('[prices."gpt-5.4"]\ninput = 1\noutput = 1\n')
+    assert lore.json("cost", "--json")["total"]["estimatedUsd"] == "0.023500"

@@ -40,3 +40,10 @@ def test_a_later_release_s_archive_is_refused_and_left_as_it_is(lore):
     for command in (["sync"], ["reindex"], ["search", "alpha"], ["reset"], ["exclude", "add", "provider", "claude"]):
         assert "Upgrade Backlore" in lore.run(*command, status=1).stderr
     assert lore.places.archive.read_bytes() == before
+
+
+@pytest.mark.parametrize("store", STORES, ids=lambda store: store.name)
+def test_a_released_store_answers_before_any_sync(lore, tmp_path, store):
+    with tarfile.open(store) as packed:
+        packed.extractall(tmp_path, filter="data")
+    assert lore.search("分页")

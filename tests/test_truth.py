@@ -70,16 +70,34 @@ def test_sample_session_has_its_lineage_files_and_undone_turns(samples, session)
 @pytest.mark.parametrize("case", sorted((ROOT / "tests/cases").iterdir()), ids=lambda case: case.name)
 def test_case(case, tmp_path):
     wanted = json.loads((case / "expect.json").read_text("utf-8"))
-    del wanted["why"]
     lore = Lore(case / "home", tmp_path / "state")
-    lore.sync()
+    assert "drift" not in lore.insights("sync")
+
+    def ask(*arguments):
+        return lore.json(*arguments[:1], "--json", *arguments[1:], status=None)
+
+    def passed(error):
+        return {one["failure"]["command"]: one["resolved"] for one in ask("fix", "--", error)["items"]}
+
+    confirmed = leaf("file.phase", "eq", "confirmed")
     figures = {
-        "sessions": len(lore.rows("session", "sessionKey", MAIN)),
-        "humanPrompts": len(lore.rows("turn", "turnKey", *PROMPT)),
-        "toolCalls": len(lore.rows("capability-use", "useKey", TOOL, {"not": NESTED})),
-        "failedToolCalls": len(lore.rows("capability-use", "useKey", TOOL, FAILED)),
-        "tokens": tokens(lore),
-        "cwd": lore.rows("session", "project.path")[0],
-        "finds": [text for text in wanted.get("finds", []) if lore.search(text)],
+        "sessions": lambda: len(lore.rows("session", "sessionKey", MAIN)),
+        "humanPrompts": lambda: len(lore.rows("turn", "turnKey", *PROMPT)),
+        "toolCalls": lambda: len(lore.rows("capability-use", "useKey", TOOL, {"not": NESTED})),
+        "failedToolCalls": lambda: len(lore.rows("capability-use", "useKey", TOOL, FAILED)),
+        "tokens": lambda: tokens(lore),
+        "cwd": lambda: lore.rows("session", "project.path")[0],
+        "finds": lambda: [text for text in wanted["finds"] if lore.search(text)],
+        "costUsd": lambda: float(ask("cost")["total"]["estimatedUsd"] or 0),
+        "unpriced": lambda: ask("cost")["total"]["unpricedModels"],
+        "responses": lambda: int(ask("cost")["total"]["responseCount"]),
+        "projects": lambda: len(ask("cost", "--by", "project")["rows"]),
+        "prompts": lambda: sorted(text.strip() for text in lore.rows("turn", "problem", *PROMPT)),
+        "titles": lambda: sorted(session["title"] for session in ask("list")["sessions"]),
+        "files": lambda: sorted(
+            map(" ".join, lore.rows("file-activity", ["file.action", "file.relativePath"], confirmed))
+        ),
+        "fixPassed": lambda: {error: passed(error) for error in wanted["fixPassed"]},
     }
-    assert {name: figures[name] for name in wanted} == wanted
+    wanted = {name: value for name, value in wanted.items() if name not in ("why", "sum")}
+    assert {name: figures[name]() for name in wanted} == wanted

@@ -1,5 +1,6 @@
 """The second half of a job: derive facts from what the archive holds beyond the session's checkpoint."""
 
+import copy
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import BinaryIO
@@ -14,8 +15,10 @@ from ..engine.store.content import SessionContent
 from ..schemas.facts import Completeness, Eligibility, Kind, SourceState
 from ..schemas.sources import LOG_ROLES, Job, Version, winners
 from ..schemas.staging import Begin, End, write_frame
+from ..schemas.sync import Drift
 from .lines import Line, LineReader
 from .providers.base import Adapter, Provider
+from .recording import drift
 from .recording.recorder import Recorder
 from .recording.state import RecordingState
 
@@ -50,15 +53,16 @@ class Derivation:
         whole = [version for version in self._read if version.gap_at is None]
         self._attachments = {version.name: version for version in whole if version.role == "attachment"}
         self._windowed = len(whole) < len(self._read)
-        # What this run's records added to the session's counters.
+        # What this run's records added to the session's counters and to its drift.
         self.counters: dict[str, int] = {}
+        self.drift: list[Drift] = []
 
     def run(self, serial: int, checkpoints: Checkpoints, staging: BinaryIO) -> End:
         job, adapter_type = self._job, self._provider.adapter()
         extends, checkpoint = self._resume(checkpoints)
         write_frame(staging, Begin(job.session, extends))
         recording, content = checkpoint.recording, SessionContent(self._held)
-        counted = dict(recording.facts.counters)
+        counted, drifted = dict(recording.facts.counters), copy.deepcopy(recording.drift)
         seen = Seen(job.session, None if extends is None else checkpoints)
         out = Recorder(job.session, job.provider, self._secret, recording, content, self._attachments, seen, staging)
         state = (
@@ -77,7 +81,9 @@ class Derivation:
         for note in (version for version in self._read if version.role == "note"):
             record = LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3]
             end.facts.title = adapter.read_note(note.name, record or {}) or end.facts.title
+        end.drift = drift.listed(recording.drift, job.provider, end.facts.client_version)
         write_frame(staging, end)
+        self.drift = drift.listed(recording.drift, job.provider, end.facts.client_version, since=drifted)
         self.counters = {
             name: n - counted.get(name, 0) for name, n in end.facts.counters.items() if n > counted.get(name, 0)
         }
@@ -158,6 +164,7 @@ class Derivation:
             duplicate_files=sorted({version.path for version in copies if version.present and version not in logs}),
             size=sum(log.file_size for log in logs),
             modified_at=max((log.modified_at for log in logs), default=0),
+            drift=[],
             source_state=source_state,
             eligibility=eligibility,
         )
@@ -175,6 +182,7 @@ def _read_records(adapter: Adapter, lines: Iterable[Line], *, side: bool) -> Non
             read(record)
         except _ODD_SHAPE:
             out.count("unexpected-record-shape")
+            out.unknown(f"{adapter.kind_of(record)} in a new shape", record)
         if out.lead:
             out.emit(Kind.PROVIDER_UNKNOWN, out.identity)
 

@@ -48,8 +48,9 @@ class Stager:
                     path.unlink()
                     return Staged(job.session, None, excluded_project=project)
                 return Staged(
-                    job.session, str(path), facts_at, staging.tell(), end.size, derivation.counters, capture.warnings
-                )
+                    job.session, str(path), facts_at, staging.tell(), end.size,
+                    derivation.counters, capture.warnings, derivation.drift,
+                )  # fmt: skip
         except BaseException:
             path.unlink(missing_ok=True)
             raise

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from ..schemas.sync import Drift
+
 
 class Staged(Struct):
     session: int
@@ -12,5 +14,6 @@ class Staged(Struct):
     canonical_bytes: int = 0
     counters: dict[str, int] = {}
     warnings: list[str] = []
+    drift: list[Drift] = []
     # Set, with no path, if the session turned out to lie in a project that the config excludes.
     excluded_project: str | None = None

@@ -10,7 +10,7 @@ from .document import Document
 
 def as_json(document: Document) -> Iterator[str]:
     yield '{"format":"backlore-export@v1",' + _encoded(document.heading())[1:-1] + ',"messages":['
-    for n, part in enumerate(document.parts()):
+    for n, part in enumerate(document.parts(in_log_order=True)):
         message = {
             "position": part.position,
             "at": part.at,

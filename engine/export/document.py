@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from ...schemas import times
 from ...schemas.facts import POSITION_MASK, Completeness, Place, Scope, SourceState, State
-from ...schemas.text import clean
+from ...schemas.text import clean, excerpt
 from .. import transcript
 from ..diffs import FileDiff, diffs_at
 from ..hub.sessions import hub_session
-from ..sessions import Session, excerpt, select_sessions
+from ..sessions import Session, subagents_of
 from ..store import events
 from ..store.snapshot import Snapshot
 from .secrets import MASK, masked
@@ -84,9 +84,7 @@ class Document:
 
     def heading(self) -> Heading:
         session, listed = self._session, hub_session(self._snapshot, self._session)
-        children = select_sessions(
-            self._snapshot, f"parent_key = ? AND scope = {Scope.SUBAGENT} ORDER BY started_at, key", (session.key,)
-        )
+        children = subagents_of(self._snapshot, session)
         notes = {
             "Only the start and the end of this session are held.": session.source_state == SourceState.WINDOWED,
             "Tool output is left out.": not self._tool_output,
@@ -104,14 +102,14 @@ class Document:
             notes=[note for note, holds in notes.items() if holds],
         )
 
-    def parts(self) -> Iterator[Part]:
-        """Each part's text must be taken before the next part."""
+    def parts(self, *, in_log_order: bool = False) -> Iterator[Part]:
+        """Yields the parts with each result under its call. Each part's text must be taken before the next part."""
         snapshot, start = self._snapshot, 0
         while True:
             # The time limit is for one page: a long session, or a slow reader, may take any time in all.
             snapshot.begin_request()
             stretch = transcript.choose(snapshot, self._session, transcript.WITHOUT_INJECTED, _PAGE, start=start)
-            for id_ in stretch.ids:
+            for id_ in stretch.ids if in_log_order else transcript.with_results_under_calls(snapshot, stretch.ids):
                 yield from map(self._part, transcript.entries(snapshot, [id_], whole=id_ & POSITION_MASK))
             if not stretch.has_later:
                 return

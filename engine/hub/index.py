@@ -14,7 +14,7 @@ from ...schemas.facts import Eligibility, SourceState
 from ...schemas.hub import HUB_INDEX_VERSION, AgentCounts, HubSource, HubStats, Overview
 from ...schemas.places import Places
 from ...schemas.sync import Failure
-from ..store.snapshot import VISIBLE
+from ..store.snapshot import LISTED
 from .catalog import Catalog, Listed, updated_at
 from .sessions import BAD_LINES, PROMPT_COUNT
 from .streaming import encoded, object_with_list
@@ -68,7 +68,7 @@ class Index:
             f"""
             SELECT s.id, ifnull(ended_at, modified_at), provider, cwd, host, size, {PROMPT_COUNT},
                 json_array_length(duplicate_files), {BAD_LINES}, source_state = {SourceState.WINDOWED}
-            FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE {VISIBLE} ORDER BY key
+            FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE {LISTED} ORDER BY key
             """
         )
         yield from map(_Row._make, stored)

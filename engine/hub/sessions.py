@@ -8,9 +8,10 @@ from ...schemas import times
 from ...schemas.agents import AGENTS
 from ...schemas.facts import Scope
 from ...schemas.hub import HubSession
-from ..sessions import OF_SESSION, Filters, Session, excerpt, session_conditions
+from ...schemas.text import excerpt
+from ..sessions import OF_SESSION, Filters, Session, session_conditions
 from ..store.events import TOOL_KINDS
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import LISTED, Snapshot
 from ..transcript import CONVERSATION
 
 _PROMPTS, _PROMPT_CHARACTERS = 20, 200
@@ -38,7 +39,7 @@ def fitting_ids(
 
     `containing` is sought in the title, folder, id, agent and first prompts."""
     bindings: dict[str, Any] = {}
-    conditions = [VISIBLE, *session_conditions(snapshot, filters, bindings)]
+    conditions = [LISTED, *session_conditions(snapshot, filters, bindings)]
     if filters.since is not None:
         conditions.append(f"ifnull(ended_at, modified_at) >= {filters.since}")
     if filters.until is not None:
@@ -50,9 +51,8 @@ def fitting_ids(
         snapshot.db.create_scalar_function("has_wanted", lambda *text: wanted in str(text[0]).casefold(), 1)
         bindings["agents"] = " ".join(agent.provider for agent in AGENTS.values() if wanted in agent.hub_id)
         prompts = f"(SELECT group_concat(text, char(10)) FROM ({_FIRST_PROMPTS}))"
-        conditions.append(
-            f"(instr(:agents, provider) OR has_wanted(concat_ws(char(10), title, cwd, native_id, {prompts})))"
-        )
+        texts = f"concat_ws(char(10), title, prompt_title, cwd, native_id, {prompts})"
+        conditions.append(f"(instr(:agents, provider) OR has_wanted({texts}))")
     return snapshot.rows(
         f"SELECT ifnull(ended_at, modified_at), id FROM sessions s WHERE {' AND '.join(conditions)} "
         "ORDER BY 1 DESC, key",

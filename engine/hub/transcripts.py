@@ -95,6 +95,8 @@ def _message(session: Session, entry: transcript.Entry, whole: int | None) -> Me
         message.kind = "tool_call"
     elif event.kind == Kind.CAPABILITY_RESULT:
         message.role, message.kind = "tool", "tool_output"
+        if event.call is not None:
+            message.call = event.call
     elif event.scope == Scope.SUBAGENT and session.scope == Scope.MAIN:
         message.role, message.kind = "agent", "agent_message"
     elif event.place == Place.PROMPT:

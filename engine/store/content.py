@@ -3,6 +3,7 @@
 payload/output          a path into the event's own record; `*` takes every item of a list and joins the texts
 @3:1200:540/item/text   a path into the record at offset 1200 of source 3, which is 540 bytes long
 @5:61894                the first 61,894 bytes of source 5, as text
+message/content#40:95   characters 40 to 95 of the text that the path leads to
 =/triage SHOP-118       the text itself, where no record holds it in this form
 """
 
@@ -23,6 +24,15 @@ _DEEPEST = 128
 
 def literal(text: str) -> str:
     return "=" + text
+
+
+def text_between(locator: str, start: int, end: int) -> str:
+    """Returns a locator for a range of characters in the text that another locator finds."""
+    if locator[0] == "=":
+        return literal(locator[1:][start:end])
+    path, _, outer = locator.partition("#")
+    offset = int(outer.partition(":")[0] or 0)
+    return f"{path}#{offset + start}:{offset + end}"
 
 
 @lru_cache(maxsize=512)
@@ -191,7 +201,10 @@ class SessionContent:
                 if len(stretch) == 1:
                     return RawContent(self.held, source, 0, stretch[0])
                 (offset, length), record = stretch, None
+            locator, _, characters = locator.partition("#")
             value = follow(record or self.record(source, offset, length), locator)
+            if characters and type(value) is str:
+                value = value[slice(*map(int, characters.split(":")))]
             if type(value) is not str and _nests_too_deep(value):
                 return RawContent(self.held, source, offset, offset + length)
             if length > records.LIFT_ABOVE and records.MARKER_START in flatten(value):

@@ -36,6 +36,7 @@ class Event(NamedTuple):
     length: int
     content: str | None
     size: int | None
+    header: int | None
     detail: str | None
     copied: int
     session_key: str

@@ -29,6 +29,8 @@ CREATE TABLE sessions (
     parent_key TEXT,
     title TEXT,  -- its own title, else one that another session's log gave it
     own_title TEXT,
+    prompt_title TEXT,  -- made from its first prompt that names a subject
+    housekeeping INTEGER NOT NULL DEFAULT 0,  -- the client's own errand: its tokens count, but no list shows it
     revision TEXT NOT NULL DEFAULT '',
     -- Dedupe: forked or copied sessions are no independent support.
     dedupe_key TEXT,  -- NULL if ungrouped
@@ -60,6 +62,7 @@ CREATE TABLE session_details (
     branch TEXT,
     extra TEXT NOT NULL,  -- JSON object, the adapter's own
     counters TEXT NOT NULL,  -- JSON object
+    drift TEXT,  -- JSON array of schemas.sync.Drift; NULL if every record was understood
     checkpoint BLOB NOT NULL
 );
 
@@ -97,6 +100,7 @@ CREATE TABLE events (
     crc INTEGER NOT NULL,
     content TEXT,  -- a locator (engine/store/content.py); NULL if the event has no content
     size INTEGER,  -- bytes of that content
+    header INTEGER,  -- characters that the client put above a tool's output; NULL if none
     detail TEXT,  -- JSON object: metadata that has no column
     identity INTEGER,  -- equal in an event and its copies; NULL for bookkeeping
     inherited INTEGER NOT NULL,  -- the log itself says that this came from the parent
@@ -137,7 +141,7 @@ CREATE TABLE uses (
     tool TEXT NOT NULL,
     state INTEGER NOT NULL,
     strength INTEGER NOT NULL,
-    result INTEGER,  -- NULL if it has none
+    result INTEGER,  -- NULL if it has none; of a command that outlasted its call, the event that told its end
     parent INTEGER,  -- the script that made this call
     chain INTEGER,  -- the first use in its turn with the same tool and fingerprint; NULL for a skill
     exit_code INTEGER,
@@ -193,6 +197,10 @@ CREATE TABLE tokens (
     reasoning INTEGER,
     total INTEGER,
     uncached_input INTEGER,
+    one_hour_write INTEGER,  -- the part of cache_write_input that went to the one-hour cache
+    searches INTEGER,  -- web searches, as the response's usage states them
+    billing TEXT,  -- what else sets its price (schemas.facts.billing_terms); NULL for the standard terms
+    tool_searches INTEGER NOT NULL DEFAULT 0,  -- web searches, as the results of its calls state them
     copied INTEGER NOT NULL DEFAULT 0
 );
 
@@ -237,7 +245,8 @@ CREATE TABLE token_counts (
     input INTEGER, cached_input INTEGER, cache_write_input INTEGER, output INTEGER, reasoning INTEGER,
     total INTEGER, uncached_input INTEGER,
     most_input INTEGER NOT NULL,  -- the greatest whole input of one response, which decides its price tier
-    scope INTEGER NOT NULL, model TEXT
+    one_hour_write INTEGER, billed_searches INTEGER NOT NULL,
+    scope INTEGER NOT NULL, model TEXT, billing TEXT
 );
 
 CREATE TABLE file_counts (

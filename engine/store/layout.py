@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import apsw
 import msgspec
 
 from ...schemas.errors import EngineUnavailable, SecretMissing
@@ -13,7 +14,7 @@ from ...schemas.sync import Outcome
 from . import database, keys
 
 ARCHIVE_VERSION = 1
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 _SECRET_BYTES = 32
 
 
@@ -37,6 +38,15 @@ def index_version(index: Path) -> int:
         return db.pragma("user_version")
     finally:
         db.close()
+
+
+def index_is_of_earlier_release(places: Places) -> bool:
+    """Tells whether the index is sound but must be rebuilt before this release can read it."""
+    index = current_index(places)
+    try:
+        return index is not None and 0 < index_version(index) < INDEX_VERSION
+    except apsw.Error:
+        return False
 
 
 def new_index(places: Places) -> Path:

@@ -31,7 +31,8 @@ _TOKEN_KEYS = (
     "totalTokens",
 )
 _TOKENS = f"SELECT model, {', '.join(TOKEN_NUMBERS[:6])} FROM tokens WHERE id = ?"
-_CALL = """SELECT fingerprint, exit_code, duration_ms, EXISTS (SELECT 1 FROM files WHERE id = ?2)
+_CALL = """SELECT fingerprint, iif(result = ?3, exit_code, NULL), iif(result = ?3, duration_ms, NULL),
+               EXISTS (SELECT 1 FROM files WHERE id = ?2)
            FROM uses WHERE id = ?1"""
 
 
@@ -82,7 +83,7 @@ def _of_call(snapshot: Snapshot, event: Event) -> dict[str, Any]:
     fingerprint = exit_code = duration_ms = None
     if event.call is not None:
         use = event.session << POSITION_BITS | event.call
-        fingerprint, exit_code, duration_ms, has_files = snapshot.value(_CALL, (use, event.id))
+        fingerprint, exit_code, duration_ms, has_files = snapshot.value(_CALL, (use, event.id, event.position))
         known["capabilityKey"] = keys.capability_key(event.provider, CapabilityKind.TOOL, event.tool)
         known["correlationDigest"] = keys.row_key("correlation", event.session_key, event.call)
         if has_files:

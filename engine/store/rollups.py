@@ -15,6 +15,7 @@ TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reason
 NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
 EVENT_NULL_NUMBERS = f"iif(b.kind = {Kind.TOKEN_USAGE}, (SELECT {NULL_NUMBERS} FROM tokens WHERE id = b.id), 0)"
 WHOLE_INPUT = "ifnull(uncached_input, 0) + ifnull(cached_input, 0) + ifnull(cache_write_input, 0)"
+BILLED_SEARCHES = "iif(searches, searches, tool_searches)"
 # False only if no file of the span `p` has the text `:name` in its path.
 SPAN_NAMES_FILE = "p.id IN (SELECT id FROM span_paths WHERE instr(paths, :name))"
 _SHARED = "min(id), count(*), min(at), max(at), min(turn)"
@@ -36,10 +37,11 @@ _COUNTS = {
                  + 4096 * strength, tool""",
     "token_counts": f"""
         SELECT {_SHARED}, {", ".join(f"sum({number})" for number in TOKEN_NUMBERS)}, max({WHOLE_INPUT}),
-               scope, model
+               sum(one_hour_write), sum({BILLED_SEARCHES}), scope, model, billing
         FROM tokens WHERE {_IN_SPAN} AND NOT copied
         GROUP BY {_NULLS} + 4 * scope
-                 + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))}, model""",
+                 + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))},
+                 model, billing""",
     "file_counts": f"""
         SELECT {_SHARED}, scope, completeness, action, phase, sum(ordinal = 0)
         FROM files WHERE {_IN_SPAN} AND NOT copied

@@ -21,6 +21,7 @@ from .content import SessionContent
 TIME_LIMIT_SECONDS = 120
 # In SQL, `s` is always a row of sessions, `p` one of spans, and `b` one of the table that is asked about.
 VISIBLE = f"s.eligibility = {Eligibility.ELIGIBLE}"
+LISTED = f"{VISIBLE} AND NOT s.housekeeping"
 SPANS = f"spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}"
 
 

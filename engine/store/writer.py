@@ -23,6 +23,9 @@ _TOKEN_COLUMNS = (
     "reasoning",
     "total",
     "uncached_input",
+    "one_hour_write",
+    "searches",
+    "billing",
 )
 _TURN_COLUMNS = (
     "last_id",
@@ -45,12 +48,12 @@ def _upsert(table: str, values: str, changing: tuple[str, ...]) -> str:
 
 
 _INSERTS = {
-    "events": f"INSERT INTO events VALUES ({'?, ' * 21}0)",
+    "events": f"INSERT INTO events VALUES ({'?, ' * 22}0)",
     "turns": _upsert("turns", f"{'?, ' * 11}0, 0", _TURN_COLUMNS),
     "turn_texts": "INSERT OR REPLACE INTO turn_texts VALUES (?, ?, ?)",
     "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),
     "files": f"INSERT INTO files VALUES ({'?, ' * 12}0)",
-    "tokens": _upsert("tokens", f"{'?, ' * 12}0", _TOKEN_COLUMNS),
+    "tokens": _upsert("tokens", f"{'?, ' * 15}0, 0", _TOKEN_COLUMNS),
     "errors": f"INSERT INTO errors VALUES ({'?, ' * 12}0)",
     "seen": "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)",
     "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
@@ -108,7 +111,7 @@ class IndexWriter:
             if frame.events:
                 added.append((frame.events[0][0], frame.events[-1][0]))
             if begin.extends is not None:
-                changed += [row[0] for row in (*frame.turns, *frame.uses, *frame.tokens)]
+                changed += [row[0] for row in (*frame.turns, *frame.uses, *frame.tokens, *frame.tool_searches)]
                 touched |= rollups.spans_of(self.db, changed)
         raise EngineUnavailable("A staging file ends early.", "Sync again.")
 
@@ -116,6 +119,10 @@ class IndexWriter:
         for table, insert in _INSERTS.items():
             if batch := getattr(rows, table):
                 self.db.executemany(insert, batch)
+        if rows.tool_searches:
+            self.db.executemany(
+                "UPDATE tokens SET tool_searches = tool_searches + ?2 WHERE id = ?1", rows.tool_searches
+            )
         self._text.add(rows)
 
     def _undo(self, session: int, rows: Rows) -> list[int]:
@@ -136,7 +143,7 @@ class IndexWriter:
     def _write_session(self, session: int, end: End) -> None:
         facts = end.facts
         key = keys.session_key(end.provider, end.native_id)
-        parent_key = facts.parent and keys.session_key(end.provider, facts.parent)
+        parent_key = facts.parent and keys.session_key(facts.parent_provider or end.provider, facts.parent)
         lineage = facts.lineage if facts.scope == Scope.MAIN else None
         self._replace(
             "sessions",
@@ -155,6 +162,8 @@ class IndexWriter:
             parent_key=None if parent_key == key else parent_key,
             title=facts.title,
             own_title=facts.title,
+            prompt_title=facts.prompt_title,
+            housekeeping=facts.housekeeping,
             dedupe_key=lineage and keys.digest("lineage", end.provider, lineage.lower()),
             explicit_lineage=bool(lineage),
             born_at=facts.born_at,
@@ -173,6 +182,7 @@ class IndexWriter:
             branch=facts.branch,
             extra=_json(facts.extra),
             counters=_json(facts.counters),
+            drift=_json(end.drift) if end.drift else None,
             checkpoint=end.checkpoint,
         )
 

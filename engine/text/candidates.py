@@ -10,7 +10,7 @@ from ...schemas import paths
 from ...schemas.facts import POSITION_BITS, Kind, Place, place_of
 from ..sessions import Filters, session_conditions
 from ..store.rollups import SPAN_NAMES_FILE
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import LISTED, Snapshot
 from ..store.text_writer import TEXT_TABLES
 from . import terms
 from .documents import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, Documents
@@ -72,7 +72,7 @@ class Candidates:
             FROM {table}(:match) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
             CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS} CROSS JOIN events e ON e.id = {EVENT_OF_DOCUMENT}
             WHERE t.rowid BETWEEN {self._among.first} AND :last AND +s.id NOT IN (SELECT value FROM json_each(:passed))
-              AND {" AND ".join([self._among.chosen, VISIBLE, *self._of_event])}
+              AND {" AND ".join([self._among.chosen, LISTED, *self._of_event])}
             ORDER BY t.rowid DESC LIMIT {RANKED}"""
 
     def _long_texts(self, places: list[int]) -> list[Candidate]:
@@ -89,7 +89,7 @@ class Candidates:
         rows = self._snapshot.rows(
             f"""SELECT coalesce(e.at, e.near, 0), e.id, e.kind, e.role, e.state
                 FROM events e CROSS JOIN sessions s ON s.id = e.id >> {POSITION_BITS}
-                WHERE e.id IN ({events}) AND {" AND ".join([VISIBLE, *self._of_session, *self._of_event])}""",
+                WHERE e.id IN ({events}) AND {" AND ".join([LISTED, *self._of_session, *self._of_event])}""",
             bindings,
         )
         return [Candidate(0, at, id_) for at, id_, *what in rows if place_of(*what) in places]

@@ -11,7 +11,7 @@ from ...schemas.search import Hit
 from ..sessions import Filters, Session, session_at, session_conditions
 from ..store import events
 from ..store.events import Event
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import LISTED, Snapshot
 from ..store.text_writer import TEXT_TABLES
 from .candidates import Candidate, Candidates, Where
 from .phrases import SearchText, Snippet
@@ -70,7 +70,7 @@ def search(
 def scope_text(snapshot: Snapshot, filters: Filters, where: Where, results: Results) -> str:
     """What was searched and how fresh it is, since "no match" is easily taken for "never happened"."""
     bindings: dict[str, object] = {}
-    chosen = " AND ".join([VISIBLE, *session_conditions(snapshot, filters, bindings)])
+    chosen = " AND ".join([LISTED, *session_conditions(snapshot, filters, bindings)])
     sessions, windowed = snapshot.value(
         f"SELECT count(*), total(source_state = {SourceState.WINDOWED}) FROM sessions s WHERE {chosen}", bindings
     )

@@ -23,6 +23,20 @@ COMMANDS = {
     "insights": "insights",
     "schema": "schema",
 }
+# These never read the index, or bring it up to date themselves.
+_NEED_NO_UPGRADE = (
+    "sync",
+    "reindex",
+    "reset",
+    "watch",
+    "service",
+    "setup",
+    "share",
+    "paths",
+    "schema",
+    "fields",
+    "mcp",
+)
 _ABOUT = """One local, private store of everything that your coding agents did.
 
 \b
@@ -55,6 +69,10 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def invoke(arguments: list[str]) -> int:
+    if _reads_the_index(arguments):
+        from .syncing import upgrade_store
+
+        upgrade_store()
     try:
         status = build(arguments[0])(arguments, prog_name="backlore", standalone_mode=False)
     except typer.TyperException as error:
@@ -63,6 +81,11 @@ def invoke(arguments: list[str]) -> int:
     except typer.Abort:
         raise KeyboardInterrupt from None
     return status if isinstance(status, int) else 0
+
+
+def _reads_the_index(arguments: list[str]) -> bool:
+    command = arguments[1] if arguments[0] == "insights" and arguments[1:] else arguments[0]
+    return arguments[0] in COMMANDS and command not in _NEED_NO_UPGRADE and not {"-h", "--help"} & set(arguments)
 
 
 def _print_version(wanted: bool) -> None:

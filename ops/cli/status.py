@@ -10,7 +10,7 @@ from ...schemas.agents import AGENTS
 from ...schemas.errors import BackloreError, NotIndexed
 from ...schemas.maintenance import StatusResult
 from ...schemas.places import Places
-from .syncing import PURGE_PENDING, SKIPPED_LINES
+from .syncing import PURGE_PENDING, SKIPPED_LINES, drift_lines
 from .terminal import cells, counted, pad, paint, size_text
 
 _BAD_LINES = 10
@@ -66,6 +66,7 @@ def _contents(snapshot: Snapshot, *, with_paths: bool) -> Iterator[str]:
         )
     if status.purge_state(snapshot.db).state == "pending-purge":
         yield paint(f"{PURGE_PENDING} The next sync tries again.", "yellow")
+    yield from drift_lines(status.format_drift(snapshot))
     total, lines = status.bad_lines(snapshot, _BAD_LINES * with_paths)
     if total:
         yield paint(

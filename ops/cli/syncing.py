@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
-from ...schemas.sync import Outcome, Progress
+from ...schemas.sync import Drift, Outcome, Progress
 from .terminal import clean, counted, paint, print_json, size_text
 
 if TYPE_CHECKING:
@@ -46,6 +46,21 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
         print_json(SyncResult.of(outcome))
     if outcome.interrupted:
         raise KeyboardInterrupt
+
+
+def upgrade_store() -> None:
+    """Makes the store of an earlier release readable, so that scripts keep working before the next sync."""
+    from ...engine.store.layout import index_is_of_earlier_release
+
+    places = Places.from_environment()
+    if index_is_of_earlier_release(places):
+        from ...coordinator.sync import upgrade
+
+        if sys.stderr.isatty():
+            print("Rebuilding the index for this release of Backlore, once.", file=sys.stderr)
+        with progress_shown("text") as listener:
+            if upgrade(places, configured(places), listener).interrupted:
+                raise KeyboardInterrupt
 
 
 def configured(places: Places, *, memory: int | None = None, workers: int | None = None) -> Config:
@@ -126,12 +141,26 @@ def remarks(outcome: Outcome) -> Iterator[str]:
                 f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where.",
                 "yellow",
             )
+    yield from drift_lines(outcome.drift, _LISTED)
     for warning in outcome.warnings[:_LISTED]:
         yield paint(f"Warning: {warning}", "yellow")
     for failure in outcome.failures[:_LISTED]:
         yield paint(f"Skipped {failure.text}", "red")
     if (unlisted := len(outcome.warnings[_LISTED:]) + len(outcome.failures[_LISTED:])) > 0:
         yield f"…and {unlisted:,} more; `backlore status` lists them."
+
+
+def drift_lines(drift: list[Drift], limit: int | None = None) -> Iterator[str]:
+    """Warns of records that were not understood, by agent, client version and kind."""
+    if not drift:
+        return
+    yield paint(
+        "Warning: some records are in an unknown format, so search and counts may miss what they hold:", "yellow"
+    )
+    yield from (paint(f"  {one.text}", "yellow") for one in drift[:limit])
+    if limit and len(drift) > limit:
+        yield f"  …and {len(drift) - limit:,} more kinds; `backlore status` lists them."
+    yield "They are kept in the archive. Upgrade Backlore: a release that knows them reads them from there."
 
 
 def _nothing_found(places: Places, config: Config) -> Iterator[str]:

@@ -9,7 +9,7 @@ from ...engine.sessions import Session, short_names
 from ...engine.store.snapshot import Snapshot
 from ...engine.transcript import Entry
 from ...schemas import times
-from ...schemas.facts import Completeness, Place, Scope, SourceState, State
+from ...schemas.facts import POSITION_MASK, Completeness, Place, Scope, SourceState, State
 from .terminal import clean, columns, counted, fit, paint
 
 _FOLDED_LINES = {Place.OUTPUT: 3, Place.ERROR: 8, Place.THINKING: 1, Place.CONTEXT: 1, Place.SUMMARY: 3}
@@ -41,19 +41,22 @@ def transcript_lines(
         yield paint(note, "yellow")
     if stretch.has_earlier:
         yield paint(f"\n… earlier: backlore show {name}", "dim")
-    entry = None
-    for entry in transcript.entries(snapshot, stretch.ids, whole=around):
-        is_hit = entry.event.position == around
-        yield from _entry_lines(session, entry, unfolded=full or is_hit, is_hit=is_hit)
-    if stretch.has_later and entry:
-        yield paint(f"\n… later: backlore show {name} --from {entry.event.position + 1}", "dim")
+    call_above = None
+    for entry in transcript.entries(snapshot, transcript.with_results_under_calls(snapshot, stretch.ids), whole=around):
+        is_hit, is_apart = entry.event.position == around, entry.event.call not in (None, call_above)
+        yield from _entry_lines(session, entry, unfolded=full or is_hit, is_hit=is_hit, is_apart=is_apart)
+        call_above = entry.event.call
+    if stretch.has_later and stretch.ids:
+        yield paint(f"\n… later: backlore show {name} --from {(stretch.ids[-1] & POSITION_MASK) + 1}", "dim")
     elif is_stale(snapshot, session):
         yield paint("\nThe log has changed since the last sync; run `backlore sync`.", "yellow")
 
 
-def _entry_lines(session: Session, entry: Entry, *, unfolded: bool, is_hit: bool) -> Iterator[str]:
+def _entry_lines(session: Session, entry: Entry, *, unfolded: bool, is_hit: bool, is_apart: bool) -> Iterator[str]:
+    """`is_apart` says that the entry does not follow the call that it belongs to."""
     event, place = entry.event, entry.event.place
     flags = {
+        f"of the call at #{event.call}": is_apart and place != Place.INPUT,
         "sub-agent": event.scope != session.scope,
         "copied from an earlier session": event.copied and place == Place.PROMPT,
         "undone": entry.undone and place == Place.PROMPT,
@@ -83,7 +86,7 @@ def _entry_lines(session: Session, entry: Entry, *, unfolded: bool, is_hit: bool
         if unfolded:
             yield from _body(entry, indent + "  ", None, ())
     else:
-        if heading := _heading(entry, place) or (is_hit and paint("output", "dim")):
+        if heading := _heading(entry, place) or ((is_hit or is_apart) and paint("output", "dim")):
             yield f"{indent}{'  ' * (event.tool is not None)}{heading} {notes}"
         yield from _body(entry, indent + "  ", None if unfolded else _FOLDED_LINES[place], () if is_hit else ("dim",))
 
@@ -100,7 +103,8 @@ def _heading(entry: Entry, place: int) -> str | None:
 
 
 def _body(entry: Entry, indent: str, folded_to: int | None, styles: tuple[str, ...]) -> Iterator[str]:
-    lines = clean(entry.text).strip("\n").split("\n") if entry.text.strip() else []
+    text = entry.text if folded_to is None else entry.body
+    lines = clean(text).strip("\n").split("\n") if text.strip() else []
     hidden = 0
     if folded_to is not None:
         lines = [line for line in lines if line.strip()]

@@ -9,7 +9,7 @@ from ...engine.query.run import run_query
 from ...engine.recipes.asking import ask_recipe
 from ...engine.recipes.run import recipe_named
 from ...engine.recipes.tables import Cell, Moment, Names
-from ...engine.sessions import excerpt, find_session
+from ...engine.sessions import find_session
 from ...engine.store import events
 from ...engine.store.snapshot import Snapshot
 from ...schemas import times
@@ -18,6 +18,7 @@ from ...schemas.evidence import EvidenceRequest
 from ...schemas.facts import POSITION_BITS
 from ...schemas.insights import Coverage, as_request, parse_request
 from ...schemas.query import QueryRequest
+from ...schemas.text import excerpt
 from . import everyday_arguments as arguments
 from .everyday_replies import QUOTED_BYTES, Reply, fitting, size
 

@@ -6,13 +6,14 @@ from ...engine.recipes.asking import ask_recipe
 from ...engine.recipes.own.alike import condensed
 from ...engine.recipes.own.fix import FIX_RECALL, nothing_alike
 from ...engine.recipes.tables import Names
-from ...engine.sessions import excerpt, find_session, short_names
+from ...engine.sessions import find_session, short_names
 from ...engine.store.snapshot import Snapshot
 from ...engine.text import search as text_search
 from ...engine.text.candidates import Where
 from ...schemas import paths, times
 from ...schemas.facts import Place
 from ...schemas.recall import FixCase
+from ...schemas.text import excerpt
 from ..fix_text import case_lines
 from . import everyday_arguments as arguments
 from .everyday_replies import QUOTED_BYTES, Reply, cut, fitting, size
@@ -48,7 +49,10 @@ def read(snapshot: Snapshot, given: arguments.Read) -> Reply:
     )
     entries = list(transcript.entries(snapshot, stretch.ids, whole=given.around))
     title = cut(" · ".join(filter(None, (session.name, excerpt(session.title, 80), session.cwd))), 400)
-    blocks = {entry.event.position: _entry_text(entry) for entry in entries}
+    calls_above = [None, *(entry.event.call for entry in entries)]
+    blocks = {
+        entry.event.position: _entry_text(entry, above) for entry, above in zip(entries, calls_above, strict=False)
+    }
     # The hit may take half of the room, and short entries leave theirs to the long ones.
     room = QUOTED_BYTES - size(title)
     for done, position in enumerate(sorted(blocks, key=lambda at: (at != given.around, size(blocks[at])))):
@@ -64,12 +68,14 @@ def read(snapshot: Snapshot, given: arguments.Read) -> Reply:
     return Reply("\n".join(kept), " ".join(notes) or "The session ends here.")
 
 
-def _entry_text(entry: transcript.Entry) -> str:
+def _entry_text(entry: transcript.Entry, call_above: int | None) -> str:
     event = entry.event
     label = [f"#{event.position}", Place.names[event.place], event.tool, "(undone)" * entry.undone]
+    if event.place != Place.INPUT and event.call not in (None, call_above):
+        label.append(f"of #{event.call}")
     if event.place == Place.ERROR and entry.exit_code:
         label.append(f"exit {entry.exit_code}")
-    text = (event.place == Place.INPUT and entry.command) or entry.text.strip()
+    text = (event.place == Place.INPUT and entry.command) or entry.body.strip()
     return f"{' '.join(filter(None, label))}: " + text.replace("\n", "\n  ") + "…" * entry.cut
 
 

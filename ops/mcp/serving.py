@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -17,7 +18,9 @@ from mcp.server.runner import serve_loop
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
+from ...engine.store.layout import index_is_of_earlier_release
 from ...schemas.errors import BackloreError
+from ...schemas.places import Places
 from ..leases import Leases
 from .transport import ALREADY_SENT, Lines
 
@@ -89,9 +92,17 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
         await serve_loop(server, from_client, to_client, lifespan_state={}, init_options=options)
 
 
+def _upgrade_store() -> None:
+    """Any command rebuilds an earlier release's index. This server has no memory to spare for that."""
+    if index_is_of_earlier_release(Places.from_environment()):
+        command, nothing = [sys.executable, "-P", "-m", "backlore.ops", "status"], subprocess.DEVNULL
+        subprocess.run(command, stdin=nothing, stdout=nothing, check=False)
+
+
 def _call(tool: Tool, arguments: dict[str, Any]) -> tuple[str | bytes, bool]:
     """The tool's text or JSON, and whether it tells of a failure."""
     try:
+        _upgrade_store()
         value = tool.run(arguments)
         return value if isinstance(value, str) else msgspec.json.encode(value), False
     except BackloreError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from urllib.parse import unquote
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 # Stands for a prompt that holds no text.
 IMAGE_PROMPT = literal("[image]")
+# Where desktop programs keep their data, below a home. A home can come from another system.
+APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
+XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
+_LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
 _BATCH_BYTES = 64 << 10
 _ZSTD_SUFFIXES = (".zst", ".zstd")
 
@@ -30,7 +35,16 @@ class Home(NamedTuple):
 
     folder: str
     environment: Mapping[str, str]
+    # The names in a folder of that machine; none if it cannot be listed.
+    names_in: Callable[[str], list[str]]
     hub: str | None = None
+
+    def matching(self, below: str, pattern: str) -> list[str]:
+        """Returns the paths that exist below a folder of the home and fit a pattern, such as `*/projects`."""
+        found = [f"{self.folder}/{below}".rstrip("/")]
+        for step in pattern.split("/"):
+            found = [f"{path}/{name}" for path in found for name in self.names_in(path) if fnmatchcase(name, step)]
+        return sorted(filter(is_utf8, found))
 
 
 class Search(NamedTuple):
@@ -97,6 +111,7 @@ class Adapter:
 
     Reading stops after any record and goes on in a later sync, so all that the adapter remembers lives in `state`,
     and is bounded. A record that yields no event, or whose odd shape raises, is kept as `provider-unknown`.
+    What the adapter does not know it tells to `out.unknown`, so that users are warned of a format that has changed.
     """
 
     State: ClassVar[type[Struct]] = Struct
@@ -109,6 +124,10 @@ class Adapter:
 
     def read(self, record: Record) -> None:
         raise NotImplementedError
+
+    def kind_of(self, record: Record) -> str:
+        """Names a record's kind, for a warning that it was not understood."""
+        return str(record.get("type", "record"))
 
     def skip_gap(self) -> None:
         """Records were left out before the next one."""
@@ -167,6 +186,11 @@ def path_of_url(url: str) -> str:
     if path[2:3] == ":":
         return path[1].upper() + path[2:].replace("/", "\\")
     return path if path.startswith("/") else "\\\\" + path.replace("/", "\\")
+
+
+def hosting(model_provider: Any) -> str | None:
+    """Returns `local` if a log's name for the model's provider is that of a server on the user's own machine."""
+    return "local" if str(model_provider).lower() in _LOCAL_SERVERS else None
 
 
 def count_or_none(value: Any) -> int | None:

@@ -1,9 +1,9 @@
 """What the agents' tools do, by name: which run a shell command, and which touch files."""
 
 import re
-import shlex
 from typing import Any
 
+from ...schemas import tool_inputs
 from ...schemas.facts import FileAction, PathRole
 
 # (action, role, path as given)
@@ -12,7 +12,6 @@ Files = list[tuple[int, int, Any]]
 _SHELL_TOOLS = frozenset(
     {"bash", "pwsh", "powershell", "shell", "shell_command", "exec_command", "local_shell", "run_shell_command"}
 )
-_SHELL_WRAPPER = re.compile(r"(?:^|[/\\])(?:(?:ba|z|da|fi)?sh|pwsh|powershell)(?:\.exe)?$", re.IGNORECASE)
 _ACTIONS = {
     name: action
     for action, names in {
@@ -30,7 +29,7 @@ _EDITOR_ACTIONS = {"view": FileAction.READ, "create": FileAction.WRITE}
 _PATH_ROLES = {
     key: role
     for role, keys in {
-        PathRole.TARGET: "file_path filePath path notebook_path absolute_path dir_path",
+        PathRole.TARGET: " ".join(tool_inputs.PATH),
         PathRole.SOURCE: "source source_path from",
         PathRole.DESTINATION: "destination destination_path to",
     }.items()
@@ -44,26 +43,20 @@ def shell_command(tool: str, arguments: Any) -> tuple[str | None, str | None]:
     """A shell tool's command line, without a `bash -lc` wrapper, and its directory if the call names one."""
     if type(arguments) is not dict or tool.lower() not in _SHELL_TOOLS:
         return None, None
-    command = command_line(arguments.get("command") or arguments.get("cmd"))
-    for key in ("workdir", "cwd", "working_directory", "dir_path", "directory"):
-        if type(directory := arguments.get(key)) is str:
-            return command, directory
-    return command, None
+    command = tool_inputs.command_line(arguments.get("command") or arguments.get("cmd"))
+    return command, tool_inputs.argument(arguments, tool_inputs.DIRECTORY)
 
 
-def command_line(command: Any) -> str | None:
-    if type(command) is list and command and all(type(word) is str for word in command):
-        wrapped = len(command) >= 3 and command[-2].lower() in ("-c", "-lc", "-command")
-        return command[-1] if wrapped and _SHELL_WRAPPER.search(command[0]) else shlex.join(command)
-    return command if type(command) is str else None
+def asks_for_background(arguments: Any) -> bool:
+    """Tells whether a shell tool was asked to return before its command has ended."""
+    return arguments.get("run_in_background") is True or arguments.get("is_background") is True
 
 
 def files_of(tool: str, arguments: Any) -> Files:
     name = tool.lower()
     if name == "apply_patch":
-        if type(arguments) is dict:
-            arguments = arguments.get("patch") or arguments.get("input") or arguments.get("patchText")
-        return _patched(arguments) if type(arguments) is str else []
+        patch = arguments if type(arguments) is str else tool_inputs.argument(arguments, tool_inputs.PATCH)
+        return patched(patch or "")
     if type(arguments) is not dict:
         return []
     action = _ACTIONS.get(name)
@@ -76,7 +69,8 @@ def files_of(tool: str, arguments: Any) -> Files:
     )
 
 
-def _patched(patch: str) -> Files:
+def patched(patch: str) -> Files:
+    """Returns the files that a patch in Codex's format names."""
     files: Files = []
     for header, path in _PATCH_HEADER.findall("\n" + patch):
         if header in _PATCH_ACTIONS:

@@ -7,13 +7,14 @@ from ...engine.store.canonical import canonical_json
 from ...engine.store.keys import short_hash
 from ...engine.text.error_lines import stored_form
 from ...engine.text.signatures import error_signature
-from ...schemas import paths
+from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
 from ..providers import tools
 from .events import EventLog
 from .state import Call
 
 _OPEN_CALLS = 512
+_RUNNING_COMMANDS = 64
 _CHAINS_IN_STATE = 512
 _COMMAND_CHARACTERS = 16 << 10
 _PATH_CHARACTERS = 12_288
@@ -32,13 +33,24 @@ def _number(value: object) -> int | None:
     return value if type(value) is int and abs(value) < 1 << 53 else None
 
 
+def _duration(value: object) -> int | None:
+    return None if (milliseconds := _number(value)) is None else max(0, milliseconds)
+
+
 class Calls:
     def __init__(self, log: EventLog, provider: str, secret: bytes) -> None:
-        self._log, self._open = log, log.state.calls
+        self._log, self._open, self._running = log, log.state.calls, log.state.running
         self._fingerprint = blake2b(provider.encode() + b"\0", key=secret, digest_size=32)
 
     def waiting(self, call_id: object) -> Call | None:
         return self._open.get(str(call_id))
+
+    def any_waiting(self, key: str, value: str) -> bool:
+        """Tells whether a call that has no result yet has this in its memo."""
+        return any(call.memo and call.memo.get(key) == value for call in self._open.values())
+
+    def is_running(self, process: str | None) -> bool:
+        return process in self._running
 
     def invoke(
         self,
@@ -55,6 +67,8 @@ class Calls:
         value, position = content.value, log.lane.position
         key = f"#{position}" if call_id is None else str(call_id)
         command, directory = tools.shell_command(tool, value)
+        if patch := command and tool_inputs.shell_patch(value):
+            files = tools.patched(patch.text)
         fingerprint = None
         if value != "":
             digest = self._fingerprint.copy()
@@ -74,6 +88,7 @@ class Calls:
             position if fingerprint is None or turn is None else self._chain(fingerprint, turn, position),
             fingerprint, command and command[:_COMMAND_CHARACTERS].replace("\0", "\ufffd"),
             self._located(tools.files_of(tool, value) if files is None else files),
+            command is not None and tools.asks_for_background(value), bool(patch and patch.is_whole_command),
         )  # fmt: skip
         self._write_files(call, position, FilePhase.ATTEMPTED, Completeness.FULL)
         if key in self._open or len(self._open) == _OPEN_CALLS:
@@ -89,33 +104,39 @@ class Calls:
         exit_code: object = None,
         duration_ms: object = None,
         completeness: int = Completeness.FULL,
+        *,
+        header: int | None = None,
+        leaves_running: str | None = None,
+        reports_on: str | None = None,
     ) -> Call | None:
-        """Ends the call with this id. None ends the one that was just invoked without an id."""
+        """Ends the call with this id. None ends the one that was just invoked without an id.
+
+        `header` counts the characters that the client put above the output. `leaves_running` names the process of a
+        command that goes on. `reports_on` names such a process if this result tells its end: the outcome is then
+        that command's, and the call that asked has merely done its job.
+        """
         log, key = self._log, next(reversed(self._open), "") if call_id is None else str(call_id)
         call = self._open.pop(key, None) if call_id is not None or key.startswith("#") else None
-        exit_code, duration_ms = _number(exit_code), _number(duration_ms)
-        if exit_code is not None and exit_code < 0:
-            # A signal ended it, which is no failure of the command.
-            exit_code, state = None, State.CANCELLED
-        content = log.load(locator, tool=True)
         identity = log.identity or (None if call_id is None else short_hash(f"{log.state.context}<{key}"))
-        tool, use, chain = (call.tool, call.position, call.chain) if call else (None, None, None)
-        detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
-        position = log.emit(
-            Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail
-        )
-        if state == State.FAILED:
-            log.rows.errors.append((
-                log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, chain, exit_code,
-                error_signature(content.chunks()), *stored_form(content.texts()),
-            ))  # fmt: skip
-        if call is None:
-            log.count("orphan-tool-result")
-            return None
-        call.completeness = completeness
-        self._write_use(call, state, position, exit_code, None if duration_ms is None else max(0, duration_ms))
-        self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)
+        if command := self._running.pop(reports_on or "", None):
+            position = self._end(command, identity, locator, state, exit_code, self._age(command), completeness, header)
+            if call:
+                self._write_use(call, State.COMPLETED, position, None, _duration(duration_ms))
+            return call
+        if call and call.in_background and state == State.COMPLETED and exit_code is None:
+            leaves_running = leaves_running or key
+        if call and leaves_running:
+            state, self._running[leaves_running] = State.UNKNOWN, call
+            if len(self._running) > _RUNNING_COMMANDS:
+                del self._running[next(iter(self._running))]
+        self._end(call, identity, locator, state, exit_code, duration_ms, completeness, header)
         return call
+
+    def end_running(self, process: str, locator: str, state: int, exit_code: object = None) -> None:
+        """Gives a command that outlasted its call the outcome that a notice tells, unless it has one already."""
+        if command := self._running.pop(process, None):
+            identity = self._log.identity or short_hash(f"{self._log.state.context}<{process}")
+            self._end(command, identity, locator, state, exit_code, self._age(command))
 
     def output(self, locator: str) -> None:
         """A tool's output, from a provider that does not record calls."""
@@ -141,6 +162,44 @@ class Calls:
             if state != call.written_state:
                 self._write_use(call, state)
                 call.written_state = state
+
+    def _end(
+        self,
+        call: Call | None,
+        identity: int | None,
+        locator: str,
+        state: int,
+        exit_code: object,
+        duration_ms: object,
+        completeness: int = Completeness.FULL,
+        header: int | None = None,
+    ) -> int:
+        """Writes a result's event and all that follows from it, and returns the event's position."""
+        log, exit_code = self._log, _number(exit_code)
+        if exit_code is not None and exit_code < 0:
+            # A signal ended it, which is no failure of the command.
+            exit_code, state = None, State.CANCELLED
+        content = log.load(locator, tool=True)
+        tool, use, chain = (call.tool, call.position, call.chain) if call else (None, None, None)
+        detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
+        position = log.emit(
+            Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail, header
+        )
+        if state == State.FAILED:
+            log.rows.errors.append((
+                log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, chain, exit_code,
+                error_signature(content.chunks()), *stored_form(content.texts()),
+            ))  # fmt: skip
+        if call is None:
+            log.count("orphan-tool-result")
+            return position
+        call.completeness = completeness
+        self._write_use(call, state, position, exit_code, _duration(duration_ms))
+        self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)
+        return position
+
+    def _age(self, call: Call) -> int | None:
+        return None if call.at is None or self._log.at is None else self._log.at - call.at
 
     def _chain(self, fingerprint: bytes, turn: int, position: int) -> int:
         chains = self._log.state.chains
@@ -182,5 +241,5 @@ class Calls:
         self._log.rows.uses.append((
             self._log.base + call.position, call.at, call.turn, call.scope, call.completeness, CapabilityKind.TOOL,
             call.tool, state, Strength.OBSERVED, result, call.parent, call.chain, exit_code, duration_ms,
-            call.fingerprint, call.observed_name, call.command,
+            call.fingerprint, call.observed_name, None if call.only_patches else call.command,
         ))  # fmt: skip

@@ -81,6 +81,7 @@ class EventLog:
         state: int | None = None,
         call: int | None = None,
         detail: dict[str, str] | None = None,
+        header: int | None = None,
     ) -> int:
         """Adds an event of the current record, and returns its position."""
         lane, at = self.lane, self.at
@@ -102,7 +103,7 @@ class EventLog:
         size = None if content is None else self._index(position, content, place_of(kind, role, state))
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
-            self.lead, self.source, self.offset, self.length, self.crc, locator, size,
+            self.lead, self.source, self.offset, self.length, self.crc, locator, size, header,
             detail and sorted_json(detail).decode(), identity, self.inherited,
         ))  # fmt: skip
         self.lead = 0

@@ -9,8 +9,9 @@ from ...engine.store import records
 from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, literal
 from ...engine.store.keys import digest, short_hash
-from ...schemas.facts import Completeness, Kind, Lifecycle, Role
+from ...schemas.facts import Completeness, Kind, Lifecycle, Role, Scope
 from ...schemas.sources import Version
+from . import drift, titles
 from .calls import Calls, canonical_name
 from .events import EventLog
 from .state import RecordingState, Turn
@@ -34,6 +35,11 @@ class Usage(NamedTuple):
     reasoning: object = None
     total: object = None
     input_includes_cache: bool = False
+    # The part of `cache_write_input` that went to the one-hour cache.
+    one_hour_write: object = None
+    searches: object = None
+    # From schemas.facts.billing_terms.
+    billing: str | None = None
 
 
 def text_or_none(value: object, limit: int = 4096) -> str | None:
@@ -102,6 +108,10 @@ class Recorder(EventLog):
         turn.problem, turn.at = _excerpt(content, *_PROBLEM_BYTES), self.at
         if not turn.provider_id:
             state.context = str(short_hash(state.context + turn.problem))
+        if not state.has_telling_title:
+            title = titles.title_from(turn.problem)
+            state.has_telling_title = titles.names_a_subject(title)
+            self.facts.prompt_title = title if state.has_telling_title else self.facts.prompt_title or title
         identity = self._identity("prompt", turn.problem)
         turn.prompt = self.emit(Kind.VISIBLE_MESSAGE, identity, Role.USER, locator, content, completeness)
         if self.identity:
@@ -129,6 +139,8 @@ class Recorder(EventLog):
             Kind.VISIBLE_MESSAGE, self._identity("answer", text), Role.ASSISTANT, locator, content, completeness
         )
         self.state.has_conversation = True
+        if self.facts.scope == Scope.SUBAGENT and not self.facts.prompt_title:
+            self.facts.prompt_title = titles.title_from(text)
         if (turn := self.state.turn) and self.scope == turn.scope:
             turn.answer, turn.final_answer = position, text
             self._sign(turn, text)
@@ -150,14 +162,27 @@ class Recorder(EventLog):
             self._anchor(self.identity)
 
     def usage(
-        self, response: object, model: object, usage: Usage, *, unique: bool = True, revisable: bool = True
+        self,
+        response: object,
+        model: object,
+        usage: Usage,
+        *,
+        unique: bool = True,
+        revisable: bool = True,
+        auxiliary: bool = False,
     ) -> None:
-        """Counts a response once: if `revisable`, at its largest output. `unique` ids recur only in copies."""
-        given, cached, written, output, reasoning, total = [
-            n if type(n) is int and 0 <= n < 1 << 40 else None for n in usage[:6]
+        """Counts a response once: if `revisable`, at its largest output.
+
+        `unique` ids recur only in copies. The model of an `auxiliary` request is not the session's.
+        """
+        given, cached, written, output, reasoning, total, one_hour, searches = [
+            n if type(n) is int and 0 <= n < 1 << 40 else None
+            for n in (*usage[:6], usage.one_hour_write, usage.searches)
         ]
         key = None if response is None else short_hash(f"={response}")
-        rank = min(output or 0, (1 << _COUNT_BITS) - 1)
+        one_hour = one_hour and min(one_hour, written or 0)
+        # Of two lines with equal output, the one that says more about the price holds.
+        rank = min((output or 0) + (searches or 0) + bool(one_hour) + bool(usage.billing), (1 << _COUNT_BITS) - 1)
         if key is None or (counted := self.seen.get(key)) is None:
             identity = key if unique else short_hash(f"{self.state.context}={response}")
             position = self.emit(Kind.TOKEN_USAGE, identity or self.identity)
@@ -169,11 +194,23 @@ class Recorder(EventLog):
             self.seen.put(key, position << _COUNT_BITS | rank)
         uncached = max(0, given - (cached or 0) - (written or 0)) if given and usage.input_includes_cache else given
         model = text_or_none(model, 200)
-        self.facts.model = model or self.facts.model
+        if not auxiliary:
+            self.facts.model = model or self.facts.model
         self.rows.tokens.append((
             self.base + position, self.at, self.turn_position, self.scope, model,
-            given, cached, written, output, reasoning, total, uncached,
+            given, cached, written, output, reasoning, total, uncached, one_hour, searches, usage.billing,
         ))  # fmt: skip
+
+    def tool_searches(self, response: object, count: object) -> None:
+        """Adds web searches that a call of this response made. They are billed unless its usage states a number."""
+        counted = self.seen.get(short_hash(f"={response}"))
+        if counted is not None and type(count) is int and 0 < count < 1 << 20:
+            self.rows.tool_searches.append((self.base + (counted >> _COUNT_BITS), count))
+
+    def unknown(self, kind: str, value: object) -> None:
+        """Notes a record, or a part of one, that the adapter does not understand, unless it is mere bookkeeping."""
+        if drift.holds_content(value):
+            drift.count(self.state.drift, self.facts.client_version, kind)
 
     def session_event(self, lifecycle: int) -> None:
         self.emit(Kind.SESSION_LIFECYCLE, state=lifecycle)

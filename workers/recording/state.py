@@ -50,6 +50,9 @@ class Call(Struct, array_like=True):
     command: str | None
     # (action, role, path, raw path, relative path)
     files: list[tuple[int, int, str, str | None, str | None]]
+    in_background: bool = False
+    # The command does nothing but apply a patch, so it counts as an edit.
+    only_patches: bool = False
     written_state: int | None = None
     # The adapter's own.
     memo: dict[str, Any] | None = None
@@ -67,7 +70,12 @@ class RecordingState(Struct, array_like=True):
     # Makes the identities of events distinct that have no id of their own, such as equal answers in two turns.
     context: str = ""
     calls: dict[str, Call] = {}
+    # Commands that outlasted their call, by the name under which their end will be told.
+    running: dict[str, Call] = {}
     # Within the current turn: the first use of each fingerprint.
     chains: dict[bytes, int] = {}
     # Side files that records named but the archive lacked.
     wanted: list[str] = []
+    has_telling_title: bool = False
+    # How many records were not understood, by client version and then by kind.
+    drift: dict[str, dict[str, int]] = {}

@@ -6,10 +6,12 @@ from typing import Any, get_args
 from ....schemas import paths
 from ....schemas.errors import RequestInvalid, UsageError
 from ....schemas.facts import POSITION_BITS, FileAction, FilePhase, State
+from ....schemas.paths import located
 from ....schemas.recall import FileRequest, FileTouch, TouchAction
+from ....schemas.text import excerpt
 from ...diffs import diffs_at
-from ...projects import Projects, located
-from ...sessions import excerpt, session_at
+from ...projects import Projects
+from ...sessions import session_at
 from ...store.rollups import SPAN_NAMES_FILE
 from ...store.snapshot import Snapshot, through_spans
 from ...store.turn_tools import time_of

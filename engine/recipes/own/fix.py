@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from ....schemas import paths, tool_inputs
 from ....schemas.errors import RequestInvalid, UsageError
 from ....schemas.facts import POSITION_BITS, POSITION_MASK, SIDE_LOG_POSITION, Place, State
+from ....schemas.paths import located
 from ....schemas.recall import FixCase, Step
+from ....schemas.text import excerpt
 from ...diffs import CHANGES_A_FILE
-from ...projects import located
-from ...sessions import Filters, excerpt, session_at
+from ...sessions import Filters, session_at
 from ...store import events
 from ...store.snapshot import Snapshot
 from ...text.candidates import Where

@@ -15,7 +15,7 @@ from ....schemas.facts import POSITION_BITS
 from ....schemas.facts import Scope as Origin
 from ...prices import Tariff, tariff_of
 from ...projects import Projects
-from ...store.rollups import NULL_NUMBERS, WHOLE_INPUT
+from ...store.rollups import BILLED_SEARCHES, NULL_NUMBERS, WHOLE_INPUT
 from ...store.snapshot import VISIBLE, Snapshot, through_spans
 from ...store.turn_tools import time_of
 from ..base import Scope
@@ -29,19 +29,24 @@ PERIODS: dict[str, Callable[[date], str]] = {
 # Every time zone's midnight lies on a quarter of an hour.
 _QUARTER_HOUR = 900_000
 _KINDS = ("uncached_input", "cached_input", "cache_write_input", "output")
+# By model and billing terms.
+_Tariffs = Callable[[str | None, str | None], Tariff | None]
 
 
 class _Batch(NamedTuple):
-    """Responses of one span and one model that state the same numbers."""
+    """Responses of one span, one model and the same terms that state the same numbers."""
 
     span: int
     model: str | None
+    billing: str | None
     responses: int
     first_at: int
     last_at: int
     undated: int
     null_numbers: int
     most_input: int
+    one_hour_write: int | None
+    searches: int
     uncached_input: int | None
     cache_read: int | None
     cache_write: int | None
@@ -82,11 +87,11 @@ _SUMMED = [name for name in Spending.__slots__ if name != "unpriced_models"]
 def spending(scope: Scope, by: Sequence[str]) -> dict[tuple[str, ...], Spending]:
     """Grouped by any of day, week, month, project, model, agent and session. Days are those of the local time zone."""
     configured = load_config(scope.snapshot.places).prices
-    tariffs = cache(lambda model: tariff_of(model, configured))
+    tariffs = cache(lambda model, billing: tariff_of(model, billing, configured))
     names = [_namer(scope.snapshot, grouping) for grouping in by]
     groups = defaultdict[tuple[str, ...], Spending](Spending)
     for batch in _batches(scope, tariffs, by_day=any(grouping in PERIODS for grouping in by)):
-        groups[tuple([name(batch) for name in names])].add(_priced(batch, tariffs(batch.model)))
+        groups[tuple([name(batch) for name in names])].add(_priced(batch, tariffs(batch.model, batch.billing)))
     return dict(groups)
 
 
@@ -95,19 +100,21 @@ def _priced(batch: _Batch, tariff: Tariff | None) -> Spending:
     spent = Spending(batch.responses, *counts, undated=batch.undated, null_numbers=batch.null_numbers)
     stated = batch.uncached_input is not None or batch.output is not None
     if tariff and stated and (rates := tariff.rates(batch.first_at, batch.most_input)):
-        charges = [rate * count for rate, count in zip(rates, (*counts, batch.responses), strict=True) if count]
-        spent.dollars = sum(charges, Decimal())
+        uncached, read, written, output = (count or 0 for count in counts)
+        one_hour = batch.one_hour_write or 0
+        units = (uncached, read, written - one_hour, one_hour, output, batch.searches, batch.responses)
+        spent.dollars = sum([rate * count for rate, count in zip(rates, units, strict=True)], Decimal())
     else:
         spent.unpriced_responses, spent.unpriced_tokens = batch.responses, spent.tokens
         spent.unpriced_models = frozenset([batch.model or UNKNOWN])
     return spent
 
 
-def _batches(scope: Scope, tariffs: Callable[[str | None], Tariff | None], *, by_day: bool) -> Iterator[_Batch]:
+def _batches(scope: Scope, tariffs: _Tariffs, *, by_day: bool) -> Iterator[_Batch]:
     """All responses of a batch have one rate and one day. Where the rollup cannot show that, they are read."""
 
     def is_uniform(batch: _Batch) -> bool:
-        first, last, tariff = batch.first_at, batch.last_at, tariffs(batch.model)
+        first, last, tariff = batch.first_at, batch.last_at, tariffs(batch.model, batch.billing)
         if batch.undated or first < scope.after or last >= scope.before or (by_day and _day(first) != _day(last)):
             return False
         if tariff is None:
@@ -115,28 +122,29 @@ def _batches(scope: Scope, tariffs: Callable[[str | None], Tariff | None], *, by
         in_base_tier = not tariff.thresholds or batch.most_input <= tariff.thresholds[0]
         return in_base_tier and tariff.period(first) == tariff.period(last)
 
-    rolled = defaultdict[tuple[int, str | None], list[_Batch]](list)
+    rolled = defaultdict[tuple[int, str | None, str | None], list[_Batch]](list)
     for row in scope.snapshot.db.execute(f"""
-        SELECT p.id, model, n, at, b.last_at, n * (at IS NULL), n * ({NULL_NUMBERS} > 0), most_input,
-               {", ".join(_KINDS)}
+        SELECT p.id, model, billing, n, at, b.last_at, n * (at IS NULL), n * ({NULL_NUMBERS} > 0), most_input,
+               one_hour_write, billed_searches, {", ".join(_KINDS)}
         FROM {through_spans("token_counts")} WHERE {scope.spans}"""):
-        rolled[row[:2]].append(_Batch._make(row))
-    for (span, model), batches in rolled.items():
-        yield from batches if all(map(is_uniform, batches)) else _read(scope, span, model, tariffs(model))
+        rolled[row[:3]].append(_Batch._make(row))
+    for group, batches in rolled.items():
+        yield from batches if all(map(is_uniform, batches)) else _read(scope, group, tariffs(*group[1:]))
 
 
-def _read(scope: Scope, span: int, model: str | None, tariff: Tariff | None) -> Iterator[_Batch]:
+def _read(scope: Scope, group: tuple[int, str | None, str | None], tariff: Tariff | None) -> Iterator[_Batch]:
     at = time_of("b")
     grain = math.gcd(_QUARTER_HOUR, *(tariff.changes if tariff else ()))
     tier = " + ".join([f"({WHOLE_INPUT} > {size})" for size in tariff.thresholds] if tariff else ()) or "0"
     rows = scope.snapshot.rows(
-        f"""SELECT ?1, model, count(*), min({at}), max({at}), sum(at IS NULL), sum({NULL_NUMBERS} > 0),
-                   max({WHOLE_INPUT}), {", ".join(f"sum({kind})" for kind in _KINDS)}
+        f"""SELECT ?1, model, billing, count(*), min({at}), max({at}), sum(at IS NULL), sum({NULL_NUMBERS} > 0),
+                   max({WHOLE_INPUT}), sum(one_hour_write), sum({BILLED_SEARCHES}),
+                   {", ".join(f"sum({kind})" for kind in _KINDS)}
             FROM tokens b
-            WHERE id BETWEEN ?1 AND (SELECT last_id FROM spans WHERE id = ?1) AND model IS ?2 AND NOT copied
-              AND {scope.during(at)}
+            WHERE id BETWEEN ?1 AND (SELECT last_id FROM spans WHERE id = ?1) AND model IS ?2 AND billing IS ?3
+              AND NOT copied AND {scope.during(at)}
             GROUP BY {at} / {grain}, 2 * ({tier}) + (uncached_input IS NULL AND output IS NULL)""",
-        (span, model),
+        group,
     )
     return map(_Batch._make, rows)
 

@@ -7,10 +7,11 @@ from ....engine import overview, reader
 from ....engine.diffs import FileDiff
 from ....engine.export.prose import LONGEST_PARSED
 from ....engine.reader import Call, Item
-from ....engine.sessions import Session, excerpt
+from ....engine.sessions import Session
 from ....engine.text.phrases import SearchText
 from ....engine.transcript import Entry, first_match
 from ....schemas.facts import Completeness, Kind, Place, Scope, State
+from ....schemas.text import excerpt
 from .asked import Asked, json_route
 from .markdown import tree
 

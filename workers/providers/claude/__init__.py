@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search
+from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Adapter, Home, Provider, Search
 
 _SIDE_FILE = re.compile(
     r"/(?P<session>[^/]+)/(?:"
@@ -19,7 +19,14 @@ class Claude(Provider):
     name = "claude"
 
     def roots(self, home: Home) -> list[str]:
-        return [home.environment.get("CLAUDE_CONFIG_DIR") or f"{home.folder}/.claude"]
+        """CLAUDE_CONFIG_DIR is usually set only in the alias that starts a profile, so all profiles are looked for."""
+        named, xdg = home.environment.get("CLAUDE_CONFIG_DIR"), home.environment.get("XDG_CONFIG_HOME")
+        found = home.matching("", ".claude-*/projects") + home.matching(XCODE_FOLDER, "ClaudeAgentConfig/projects")
+        found += home.matching(".config/claude", "projects")
+        for folder in APP_DATA_FOLDERS:
+            found += home.matching(f"{folder}/Claude/local-agent-mode-sessions", "*/*/local_*/.claude/projects")
+        usual = [named, f"{home.folder}/.claude", xdg and f"{xdg}/claude"]
+        return [*filter(None, usual), *(path.removesuffix("/projects") for path in found)]
 
     def discover(self, search: Search) -> Iterator[Source]:
         for root in search.roots:

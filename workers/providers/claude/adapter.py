@@ -1,41 +1,57 @@
 """Claude Code's rows. One response is several rows, and most `user` rows are not prompts."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
-
-from ....engine.store.content import follow, literal
+from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
 from ....schemas.facts import Completeness, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
-from ...recording.recorder import Usage, text_or_none
+from ...recording.recorder import text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
-from ..injected import is_injected
+from ..injected import is_injected, preamble_length, record_prompt
+from . import outcomes
+from .queue import MessageQueue, digest_of
+from .state import ClaudeState
+from .usage import record_usage, response_name
+
+if TYPE_CHECKING:
+    from ...recording.recorder import Recorder
 
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 # Older releases announce a skill that the model chose as if it were a command.
 _SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
-_EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
+_TEAMMATE_TASK = re.compile(r"\s*<teammate-message[^>]*>\s*(.*?)\s*</teammate-message>", re.DOTALL)
 _SAVED_TO = re.compile(r"saved to: (.+)")
 _TRUNCATED = re.compile(r"\n\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
-_NOT_RUN_TO_END = ("[Request interrupted by user", "The user doesn't want to proceed with this tool use")
+_POLLING_TOOLS = ("TaskOutput", "BashOutput")
+_SUGGESTING_AGENT = "aprompt_suggestion-"
 _NO_TURN = -1
-
-
-class ClaudeState(Struct, array_like=True):
-    has_custom_title: bool = False
-    # Of the side log: the model that the last request was sent to.
-    side_model: str | None = None
+# Rows that repeat others, or hold the client's state.
+_BOOKKEEPING = frozenset(
+    """
+    agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route api-request-shape
+    atis-latch attribution-snapshot call-started content-replacement cost-state custom-title file-history-delta
+    file-history-snapshot last-prompt mode permission-mode pr-link progress saved_hook_context summary tag task-summary
+    tools-used worktree-state
+    """.split()  # noqa: SIM905
+)
+_SILENT_SYSTEM_ROWS = ("api_error", "stop_hook_summary", "turn_duration")
+_BLOCKS_WITHOUT_TEXT = ("image", "document", "tool_result", "redacted_thinking")
 
 
 class ClaudeAdapter(Adapter):
     State = ClaudeState
     state: ClaudeState
 
+    def __init__(self, out: "Recorder", state: ClaudeState, native_id: str) -> None:
+        super().__init__(out, state, native_id)
+        self._queue = MessageQueue(state)
+
     def begin_log(self, name: str) -> None:
         if name == "agent":
             self.out.facts.scope = Scope.SUBAGENT
+            self.out.facts.housekeeping = self.native_id.startswith(_SUGGESTING_AGENT)
 
     def read(self, record: Record) -> None:
         out, facts = self.out, self.out.facts
@@ -46,9 +62,13 @@ class ClaudeAdapter(Adapter):
         kind, uuid = record.get("type"), record.get("uuid")
         if facts.cwd is None and "cwd" in record:
             self._read_first_row(record)
+        if "version" in record:
+            facts.client_version = text_or_none(record["version"], 40)
         if record.get("isSidechain") is True and facts.scope == Scope.MAIN:
             out.scope = Scope.SUBAGENT
             out.count("sidechain-record")
+        elif facts.scope == Scope.MAIN and kind in ("user", "assistant"):
+            self.state.has_main_row, facts.housekeeping = True, False
         if type(uuid) is str:
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
@@ -71,7 +91,7 @@ class ClaudeAdapter(Adapter):
         self.state.side_model = text_or_none(follow(call, "sent/model")) or self.state.side_model
         if type(usage := follow(call, "came/usage")) is dict:
             response = follow(call, "came/requestId") or record.get("uuid")
-            self.out.usage(response, self.state.side_model, _usage(usage))
+            record_usage(self.out, response, self.state.side_model, usage)
 
     def read_note(self, name: str, record: Record) -> str | None:
         return text_or_none(record.get("customTitle" if name == "title" else "description"))
@@ -95,23 +115,40 @@ class ClaudeAdapter(Adapter):
         if model == "<synthetic>" or record.get("isApiErrorMessage"):
             out.context(Role.SYSTEM, _text_path("message/content", content))
             return
+        if (response := text_or_none(response_name(record, message), 400)) != self.state.last_response:
+            self.state.last_response, self.state.feedback = response, None
+            self._queue.note_new_response()
+        if out.facts.scope == Scope.SUBAGENT and not out.state.prompts:
+            self._note_missing_task(record, content)
         if type(content) is str:
             out.answer("message/content")
+        elif type(content) is not list:
+            out.unknown("assistant in a new shape", message)
         for n, block in dicts(content):
             kind = block.get("type")
-            if kind == "text":
+            if kind == "text" and "text" in block:
                 out.answer(f"message/content/{n}/text")
             elif kind == "thinking":
                 out.context(Role.ANALYSIS, f"message/content/{n}/thinking")
             elif kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
                 call = out.calls.invoke(block.get("id"), block.get("name"), f"message/content/{n}/input")
-                if call.tool == "Skill":
-                    given = as_dict(block.get("input"))
-                    call.memo = {"skill": text_or_none(given.get("skill") or given.get("name") or given.get("command"))}
+                call.memo = _memo(call.tool, as_dict(block.get("input")), response)
             elif "tool_use_id" in block:
                 self._read_server_result(block, f"message/content/{n}/content")
+            elif kind == "compaction":
+                out.compaction(f"message/content/{n}/content")
+            elif kind not in _BLOCKS_WITHOUT_TEXT:
+                out.unknown(f"assistant/{kind}", block)
         if type(usage := message.get("usage")) is dict:
-            out.usage(message.get("id") or record.get("requestId"), model, _usage(usage))
+            record_usage(out, response, model, usage)
+
+    def _note_missing_task(self, record: Record, content: Any) -> None:
+        """Some releases log no task for a sub-agent. One that only answers, and calls nothing, was a warm-up."""
+        out = self.out
+        if any(block.get("type") == "tool_use" for _, block in dicts(content)):
+            out.facts.housekeeping &= self.native_id.startswith(_SUGGESTING_AGENT)
+        elif not out.state.has_conversation and record.get("parentUuid") is None:
+            out.facts.housekeeping = True
 
     def _read_server_result(self, block: Record, base: str) -> None:
         """Of a search's results only the titles are readable. The rest is encrypted."""
@@ -122,106 +159,202 @@ class ClaudeAdapter(Adapter):
 
     def _read_user(self, record: Record) -> None:
         out, content = self.out, record["message"].get("content")
-        blocks = dicts(content)
-        results = [(n, block) for n, block in blocks if block.get("type") == "tool_result"]
-        for n, block in results:
-            self._read_result(record, block, f"message/content/{n}/content")
-        path = _text_path("message/content", content)
-        if results:
-            if len(results) < len(content):
-                out.context(Role.USER, path)
-        elif record.get("isCompactSummary"):
+        path, has_results = _text_path("message/content", content), False
+        if type(content) not in (str, list):
+            out.unknown("user in a new shape", record["message"])
+        for n, block in dicts(content):
+            if block.get("type") == "tool_result":
+                has_results = True
+                self._read_result(record, block, f"message/content/{n}/content")
+            elif "text" not in block and block.get("type") not in _BLOCKS_WITHOUT_TEXT:
+                out.unknown(f"user/{block.get('type')}", block)
+        if has_results:
+            self._queue.note_result()
+            if any(block.get("type") == "text" for _, block in dicts(content)):
+                self._read_mid_turn(record, "message/content", content, is_typed=not record.get("isMeta"))
+            return
+        if record.get("isCompactSummary"):
             out.compaction(path)
-        elif record.get("isMeta") or self._is_notice(record):
-            out.context(Role.USER, path)
+            return
+        text = _text_at(record, path)
+        if record.get("isSidechain") is True and not (out.state.prompts or self.state.has_main_row):
+            out.facts.housekeeping |= text.strip() == "Warmup" and not out.state.has_conversation
+        if record.get("isMeta") or self._is_notice(record):
+            self._read_notice(path)
         elif out.scope != out.facts.scope:
             out.aside(path)
+        elif out.scope == Scope.SUBAGENT and not out.state.prompts and (task := _TEAMMATE_TASK.match(text)):
+            out.prompt(text_between(path, *task.span(1)))
         else:
-            self._read_typed(record, "message/content", content)
+            self._read_typed(record, "message/content", content, branches=True)
+        if record.get("isMeta") or is_injected(text):
+            self._queue.forget_notice(text)
 
     def _is_notice(self, record: Record) -> bool:
         """Whether the client says that the row's turn did not begin with a person."""
         origin = text_or_none(record.get("turnOrigin")) if self.out.scope == Scope.MAIN else None
         return origin not in (None, "human", "sdk") or follow(record, "origin/kind") == "task-notification"
 
-    def _read_typed(self, record: Record, base: str, content: Any) -> None:
-        """A row that may hold what a person sent, perhaps beside text that the client added."""
-        out = self.out
+    def _read_mid_turn(self, record: Record, base: str, content: Any, *, is_typed: bool) -> None:
+        """Reads a message that reached the model during a turn. The queue's rows may tell of it too."""
+        path = _text_path(base, content)
+        if not self._queue.is_new(_text_at(record, path)):
+            return
+        if is_typed and self.out.scope == self.out.facts.scope:
+            self._read_typed(record, base, content, branches=False)
+        else:
+            self._read_notice(path)
+
+    def _read_typed(self, record: Record, base: str, content: Any, *, branches: bool) -> None:
+        """Reads a row that may hold what a person sent, perhaps beside text that the client added."""
+        out, path = self.out, _text_path(base, content)
         texts = [content] if type(content) is str else [block.get("text") for _, block in dicts(content)]
         texts = [text for text in texts if type(text) is str and text.strip()]
         typed = [text for text in texts if not is_injected(text)]
-        path = _text_path(base, content)
-        if texts and (command := _custom_command(record, texts[0])):
-            self._prompt(record, literal(command))
-        elif not typed or record.get("rowSource") == "harness":
-            out.context(Role.USER, path)
-            if not texts and any(block.get("type") in ("image", "document") for _, block in dicts(content)):
-                self._prompt(record, IMAGE_PROMPT)
-        elif len(typed) == len(texts):
-            self._prompt(record, path)
+        added = [text for text in texts if text not in typed]
+        has_image = any(block.get("type") in ("image", "document") for _, block in dicts(content))
+        if command := _custom_command(record, texts):
+            prompt = literal(command)
+            added = [text[:length] for text in texts if (length := preamble_length(text))]
+        elif typed and record.get("rowSource") != "harness":
+            prompt = literal("\n\n".join(typed)) if added else path
+        elif has_image and all(preamble_length(text) == len(text) for text in texts):
+            prompt = IMAGE_PROMPT
         else:
-            self._prompt(record, literal("\n\n".join(typed)))
-            out.context(Role.USER, literal("\n\n".join(text for text in texts if text not in typed)))
+            self._read_notice(path)
+            return
+        if branches:
+            self._note_rewind(record)
+        record_prompt(out, prompt)
+        if branches and out.state.turn:
+            self.state.last_branch = out.state.turn.position
+        if added:
+            out.context(Role.USER, literal("\n\n".join(added)))
 
-    def _prompt(self, record: Record, locator: str) -> None:
-        """A prompt that continues from an earlier turn's row is a rewind: the turns between were undone."""
+    def _note_rewind(self, record: Record) -> None:
+        """A prompt that continues from a row before the last prompt is a rewind: the turns between were undone."""
         out, parent = self.out, record.get("parentUuid")
         continued = out.seen.get(short_hash(parent)) if type(parent) is str else None
-        if continued is not None and out.state.turn and continued < out.state.turn.position:
+        if continued is not None and continued < self.state.last_branch:
             out.undo_from(continued + 1)
-        out.prompt(locator)
+
+    def _read_notice(self, locator: str) -> None:
+        """Reads text that the client sent in the user's role, which may tell the end of a background command."""
+        self.out.context(Role.USER, locator)
+        if self.out.state.running and type(text := self.out.load(locator).value) is str:
+            for task, ending, summary in outcomes.endings_in_notices(text):
+                self.out.calls.end_running(task, literal(summary), *ending)
 
     def _read_result(self, record: Record, block: Record, base: str) -> None:
-        out, path = self.out, _text_path(base, block.get("content"))
-        text = follow(record, path)
-        text = text if type(text) is str else ""
-        detail = as_dict(record.get("toolUseResult"))
-        state, exit_code, completeness = State.COMPLETED, None, Completeness.FULL
-        if block.get("is_error"):
-            denial = record.get("toolDenialKind")
-            cut_off = denial in ("user-rejected", "interrupted") if denial else text.startswith(_NOT_RUN_TO_END)
-            state = State.CANCELLED if cut_off or detail.get("interrupted") is True else State.FAILED
-            exit_code = int(code[1]) if (code := _EXIT_CODE.match(text)) else None
+        out, path, call_id = self.out, _text_path(base, block.get("content")), block.get("tool_use_id", "")
+        text, detail = _text_at(record, path), as_dict(record.get("toolUseResult"))
+        call = out.calls.waiting(call_id)
+        memo = (call and call.memo) or {}
+        ending, task, polled, header = outcomes.ending_of_call(record, block, text), None, None, None
+        if ending.state == State.FAILED and out.facts.housekeeping:
+            # The client refuses every call of its own errands.
+            ending = outcomes.Ending(State.CANCELLED)
+        elif ending.state == State.COMPLETED and call and call.command is not None:
+            task = outcomes.background_task(detail, text)
+        elif ending.state == State.COMPLETED and memo.get("polls"):
+            told, header = outcomes.ending_in_poll(text)
+            if told and out.calls.is_running(memo["polls"]):
+                ending, polled = told, memo["polls"]
+        output, completeness = self._whole_output(path, text, detail)
+        duration = detail.get("durationMs", detail.get("totalDurationMs"))
+        out.calls.result(
+            call_id, output, *ending, duration, completeness, header=header, leaves_running=task, reports_on=polled
+        )
+        if memo.get("skill") and ending.state == State.COMPLETED:
+            out.calls.skill(memo["skill"], Strength.CONFIRMED, "claude-skill-tool-success")
+        if memo.get("response"):
+            out.tool_searches(memo["response"], detail.get("searchCount"))
+        if block.get("is_error") and (start := outcomes.feedback_start(text)):
+            self._read_feedback(text_between(path, start, len(text)), text[start:])
+
+    def _whole_output(self, path: str, text: str, detail: Record) -> tuple[str, int]:
+        """Returns where the most of a result's text is, and whether that is all of it."""
         if text.startswith("<persisted-output>"):
             saved = detail.get("persistedOutputPath") or ((match := _SAVED_TO.search(text)) and match[1])
-            side_file = out.attachment("tool-results/" + re.split(r"[/\\]", str(saved).strip())[-1])
-            path, completeness = (side_file, completeness) if side_file else (path, Completeness.TRUNCATED)
-        elif len(text) > 9000 and _TRUNCATED.search(text):
-            completeness = Completeness.TRUNCATED
-        duration = detail.get("durationMs", detail.get("totalDurationMs"))
-        call = out.calls.result(block.get("tool_use_id", ""), path, state, exit_code, duration, completeness)
-        if call and call.memo and call.memo["skill"] and state == State.COMPLETED:
-            out.calls.skill(call.memo["skill"], Strength.CONFIRMED, "claude-skill-tool-success")
+            side_file = self.out.attachment("tool-results/" + re.split(r"[/\\]", str(saved).strip())[-1])
+            return (side_file, Completeness.FULL) if side_file else (path, Completeness.TRUNCATED)
+        is_cut = len(text) > 9000 and _TRUNCATED.search(text)
+        return path, Completeness.TRUNCATED if is_cut else Completeness.FULL
+
+    def _read_feedback(self, locator: str, text: str) -> None:
+        if (digest := digest_of(text)) != self.state.feedback and self.out.scope == self.out.facts.scope:
+            self.state.feedback = digest
+            self.out.prompt(locator)
+
+    def _read_queue_operation(self, record: Record) -> None:
+        out, operation = self.out, record.get("operation")
+        path = _text_path("content", record.get("content"))
+        text = _text_at(record, path)
+        if operation == "enqueue":
+            self._queue.enqueue(text, out.from_later_record(path), out.at)
+            for task, ending, summary in outcomes.endings_in_notices(text):
+                # A call that waits for the task will bring its output too.
+                if not out.calls.any_waiting("polls", task):
+                    out.calls.end_running(task, literal(summary), *ending)
+        elif operation == "dequeue":
+            self._queue.dequeue(text)
+        elif operation == "popAll":
+            self._queue.take_back(text)
+        elif operation != "remove":
+            out.unknown(f"queue-operation/{operation}", record)
+        elif (message := self._queue.remove(text)) and message.locator:
+            out.identity = message.identity
+            if message.is_prompt:
+                record_prompt(out, message.locator)
+            else:
+                self._read_notice(message.locator)
 
     def _read_other(self, kind: Any, record: Record) -> None:
         out = self.out
         if kind == "attachment":
             attachment = record["attachment"]
             if attachment.get("type") == "queued_command":
-                prompt = attachment.get("prompt")
-                if attachment.get("commandMode", "prompt") == "prompt" and out.scope == out.facts.scope:
-                    self._read_typed(record, "attachment/prompt", prompt)
-                else:
-                    out.context(Role.USER, _text_path("attachment/prompt", prompt))
+                is_typed = attachment.get("commandMode", "prompt") == "prompt" and not attachment.get("isMeta")
+                self._read_mid_turn(record, "attachment/prompt", attachment["prompt"], is_typed=is_typed)
+        elif kind == "queue-operation":
+            self._read_queue_operation(record)
         elif kind == "system":
             paths = ("content", "error/formatted", "error/message")
             if path := next((path for path in paths if type(follow(record, path)) is str), None):
                 out.context(Role.SYSTEM, path)
+            elif record.get("subtype") not in _SILENT_SYSTEM_ROWS:
+                out.unknown(f"system/{record.get('subtype')}", record)
         elif kind == "custom-title" and (title := text_or_none(record.get("customTitle"))):
             out.facts.title, self.state.has_custom_title = title, True
         elif kind == "ai-title" and not self.state.has_custom_title:
             out.facts.title = text_or_none(record.get("aiTitle")) or out.facts.title
         elif kind == "summary" and (title := text_or_none(record.get("summary"))):
             out.title_for(short_hash(str(record.get("leafUuid"))), title)
+        elif kind not in _BOOKKEEPING:
+            out.unknown(self.kind_of(record), record)
+
+
+def _memo(tool: str, given: Record, response: str | None) -> Record | None:
+    """Returns what must be known of a call when its result comes."""
+    if tool == "Skill":
+        return {"skill": text_or_none(given.get("skill") or given.get("name") or given.get("command"))}
+    if tool in _POLLING_TOOLS:
+        return {"polls": text_or_none(given.get("task_id") or given.get("bash_id"), 200)}
+    return {"response": response} if tool == "WebSearch" else None
+
+
+def _text_at(record: Record, path: str) -> str:
+    text = follow(record, path)
+    return text if type(text) is str else ""
 
 
 def _text_path(base: str, content: Any) -> str:
     return f"{base}/*/text" if type(content) is list else base
 
 
-def _custom_command(record: Record, text: str) -> str | None:
+def _custom_command(record: Record, texts: list[str]) -> str | None:
     """A custom slash command as it was typed. Built-in ones name the command first, and start no turn."""
-    text = text.lstrip()
+    text = next(filter(None, (text[preamble_length(text) :].lstrip() for text in texts)), "")
     if not (text.startswith("<command-message>") or (text.startswith("<command-name>") and record.get("turnOrigin"))):
         return None
     if _SKILL_NOTICE.match(text):
@@ -231,14 +364,4 @@ def _custom_command(record: Record, text: str) -> str | None:
         f"/{parts['name'].strip().removeprefix('/')} {parts.get('args', '').strip()}".strip()
         if "name" in parts
         else None
-    )
-
-
-def _usage(usage: Record) -> Usage:
-    return Usage(
-        usage.get("input_tokens"),
-        usage.get("cache_read_input_tokens"),
-        usage.get("cache_creation_input_tokens"),
-        usage.get("output_tokens"),
-        as_dict(usage.get("output_tokens_details")).get("thinking_tokens"),
     )

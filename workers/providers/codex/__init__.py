@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ....engine.store.records import parse
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Record, Search, as_dict
+from ..base import XCODE_FOLDER, Adapter, Home, Provider, Record, Search, as_dict, dicts
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
@@ -15,7 +15,7 @@ class Codex(Provider):
     name = "codex"
 
     def roots(self, home: Home) -> list[str]:
-        return [home.environment.get("CODEX_HOME") or f"{home.folder}/.codex"]
+        return [home.environment.get("CODEX_HOME") or f"{home.folder}/.codex", *home.matching(XCODE_FOLDER, "codex")]
 
     def discover(self, search: Search) -> Iterator[Source]:
         for root in search.roots:
@@ -27,6 +27,7 @@ class Codex(Provider):
                         # A revert's file continues its thread. Rollout ids ascend with time.
                         yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
             yield from _titles(search, f"{root}/session_index.jsonl")
+            yield from _imports(search, f"{root}/external_agent_session_imports.json")
 
     def remote_extra(self, path: str) -> Record:
         root = re.match(r".*/(archived_)?sessions(?=/)", path)
@@ -43,6 +44,23 @@ def _header_id(header: Record) -> str | None:
         header = as_dict(header.get("payload")) if header["type"] == "session_meta" else {}
     thread = header.get("id")
     return thread if type(thread) is str and thread.isprintable() and len(thread) <= 200 else None
+
+
+def _imports(search: Search, path: str) -> Iterator[Source]:
+    """Gives each thread that was imported from Claude Code the id of the session that it copies."""
+    if not (info := search.disk.info(path)):
+        return
+    try:
+        records = as_dict(parse(search.text(path).encode())).get("records")
+    except ValueError:
+        return
+    originals = {
+        thread: re.split(r"[/\\]", source)[-1].removesuffix(".jsonl")
+        for _, record in dicts(records)
+        if type(thread := record.get("imported_thread_id")) is str and type(source := record.get("source_path")) is str
+    }
+    for thread, original in originals.items():
+        yield search.extract(info, thread, "imported from", original.encode(), "attachment")
 
 
 def _titles(search: Search, path: str) -> Iterator[Source]:

@@ -4,11 +4,11 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ....engine.store.content import follow, literal
-from ....schemas.facts import Lifecycle, Role, Scope, Strength
+from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
-from ..injected import is_injected
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..injected import is_injected, record_prompt
 from .calls import CodexCalls
 from .state import CodexState
 
@@ -20,6 +20,15 @@ _ONE_ELEMENT = re.compile(r"\s*<([a-z_ -]+)>.*</\1>\s*", re.DOTALL)
 _SKILL = re.compile(r"\s*<skill>\s*<name>(.+?)</name>")
 _CATALOG_ENTRY = re.compile(r"^- ([^\s:]+(?::[^\s:]+)*): .*\(file: (.+)\)\s*$", re.MULTILINE)
 _CWD = re.compile(r"<cwd>(.+?)</cwd>|Current working directory: (.+)")
+_HEARTBEAT = re.compile(r"\s*<heartbeat>.*</heartbeat>\s*", re.DOTALL)
+_IMPORTED_TURN, _IMPORT_MARK = "external-import-turn-", "<EXTERNAL SESSION IMPORTED>"
+# Kinds of records, events and items that repeat others, or hold the client's state.
+_BOOKKEEPING = re.compile(
+    r"world_state|additional_tools|configuration_update|ghost_snapshot|compaction(?:_summary)?|context_compacted"
+    r"|agent_reasoning\w*|web_search_end|\w+_begin|\w+_delta|item_started|turn_diff|plan_update|view_image_tool_call"
+    r"|(?:entered|exited)_review_mode|collab_\w+|dynamic_tool_call_\w+|thread_(?:name|goal)_updated|undo_\w+"
+    r"|guardian_assessment|Reasoning|ContextCompaction|WebSearch|CollabAgentToolCall|DynamicToolCall|Plan"
+)
 _CATALOGUED_SKILLS = 256
 _USAGE_KEYS = (
     "input_tokens",
@@ -49,6 +58,7 @@ class CodexAdapter(Adapter):
         out.at = recorded_time(record.get("timestamp"))
         if self.state.inherited_below and type(ordinal := record.get("ordinal")) is int:
             out.inherited = int(ordinal < self.state.inherited_below)
+        out.inherited |= self.state.in_imported_turn
         if type(payload) is not dict:
             # Before September 2025 there was no envelope.
             if kind is None and "id" in record:
@@ -70,19 +80,32 @@ class CodexAdapter(Adapter):
             out.compaction("payload/message")
         elif kind == "inter_agent_communication_metadata":
             out.status("inter-agent-communication")
+        else:
+            self._skip(kind, record)
+
+    def kind_of(self, record: Record) -> str:
+        kinds = (follow(record, path) for path in ("type", "payload/type", "payload/item/type"))
+        return "/".join(kind for kind in kinds if type(kind) is str) or "record"
 
     def skip_gap(self) -> None:
         self.state.unpaired_prompts = self.state.unpaired_answers = 0
+        self.state.in_imported_turn = False
         self.state.scripts.clear()
 
     def read_note(self, name: str, record: Record) -> str | None:
         return text_or_none(record.get("thread_name"))
+
+    def _skip(self, kind: Any, value: Record) -> None:
+        if not _BOOKKEEPING.fullmatch(str(kind)):
+            self.out.unknown(self.kind_of(self.out.record), value)
 
     def _read_header(self, header: Record) -> None:
         out, facts = self.out, self.out.facts
         first, self.state.awaits_header = self.state.awaits_header, False
         if str(header.get("id")).lower() != self.native_id.lower():
             return
+        facts.client_version = text_or_none(header.get("cli_version"), 40)
+        self.state.hosting = hosting(header.get("model_provider"))
         if facts.has_header:
             out.session_event(Lifecycle.RESUMED)
             # A revert to before the first turn keeps nothing, and so has no base.
@@ -119,37 +142,54 @@ class CodexAdapter(Adapter):
                 self._read_answer("payload/item/content/*/text", 1)
             elif kind == "SubAgentActivity":
                 out.status("inline-subagent-activity")
-            else:
-                self._calls.read_completed(kind, item, "payload/item/")
+            elif not self._calls.read_completed(kind, item, "payload/item/"):
+                self._skip(kind, item)
         elif kind == "token_count":
             if not state.has_usage_records:
                 self._read_token_count(as_dict(event.get("info")))
         elif kind == "task_started":
             state.unpaired_prompts = state.unpaired_answers = 0
             state.scripts.clear()
+            self._note_import(str(event.get("turn_id")))
             out.start_turn(event.get("turn_id"), record.get("ordinal"))
+        elif kind == "thread_settings_applied":
+            state.service_tier = text_or_none(follow(event, "thread_settings/service_tier"), 40)
         elif kind == "task_complete":
             out.end_turn(Lifecycle.COMPLETED, event.get("turn_id"))
             out.context(Role.SYSTEM, "payload/error/message")
+            state.in_imported_turn = False
         elif kind == "turn_aborted":
             out.end_turn(Lifecycle.ABORTED, event.get("turn_id"))
         elif kind == "user_message":
             self._read_prompt_event(record, "payload/message")
-        elif kind == "agent_message":
+        elif kind == "agent_message" and event["message"] != _IMPORT_MARK:
             self._read_answer("payload/message", 1)
-        elif kind == "error":
+        elif kind in ("error", "warning", "stream_error", "agent_message"):
             out.context(Role.SYSTEM, "payload/message")
         elif kind == "thread_rolled_back":
             self._roll_back(event.get("num_turns"))
         elif kind == "sub_agent_activity":
             out.status("inline-subagent-activity")
-        else:
-            self._calls.read_legacy_end(kind, event)
+        elif not self._calls.read_legacy_end(kind, event):
+            self._skip(kind, event)
+
+    def _note_import(self, turn_id: str) -> None:
+        """Turns that were imported from Claude Code are copies, if the store has that session."""
+        out = self.out
+        was_imported, self.state.in_imported_turn = self.state.in_imported_turn, turn_id.startswith(_IMPORTED_TURN)
+        if self.state.in_imported_turn:
+            out.inherited = 1
+            if not out.facts.parent and (original := out.attached_text("imported from")):
+                out.facts.parent, out.facts.parent_provider = original, "claude"
+        elif was_imported:
+            out.inherited = 0
 
     def _read_item(self, record: Record, item: Record, base: str) -> None:
         out, kind, role = self.out, item.get("type"), item.get("role")
         if kind in ("message", "agent_message"):
             path = f"{base}content" if type(item.get("content")) is str else f"{base}content/*/text"
+            if not follow(record, path) and not any(_is_opaque(part) for _, part in dicts(item.get("content"))):
+                out.unknown(f"{self.kind_of(record)} in a new shape", item)
             if kind == "agent_message":
                 self._read_mail(record, item, path)
             elif role == "user":
@@ -165,8 +205,8 @@ class CodexAdapter(Adapter):
             out.context(Role.ANALYSIS, f"{base}summary/*/text")
             if item.get("content"):
                 out.context(Role.ANALYSIS, f"{base}content/*/text")
-        else:
-            self._calls.read_item(kind, item, base)
+        elif not self._calls.read_item(kind, item, base):
+            self._skip(kind, item)
 
     def _read_user_message(self, record: Record, item: Record, path: str) -> None:
         out, state, content = self.out, self.state, item.get("content")
@@ -177,6 +217,9 @@ class CodexAdapter(Adapter):
             if type(text) is str and text.strip() and not _IMAGE_TAG.fullmatch(text):
                 label = str(follow(labels, str(n)))
                 human = label.startswith("user.") if "." in label else not _ONE_ELEMENT.fullmatch(text)
+                if label == "user.heartbeat":
+                    # Its event, which has no label, is to be skipped too.
+                    human, state.unpaired_prompts = False, -1
                 (typed if human and not is_injected(text) else injected).append(text)
         if injected:
             self._read_injected(injected, literal("\n\n".join(injected)) if typed else path)
@@ -188,16 +231,18 @@ class CodexAdapter(Adapter):
         elif labels or not state.has_prompt_events:
             state.unpaired_prompts, state.unpaired_answers = -1, 0
             whole = len(typed) == sum(type(text) is str and text != "" for _, text in parts)
-            out.prompt(path if whole else literal("\n\n".join(typed)), record.get("ordinal"))
+            record_prompt(out, path if whole else literal("\n\n".join(typed)), record.get("ordinal"))
 
     def _read_prompt_event(self, record: Record, path: str) -> None:
         state, text = self.state, follow(record, path)
         state.has_prompt_events = True
         if state.unpaired_prompts < 0:
             state.unpaired_prompts = 0
-        elif type(text) is str and not is_injected(text):
+        elif type(text) is not str:
+            self.out.unknown(f"{self.kind_of(record)} in a new shape", record)
+        elif not is_injected(text) and not _HEARTBEAT.fullmatch(text):
             state.unpaired_prompts, state.unpaired_answers = 1, 0
-            self.out.prompt(path if text.strip() else IMAGE_PROMPT, record.get("ordinal"))
+            record_prompt(self.out, path if text.strip() else IMAGE_PROMPT, record.get("ordinal"))
 
     def _read_injected(self, texts: list[str], locator: str) -> None:
         out = self.out
@@ -235,7 +280,7 @@ class CodexAdapter(Adapter):
             return
         if str(record.get("thread_id", self.native_id)).lower() != self.native_id.lower():
             out.inherited = 1
-        out.usage(record.get("response_id"), record.get("model") or state.model, Usage._make([*numbers, True]))
+        out.usage(record.get("response_id"), record.get("model") or state.model, self._usage(numbers))
 
     def _read_token_count(self, info: Record) -> None:
         """The only source in older logs. It repeats, so each running total counts once."""
@@ -243,10 +288,17 @@ class CodexAdapter(Adapter):
         # A fork opens with its parent's count.
         if type(last) is not dict or (out.facts.parent and not state.model_has_spoken):
             return
-        total = info.get("total_token_usage")
-        state.last_counted = _numbers(last)
+        # With nothing but a total it is Codex's note of the context's size, and no response.
+        if not any((numbers := _numbers(last))[:-1]):
+            return
+        total, state.last_counted = info.get("total_token_usage"), numbers
         snapshot = _numbers(total) if type(total) is dict else (state.last_counted, out.lane.position)
-        out.usage(snapshot, state.model, Usage._make([*state.last_counted, True]), unique=False, revisable=False)
+        out.usage(snapshot, state.model, self._usage(numbers), unique=False, revisable=False)
+
+    def _usage(self, numbers: list[int | None]) -> Usage:
+        given, cached, written, output, reasoning, total = numbers
+        billing = billing_terms(service_tier=self.state.service_tier, hosting=self.state.hosting)
+        return Usage(given, cached, written, output, reasoning, total, input_includes_cache=True, billing=billing)
 
     def _roll_back(self, count: Any) -> None:
         out, marks = self.out, self.out.state.active_marks
@@ -259,6 +311,11 @@ class CodexAdapter(Adapter):
         else:
             out.count("unresolved-rollback")
             out.status("thread-rolled-back", valid=False)
+
+
+def _is_opaque(part: Record) -> bool:
+    """Tells whether a part of a message is known to hold nothing readable."""
+    return part.get("type") in ("input_image", "encrypted_content")
 
 
 def _numbers(usage: Record) -> list[int | None]:

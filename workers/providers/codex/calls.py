@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ....engine.store.canonical import sorted_json
 from ....engine.store.content import follow, literal
+from ....schemas import tool_inputs
 from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, Strength
 from .. import tools
 from ..base import Record, as_dict, path_of_url
@@ -22,17 +23,37 @@ _CALLS = {
     "web_search_call": ("web_search", "action"),
 }
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output", "tool_search_output")
-_STATES = {"completed": State.COMPLETED, "success": State.COMPLETED, "failed": State.FAILED, "declined": State.FAILED}
+_STATES = {
+    "completed": State.COMPLETED,
+    "success": State.COMPLETED,
+    "failed": State.FAILED,
+    "declined": State.CANCELLED,
+}
 _CHANGES = {"add": FileAction.WRITE, "delete": FileAction.DELETE}
 # The client's header above a command's output. Words in the output itself prove nothing.
 _HEADER = re.compile(
     r"(?:(?:Chunk ID|Original token count|Total output lines): .*\n"
     r"|Wall time:? (?P<seconds>\d{1,9}(?:\.\d+)?) seconds\n"
     r"|(?:Process exited with code|Exit code:) (?P<code>-?\d{1,10})(?:\n|$)"
-    r"|(?P<running>Process running with session ID|Script running).*\n"
+    r"|(?P<running>Process running with session ID (?P<process>\d{1,20})|Script running).*\n"
     r"|Script (?P<script>completed|failed|terminated).*\n)*"
-    r"(?:Output:\n?|(?P<aborted>aborted(?: by user.*)?$)|(?P<refused>apply_patch verification failed))?"
+    r"(?:Output:\n?(?:Total output lines: \d+\n+)?"
+    r"|(?P<aborted>aborted(?: by user.*)?$)|(?P<refused>apply_patch verification failed))?"
 )
+# The client's words in place of an output, for a call that the user declined or that could not start.
+_DECLINED = re.compile(
+    r"(?:patch|exec command) rejected by user|exec_command failed.{0,2000}?Rejected\(\W*rejected by user"
+)
+_NOT_STARTED = (
+    "failed to parse function arguments",
+    "exec_command failed",
+    "write_stdin failed",
+    "unsupported call",
+    "unsupported custom tool call",
+    "execution error:",
+    "patch rejected:",
+)
+_CTRL_C, _INTERRUPTED_EXIT = "\x03", 130
 _TRUNCATED = re.compile(r"…\d+ (?:tokens|chars) truncated…|\[\.\.\. omitted \d+ of \d+ lines \.\.\.\]")
 _ENDED_CALLS = 256
 
@@ -41,15 +62,18 @@ class CodexCalls:
     def __init__(self, out: "Recorder", state: CodexState) -> None:
         self._out, self._state = out, state
 
-    def read_item(self, kind: Any, item: Record, base: str) -> None:
-        """A `response_item`: a call as the model made it, or its output as the model saw it."""
+    def read_item(self, kind: Any, item: Record, base: str) -> bool:
+        """Reads a call as the model made it, or its output as the model saw it. Returns False for any other item."""
         if kind in _OUTPUTS:
             self._read_output(item, base)
         elif type(kind) is str and kind in _CALLS:
             self._read_call(kind, item, base)
+        else:
+            return False
+        return True
 
-    def read_completed(self, kind: Any, item: Record, base: str) -> None:
-        """A completed item. Its id is a waiting call's, or else it is a call that a script made."""
+    def read_completed(self, kind: Any, item: Record, base: str) -> bool:
+        """Reads a completed item, if it is a call's: that of a waiting call, or else of one that a script made."""
         state = _STATES.get(str(item.get("status")), State.UNKNOWN)
         if kind == "CommandExecution":
             if item.get("source") != "user_shell":
@@ -60,22 +84,30 @@ class CodexCalls:
             failed = state == State.FAILED or follow(item, "result/isError") is True
             output = "error/message" if item.get("error") else "result/content/*/text"
             self._read_mcp(item.get("id"), item, base, base + output, State.FAILED if failed else state, item)
-        elif kind == "ImageView" and not self._joins(item.get("id"), State.COMPLETED):
+        elif kind != "ImageView":
+            return False
+        elif not self._joins(item.get("id"), State.COMPLETED):
             given = literal(sorted_json({"path": _path_of(item.get("path"))}).decode())
             self._nested(item.get("id"), "view_image", given, literal(""), State.COMPLETED)
+        return True
 
-    def read_legacy_end(self, kind: Any, event: Record) -> None:
+    def read_legacy_end(self, kind: Any, event: Record) -> bool:
+        """Reads an event of the older mode, if it tells the end of a call."""
         call_id = event.get("call_id")
         if kind == "exec_command_end":
             if event.get("source") != "user_shell":
                 self._read_command(call_id, event, "payload/")
         elif kind == "patch_apply_end":
-            self._read_patch(call_id, event, "payload/", State.COMPLETED if event.get("success") else State.FAILED)
+            state = State.COMPLETED if event.get("success") else State.FAILED
+            self._read_patch(call_id, event, "payload/", _STATES.get(str(event.get("status")), state))
         elif kind == "mcp_tool_call_end":
             refused = follow(event, "result/Err") is not None
             state = State.FAILED if refused or follow(event, "result/Ok/isError") is True else State.COMPLETED
             output = "payload/result/Err" if refused else "payload/result/Ok/content/*/text"
             self._read_mcp(call_id, as_dict(event.get("invocation")), "payload/invocation/", output, state, event)
+        else:
+            return False
+        return True
 
     def _read_call(self, kind: str, item: Record, base: str) -> None:
         out, state = self._out, self._state
@@ -91,6 +123,10 @@ class CodexCalls:
         elif name == "exec":
             state.scripts[str(call_id)] = state.last_script = call.position
             _trim(state.scripts, _ENDED_CALLS)
+        elif name == "write_stdin":
+            arguments = as_dict(out.load(base + given, tool=True).value)
+            process, keys = str(arguments.get("session_id"))[:20], str(arguments.get("chars"))
+            call.memo = {"polls": process, "interrupts": _CTRL_C in keys}
         elif state.skills_by_path and call.tool.lower() == "read" and call.files:
             arguments = as_dict(out.load(base + given, tool=True).value)
             if arguments.get("offset") is None and arguments.get("limit") is None:
@@ -108,41 +144,64 @@ class CodexCalls:
         assert header
         exit_code = int(header["code"]) if header["code"] else None
         seconds = float(header["seconds"]) if header["seconds"] else None
+        header_length = 0 if header["aborted"] or header["refused"] else header.end()
         if type(item.get(key)) is dict or (text.startswith("{") and '"exit_code"' in text[-200:] + text[:200]):
             exit_code, seconds = _wrapped(out.load(locator, tool=True).value)
+            header_length = len("output: ") if text.startswith('{"output"') else 0
         if not header["running"]:
             exit_code = memo.get("exit_code") if exit_code is None else exit_code
         state = _state_of(item, header, exit_code, memo.get("state"))
-        cut = _is_cut(text)
+        cut, polled = _is_cut(text), None
         if cut and memo.get("whole_output"):
-            locator, cut = memo["whole_output"], False
-        completeness = Completeness.TRUNCATED if cut else Completeness.FULL
+            locator, cut, header_length = memo["whole_output"], False, 0
+        if exit_code is not None and "polls" in memo:
+            polled, state, exit_code = self._poll_ending(memo, state, exit_code)
+        process = header["process"] if call and call.command is not None else None
+        if process:
+            self._state.processes[call_id] = process
+            _trim(self._state.processes, _ENDED_CALLS)
         out.calls.result(
-            call_id, locator, state, exit_code, None if seconds is None else round(seconds * 1000), completeness
-        )
+            call_id, locator, state, exit_code, None if seconds is None else round(seconds * 1000),
+            Completeness.TRUNCATED if cut else Completeness.FULL,
+            header=header_length or None, leaves_running=process, reports_on=polled,
+        )  # fmt: skip
         self._state.scripts.pop(call_id, None)
         self._ended(call_id, bool(header["running"] or header["aborted"]) or cut)
         if memo.get("skill") and state != State.FAILED:
             out.calls.skill(memo["skill"], Strength.INFERRED, "session-catalog-complete-read")
 
+    def _poll_ending(self, memo: Record, state: int, exit_code: int) -> tuple[str | None, int, int | None]:
+        """Returns the process whose end a `write_stdin` has collected, with the state and the exit code to record."""
+        process = memo["polls"]
+        if not self._out.calls.is_running(process):
+            # If the command's own item has told its end, a failure has counted already.
+            has_counted = process in self._state.processes.values()
+            return (None, State.COMPLETED, None) if has_counted else (None, state, exit_code)
+        return process, State.CANCELLED if memo["interrupts"] and exit_code == _INTERRUPTED_EXIT else state, exit_code
+
     def _read_command(self, call_id: Any, item: Record, base: str) -> None:
         out, exit_code, output = self._out, item.get("exit_code"), item.get("aggregated_output")
         exit_code = exit_code if type(exit_code) is int and abs(exit_code) < 1 << 53 else None
-        path = f"{base}aggregated_output"
+        path, process = f"{base}aggregated_output", self._state.processes.get(str(call_id))
+        state = _STATES.get(str(item.get("status")), State.UNKNOWN)
+        if exit_code is not None and state != State.CANCELLED:
+            state = State.FAILED if exit_code else State.COMPLETED
         if call := out.calls.waiting(call_id):
             # The call's own output may be cut in the middle, where this one is whole.
             whole = type(output) is str and output and not _is_cut(output)
             call.memo = {"exit_code": exit_code, "whole_output": whole and out.from_later_record(path)}
+            if state == State.CANCELLED:
+                call.memo["state"] = state
+        elif process and out.calls.is_running(process) and not out.calls.any_waiting("polls", process):
+            out.calls.end_running(process, path, state, exit_code)
         elif str(call_id) in self._state.ended or (self._state.has_calls and self._state.last_script is None):
-            # A command that outlasted its call. Its failure counts for the call that collected the exit code.
+            # A command that outlasted its call, and whose end a `write_stdin` collects. This has its whole output.
             if self._state.ended.get(str(call_id), True):
                 out.context(Role.SYSTEM, path)
         else:
-            given = {"cmd": tools.command_line(item.get("command"))}
+            given = {"cmd": tool_inputs.command_line(item.get("command"))}
             if (directory := _path_of(item.get("cwd"))) and directory != out.facts.cwd:
                 given["workdir"] = directory
-            state = _STATES.get(str(item.get("status")), State.UNKNOWN)
-            state = state if exit_code is None else State.FAILED if exit_code else State.COMPLETED
             self._nested(call_id, "exec_command", literal(sorted_json(given).decode()), path, state, exit_code, item)
 
     def _read_patch(self, call_id: Any, item: Record, base: str, state: int) -> None:
@@ -197,8 +256,11 @@ class CodexCalls:
 
 
 def _state_of(item: Record, header: re.Match[str], exit_code: int | None, of_item: int | None) -> int:
-    if header["aborted"] or header["script"] == "terminated":
+    output = header.string
+    if header["aborted"] or header["script"] == "terminated" or of_item == State.CANCELLED or _DECLINED.match(output):
         return State.CANCELLED
+    if output.startswith(_NOT_STARTED):
+        return State.FAILED
     succeeded = (item["output"] if type(item.get("output")) is dict else item).get("success")
     if item.get("error") or item.get("is_error") is True or succeeded is False or header["refused"]:
         return State.FAILED
@@ -228,6 +290,6 @@ def _path_of(place: Any) -> str | None:
     return path_of_url(place) if place.startswith("file://") else place
 
 
-def _trim(latest: dict[str, int], size: int) -> None:
+def _trim(latest: dict[str, Any], size: int) -> None:
     if len(latest) > size:
         del latest[next(iter(latest))]

@@ -1,3 +1,5 @@
+"""What the Codex adapter remembers from one record to the next, and from one sync to the next."""
+
 from msgspec import Struct
 
 
@@ -8,6 +10,9 @@ class CodexState(Struct, array_like=True):
     agent_path: str | None = None
     model: str | None = None
     model_has_spoken: bool = False
+    service_tier: str | None = None
+    hosting: str | None = None
+    in_imported_turn: bool = False
 
     # Most things are logged twice: for the model, and as an event for the UI. Whichever comes first counts.
     has_prompt_events: bool = False
@@ -23,4 +28,6 @@ class CodexState(Struct, array_like=True):
     last_script: int | None = None
     # Calls that have their result, and whether their command may still be running.
     ended: dict[str, bool] = {}
+    # For each call whose command outlasted it, the id of its process.
+    processes: dict[str, str] = {}
     skills_by_path: dict[str, str] = {}

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, literal
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Lifecycle, Role, Scope, State
+from ....schemas.facts import Lifecycle, Role, Scope, State, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNIQUE_ID_LENGTH, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..injected import record_prompt
 
 # The client's last line below a command's output.
 _SHELL_ENDING = re.compile(
@@ -20,6 +21,12 @@ _SHELL_ENDING = re.compile(
 _NOT_RUN_TO_END = re.compile("abort|interrupt|cancel|not_started|outcome_unknown", re.IGNORECASE)
 # The client adds them to a sub-agent's task.
 _REPORTING_ORDERS = "Your parent agent id is "
+_JOB_EXIT = re.compile(r"exit code: (-?\d{1,10})")
+# Records that repeat others, or hold the client's state.
+_BOOKKEEPING = re.compile(
+    r"(?:agent|approval|command|compaction|goal|hook|job|llm|model|permission|plan|request|sandbox|session|step|subagent"
+    r"|team|todo|working-directory|session-log-[\w-]+)/.*|assistant/(?:chunk|attempt)|[\w-]+-chunks|tool/[\w-]+-start"
+)
 _ID_PATHS = ("id", "message/id", "subCallId", "callId", "compactionId", "turn")
 _HEADER_EXTRAS = ("origin", "parentSession", "delegationDepth", "agentPreset")
 
@@ -54,6 +61,8 @@ class DshAdapter(Adapter):
         if reader := _READERS.get(str(kind)):
             out.identity = self._identity(str(kind), record["data"])
             reader(self, record["data"])
+        elif not _BOOKKEEPING.fullmatch(str(kind)):
+            out.unknown(str(kind), record)
         return None
 
     def skip_gap(self) -> None:
@@ -65,6 +74,7 @@ class DshAdapter(Adapter):
             return
         facts.has_header, facts.cwd = True, text_or_none(header.get("cwd"))
         out.at = facts.born_at = recorded_time(header.get("createdAt")) or None
+        facts.client_version = f"log generation {count_or_none(header.get('version')) or 0}"
         facts.parent = text_or_none(header.get("parentSession"))
         facts.lineage = facts.parent or self.native_id
         facts.extra["workspace"] = _workspace(facts.cwd)
@@ -109,9 +119,11 @@ class DshAdapter(Adapter):
                 out.prompt("data/content/0/text")
                 out.context(Role.USER, "data/content/1/text")
             elif str(follow(out.record, path) or "").strip():
-                out.prompt(path)
+                record_prompt(out, path)
             elif images:
                 out.prompt(IMAGE_PROMPT)
+            else:
+                out.unknown("user/message in a new shape", data)
         # The message that replaces compacted history repeats the summary.
         elif follow(data, "source/compactionId") is None and follow(data, "source/kind") != "compact-checkpoint":
             out.context(Role.USER, path)
@@ -123,6 +135,8 @@ class DshAdapter(Adapter):
                 out.answer(f"{base}/content/{n}/text")
             elif block.get("type") == "reasoning":
                 out.context(Role.ANALYSIS, f"{base}/content/{n}/text")
+            elif block.get("type") != "tool-call":
+                out.unknown(f"assistant/message/{block.get('type')}", block)
         self._read_usage(data, as_dict(message.get("source") or message.get("provenance")))
 
     def _read_summary(self, data: Record) -> None:
@@ -134,9 +148,9 @@ class DshAdapter(Adapter):
         self._note_route(route)
         if type(usage := data.get("usage")) is dict:
             keys = ("input", "cacheRead", "cacheWrite", "output", "reasoning", "total")
-            self.out.usage(
-                None, self.out.facts.model, Usage._make([*(usage.get(f"{key}Tokens") for key in keys), False])
-            )
+            billing = billing_terms(hosting=hosting(self.out.facts.extra["provider"]))
+            numbers = Usage(*(usage.get(f"{key}Tokens") for key in keys))  # pyright: ignore[reportArgumentType]
+            self.out.usage(None, self.out.facts.model, numbers._replace(billing=billing))
 
     def _note_route(self, route: Record) -> None:
         facts = self.out.facts
@@ -176,6 +190,14 @@ class DshAdapter(Adapter):
             exit_code = int(ending["code"]) if ending["code"] else None
             state = State.CANCELLED if exit_code is None else State.FAILED if exit_code else State.COMPLETED
         out.calls.result(call_id, path, state, exit_code)
+
+    def _read_job_end(self, data: Record) -> None:
+        """Only a job that was sent to the background ends after its call."""
+        detail = str(data.get("detail"))
+        code = int(found[1]) if (found := _JOB_EXIT.fullmatch(detail)) else None
+        if code is not None or data.get("status") == "killed":
+            state = State.CANCELLED if code is None else State.FAILED if code else State.COMPLETED
+            self.out.calls.end_running(str(follow(data, "toolCall/callId")), literal(detail), state, code)
 
     def _read_turn_start(self, data: Record) -> None:
         self.out.start_turn(str(data.get("turn")))
@@ -217,6 +239,7 @@ _READERS: dict[str, Callable[[DshAdapter, Record], None]] = {
     "tool/result": DshAdapter._read_result,
     "tool/code-dispatch": DshAdapter._read_nested_call,
     "tool/ptc-dispatch": DshAdapter._read_nested_call,
+    "job/settled": DshAdapter._read_job_end,
     "turn/start": DshAdapter._read_turn_start,
     "turn/end": DshAdapter._read_turn_end,
     "compaction/summary": DshAdapter._read_summary,

@@ -1,6 +1,7 @@
 """Gemini CLI: where its chats lie, and which project each belongs to."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
 
@@ -12,7 +13,10 @@ from ..base import Adapter, Home, Provider, Search, as_dict
 
 _CHAT = re.compile(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
-_HEAD_BYTES = 4096
+_SUBAGENT = re.compile(rb'"kind"\s*:\s*"subagent"')
+# Among the document's own last fields, and so not within a message.
+_SUBAGENT_AT_END = re.compile(_SUBAGENT.pattern + rb'(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}\s*\Z')
+_HEAD_BYTES, _TAIL_BYTES = 4096, 16 << 10
 # A project's path, and the file that names it.
 _Projects = dict[str, tuple[str, FileInfo]]
 
@@ -42,16 +46,39 @@ class Gemini(Provider):
 
 def _chats(search: Search, folder: str) -> Iterator[Source]:
     """A source is named by its path below the folder, where a sub-agent's begins with its parent's id."""
-    for info in search.disk.walk(folder):
-        if info.size and (chat := _CHAT.fullmatch(info.path, len(folder))):
-            session = search.known_session(info) or _header_id(search, info) or chat["stem"]
-            # Resuming a .json session copies it into a .jsonl of the same name.
-            yield search.file(info, session, chat["name"], *(("log", 1) if chat["lines"] else ("document", 0)))
+    found = [
+        (info, chat, search.known_session(info))
+        for info in search.disk.walk(folder)
+        if info.size and (chat := _CHAT.fullmatch(info.path, len(folder)))
+    ]
+    sessions = [known or _header_id(search, info) or chat["stem"] for info, chat, known in found]
+    chats = {chat["name"]: session for session, (_, chat, _) in zip(sessions, found, strict=True)}
+    sharing = Counter(chats.values())
+    for session, (info, chat, known) in zip(sessions, found, strict=True):
+        # Some releases write a sub-agent's chat beside its parent's, under the parent's id.
+        is_apart = not known and sharing[session] > 1 and _is_subagent(search, info)
+        # Resuming a .json session copies it into a .jsonl of the same name.
+        role, rank = ("log", 1) if chat["lines"] else ("document", 0)
+        yield search.file(info, chat["stem"] if is_apart else session, chat["name"], role, rank)
 
 
 def _header_id(search: Search, info: FileInfo) -> str | None:
     found = _SESSION_ID.search(search.text(info.path, _HEAD_BYTES))
     return found and found[1]
+
+
+def _is_subagent(search: Search, info: FileInfo) -> bool:
+    """A log says so in its first line, and a document before or after its messages."""
+    try:
+        with search.disk.open(info.path) as file:
+            head = file.read(_HEAD_BYTES).partition(b'"messages"')[0]
+            file.seek(max(0, info.size - _TAIL_BYTES))
+            tail = file.read(_TAIL_BYTES)
+    except OSError:
+        return False
+    if info.path.endswith(".jsonl"):
+        return _SUBAGENT.search(head.lstrip().partition(b"\n")[0]) is not None
+    return bool(_SUBAGENT.search(head) or _SUBAGENT_AT_END.search(tail))
 
 
 def _projects(search: Search, root: str, folders: list[str]) -> _Projects:

@@ -12,8 +12,10 @@ from ....schemas.facts import Role, Scope, State
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
+from ..injected import record_prompt
 
 _INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: ")
+_KNOWN_MESSAGES = ("user", "gemini", "info", "warning", "error")
 _STATES = {"success": State.COMPLETED, "error": State.FAILED, "cancelled": State.CANCELLED}
 # The client's last lines below a command's output.
 _SHELL_ENDING = re.compile(
@@ -30,6 +32,9 @@ class GeminiState(Struct, array_like=True):
     is_document: bool = False
     # After a compaction's summary, the messages that it keeps are written again under new ids.
     in_copies: bool = False
+    has_main_log: bool = False
+    # An archive of release 1.0 may hold a sub-agent's chat as a further log of its parent.
+    in_subagent_log: bool = False
 
 
 class GeminiAdapter(Adapter):
@@ -39,10 +44,13 @@ class GeminiAdapter(Adapter):
     def begin_log(self, name: str) -> None:
         out, folders = self.out, name.split("/")[:-1]
         out.facts.cwd, self.state.in_copies = out.attached_text("folder") or out.facts.cwd, False
+        self.state.in_subagent_log = False
         if folders:
             out.facts.parent, out.facts.scope = folders[-1], Scope.SUBAGENT
 
     def read(self, record: Record) -> None:
+        if self.state.in_subagent_log:
+            self.out.scope = Scope.SUBAGENT
         if "$set" in record:
             self._read_header(record["$set"], "$set/")
         elif "$patch" in record:
@@ -55,15 +63,23 @@ class GeminiAdapter(Adapter):
         elif "sessionId" in record:
             self.state.is_document = "messages" in record
             self._read_header(record, "")
+        else:
+            self.out.unknown(next(iter(record), "record"), record)
 
     def _read_header(self, header: Record, base: str) -> None:
         out, facts = self.out, self.out.facts
         out.at = recorded_time(header.get("startTime"))
         facts.born_at = facts.born_at or out.at
         facts.cwd = facts.cwd or text_or_none(follow(header, "directories/0"))
-        if header.get("kind") == "subagent":
+        if header.get("kind") != "subagent":
+            self.state.has_main_log |= "sessionId" in header and facts.scope == Scope.MAIN
+        elif self.state.has_main_log:
+            self.state.in_subagent_log, out.scope = True, Scope.SUBAGENT
+        else:
             facts.scope = out.scope = Scope.SUBAGENT
-        if facts.scope == Scope.MAIN:
+            if (named := text_or_none(header.get("sessionId"))) != self.native_id:
+                facts.parent = facts.parent or named
+        if out.scope == Scope.MAIN:
             facts.title = text_or_none(header.get("summary")) or facts.title
         for n, message in dicts(header.get("messages")):
             self._read_message(message, f"{base}messages/{n}/")
@@ -85,6 +101,8 @@ class GeminiAdapter(Adapter):
             self._read_response(message, base, key)
         elif self._is_new(key, "text", texts := _texts(message.get("content"), f"{base}content")):
             out.context(Role.SYSTEM, _joined(texts))
+        if kind not in _KNOWN_MESSAGES or not (message.keys() & {"content", "toolCalls", "thoughts"}):
+            out.unknown(f"{kind} in a new shape" if kind in _KNOWN_MESSAGES else str(kind), message)
 
     def _is_new(self, message: int, part: str, texts: dict[str, str] | None = None) -> bool:
         """Whether no earlier line had this part of the message, with these texts."""
@@ -114,8 +132,10 @@ class GeminiAdapter(Adapter):
 
     def _read_prompt(self, sent: dict[str, str], displayed: dict[str, str]) -> None:
         typed = displayed or {path: text for path, text in sent.items() if not text.lstrip().startswith(_INJECTED)}
-        if typed:
-            self.out.prompt(_joined(typed))
+        if typed and self.state.in_subagent_log:
+            self.out.aside(_joined(typed))
+        elif typed:
+            record_prompt(self.out, _joined(typed))
         if added := {path: text for path, text in sent.items() if text not in typed.values()}:
             self.out.context(Role.USER, _joined(added))
 
@@ -186,4 +206,6 @@ def _joined(texts: dict[str, str]) -> str:
 def _usage(tokens: Record) -> Usage:
     output, thoughts = count_or_none(tokens.get("output")), count_or_none(tokens.get("thoughts"))
     output = output if thoughts is None else (output or 0) + thoughts
-    return Usage(tokens.get("input"), tokens.get("cached"), None, output, thoughts, tokens.get("total"), True)
+    given, for_tools = count_or_none(tokens.get("input")), count_or_none(tokens.get("tool"))
+    given = (given or 0) + for_tools if for_tools else given
+    return Usage(given, tokens.get("cached"), None, output, thoughts, tokens.get("total"), True)

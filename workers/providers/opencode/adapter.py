@@ -1,18 +1,25 @@
 """OpenCode's messages and their parts."""
 
+import re
 from typing import Any
 from zlib import crc32
 
 from msgspec import Struct
 
-from ....engine.store.content import follow
+from ....engine.store.content import follow, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, Lifecycle, Role, Scope, State
+from ....schemas.facts import Completeness, Lifecycle, Role, Scope, State, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..injected import record_prompt
 
-_ABORTED = ("Tool execution aborted", "Tool execution interrupted")
+_NOT_RUN_TO_END = re.compile(
+    r"Tool execution (?:aborted|interrupted)\Z|(?:Error: )?The user (?:rejected permission|dismissed this question)"
+)
+_FEEDBACK = re.compile(r"(?:Error: )?The user rejected permission [^\n]{0,100}? the following feedback:\s*(?=\S)")
+_ROLES = ("user", "assistant", "compaction", "system", "synthetic")
+_PARTS_WITHOUT_TEXT = ("file", "step-start", "step-finish", "patch", "snapshot", "agent", "retry", "compaction")
 _V2_CONTEXT = {"system": Role.SYSTEM, "synthetic": Role.USER}
 
 
@@ -39,7 +46,11 @@ class OpenCodeAdapter(Adapter):
         else:
             self._read_message(record, as_dict(record["data"]), is_v2=table == "session_message")
 
+    def kind_of(self, record: Record) -> str:
+        return str(record.get("table"))
+
     def read_note(self, name: str, record: Record) -> str | None:
+        self.out.facts.client_version = text_or_none(record.get("version"), 40)
         return text_or_none(record.get("title"))
 
     def _read_session(self, session: Record) -> None:
@@ -63,6 +74,8 @@ class OpenCodeAdapter(Adapter):
         state.role = text_or_none(row.get("type") if is_v2 else message.get("role"), 40)
         state.is_summary = message.get("summary") is True or state.role == "compaction"
         state.has_prompt = state.has_compaction = False
+        if state.role not in _ROLES:
+            out.unknown(f"message/{state.role}", message)
         if is_v2:
             self._read_v2_content(message)
         if state.role != "user":
@@ -88,7 +101,8 @@ class OpenCodeAdapter(Adapter):
         # A response that failed, was cancelled or still runs has zeros.
         if any((usage := _usage(tokens, output_has_reasoning=not is_v2))[:4]):
             self._identify("usage", *usage)
-            out.usage(None, out.facts.model, usage)
+            served_by = message.get("providerID") or follow(message, "model/providerID")
+            out.usage(None, out.facts.model, usage._replace(billing=billing_terms(hosting=hosting(served_by))))
         if error := message.get("error"):
             self._identify("error")
             out.context(Role.SYSTEM, "data/error/message" if is_v2 else "data/error/data/message")
@@ -110,6 +124,8 @@ class OpenCodeAdapter(Adapter):
             self._identify(kind)
             out.prompt(IMAGE_PROMPT)
             self.state.has_prompt = True
+        elif kind not in _PARTS_WITHOUT_TEXT:
+            out.unknown(f"part/{kind}", part)
 
     def _read_text(self, path: str, *, injected: bool) -> None:
         out, state, text = self.out, self.state, follow(self.out.record, path)
@@ -119,8 +135,7 @@ class OpenCodeAdapter(Adapter):
         if injected:
             out.context(Role.USER if state.role == "user" else Role.SYSTEM, path)
         elif state.role == "user":
-            (out.add_to_prompt if state.has_prompt else out.prompt)(path)
-            state.has_prompt = True
+            state.has_prompt |= record_prompt(out, path, continues=state.has_prompt)
         elif not state.is_summary:
             out.answer(path)
         elif state.has_compaction:
@@ -141,18 +156,23 @@ class OpenCodeAdapter(Adapter):
         detail = as_dict(run.get("metadata") or run.get("structured"))
         if run["status"] == "error":
             path = "error/message" if type(run.get("error")) is dict else "error"
-            aborted = detail.get("interrupted") is True or follow(run, path) in _ABORTED
+            aborted = detail.get("interrupted") is True or _NOT_RUN_TO_END.match(str(follow(run, path)))
             state, exit_code = State.CANCELLED if aborted else State.FAILED, None
         else:
             path = "output" if "output" in run else "content/*/text"
             # A command that was stopped has null for its exit code.
             exit_code = detail.get("exit") if call.command is not None else None
             stopped = call.command is not None and detail.get("exit", 0) is None
-            state = State.CANCELLED if stopped else State.FAILED if exit_code else State.COMPLETED
+            # `invalid` stands in for a call to an unknown tool, or with bad arguments.
+            failed = exit_code or call.tool == "invalid"
+            state = State.CANCELLED if stopped else State.FAILED if failed else State.COMPLETED
         out.at = ended or out.at
         self._identify("result", call_id)
         completeness = Completeness.TRUNCATED if detail.get("outputPath") else Completeness.FULL
         out.calls.result(call_id, base + path, state, exit_code, started and ended and ended - started, completeness)
+        if state == State.CANCELLED and (feedback := _FEEDBACK.match(said := str(follow(run, path)))):
+            self._identify("feedback", call_id)
+            out.prompt(text_between(base + path, feedback.end(), len(said)))
 
 
 def _usage(tokens: Record, *, output_has_reasoning: bool) -> Usage:

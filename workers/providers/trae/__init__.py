@@ -9,17 +9,12 @@ import msgspec
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, path_of_url
+from ..base import APP_DATA_FOLDERS, Adapter, Home, Provider, Search, path_of_url
 
 _FILE = re.compile(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
 _TOPIC = re.compile(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
 _PROJECT_SUFFIX = re.compile(r"--p\d+-[0-9a-f]+$")
-# A home can come from another system.
-_PROFILES = [
-    f"{place}/{app}"
-    for place in (".config", "Library/Application Support", "AppData/Roaming")
-    for app in ("Trae CN", "Trae", "TRAE SOLO CN")
-]
+_PROFILES = [f"{place}/{app}" for place in APP_DATA_FOLDERS for app in ("Trae CN", "Trae", "TRAE SOLO CN")]
 
 
 class Trae(Provider):

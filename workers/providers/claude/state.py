@@ -1,0 +1,33 @@
+"""What the Claude Code adapter remembers from one row to the next, and from one sync to the next."""
+
+from msgspec import Struct
+
+
+class Queued(Struct, array_like=True):
+    """A message that was sent while a turn ran, and that waits in the client's queue."""
+
+    # None if the log does not have its text.
+    locator: str | None
+    digest: int
+    identity: int
+    is_prompt: bool
+    # Another row has told of it already.
+    is_recorded: bool = False
+    # The client takes what it can from its queue after a round of calls. These mark a notice that it left there.
+    saw_result: bool = False
+    passed_over: bool = False
+
+
+class ClaudeState(Struct, array_like=True):
+    has_custom_title: bool = False
+    # Of the side log: the model that the last request was sent to.
+    side_model: str | None = None
+    last_response: str | None = None
+    # The position of the last turn whose prompt has a row of its own in the tree of rows.
+    last_branch: int = -1
+    queue: list[Queued] = []
+    # Digests of the messages that were recorded when they left the queue. A row of their own may still follow.
+    delivered: list[int] = []
+    # The digest of what was typed with the last rejection. The client repeats it for each parallel call.
+    feedback: int | None = None
+    has_main_row: bool = False
