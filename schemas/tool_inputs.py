@@ -16,7 +16,7 @@ _SHELL_WRAPPER = re.compile(r"(?:^|[/\\])(?:(?:ba|z|da|fi)?sh|pwsh|powershell)(?
 _PATCH_PROGRAMS = ("apply_patch", "applypatch")
 _PATCH_COMMAND = re.compile(
     r"""\s*(?:cd +(?:"([^"\n]+)"|'([^'\n]+)'|([^\s;&|]+)) *&&\s*)?"""
-    r"""apply_?patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\r?\n"""
+    r"""apply_?patch *<<-? *(?P<quote>['"]?)(?P<end>[\w-]+)(?P=quote) *\r?\n"""
 )
 _PATCHED_PATH = re.compile(r"^(\*\*\* (?:(?:Update|Add|Delete) File|Move to): )([^\r\n]+)", re.MULTILINE)
 

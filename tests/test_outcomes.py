@@ -141,3 +141,17 @@ def test_show_puts_codex_s_output_under_its_own_call(lore):
     _, alpha, bravo, *outputs = transcript(lore, log.id)["messages"]
     assert [output["call"] for output in outputs] == [bravo["position"], alpha["position"]]
     assert f"of the call at #{bravo['position']}" in lore.run("show", log.id, "--from", outputs[0]["position"]).stdout
+
+
+def test_an_error_counts_in_whichever_piece_of_a_long_command_s_output_it_comes(lore):
+    codex = start(lore.codex().prompt("go"), "make check", 7)
+    codex_call(codex, "write_stdin", {"session_id": 7}, f"Process running with session ID 7\nOutput:\n{ERROR}")
+    poll(codex, 7, 1, "1 failed")
+    claude = in_background(lore.claude().prompt("go"), "make docs", "b1")
+    claude.prompt(notice("b1", "failed", "It failed with exit code 1"))
+    lore.sync()
+    claude.tool("TaskOutput", {"task_id": "b1"}, f"<status>failed</status>\n<output>\n{ERROR}\n</output>")
+    lore.sync()
+    assert cases(lore) == {"make check": False, "make docs": False}
+    assert [state for _, state in calls(lore)].count("failed") == 2
+    assert_equals_fresh_import(lore)

@@ -144,3 +144,12 @@ def test_the_client_s_errands_keep_their_tokens_and_stay_out_of_sight(lore):
     assert not lore.search("walrus")
     assert not lore.search("Warmup", "--in", "error")
     assert tokens(lore)[3] == 60
+
+
+def test_a_queued_message_with_a_row_of_its_own_leaves_the_queue_and_counts_once(lore):
+    log = queue(lore.claude().prompt("start"), "enqueue", "one").prompt("one").call("ls")
+    queue(queue(queue(log, "enqueue", "two"), "enqueue", "three"), "dequeue").prompt("two\nthree").call("ls")
+    queue(queue(log, "enqueue", "four"), "remove").prompt("four").answer("ok").prompt("four")
+    attach(log, "/model").tool("Bash", {}, f"{FEEDBACK}five\n\n<system-reminder>x</system-reminder>", failed=True)
+    lore.sync()
+    assert prompts(lore) == ["start", "one", "two\nthree", "four", "four", "five"]

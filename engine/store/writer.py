@@ -59,6 +59,10 @@ _INSERTS = {
     "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
     "leaf_titles": "INSERT INTO leaf_titles VALUES (?, ?, ?)",
 }
+_STATEMENTS = _INSERTS | {
+    "tool_searches": "UPDATE tokens SET tool_searches = tool_searches + ?2 WHERE id = ?1",
+    "error_lines": "UPDATE errors SET line = ?2, gists = ?3 WHERE id = ?1",
+}
 _TABLES_BY_ID = [table for table in _INSERTS if table != "seen"] + ["spans", *rollups.TABLES]
 
 
@@ -116,13 +120,9 @@ class IndexWriter:
         raise EngineUnavailable("A staging file ends early.", "Sync again.")
 
     def _write_rows(self, rows: Rows) -> None:
-        for table, insert in _INSERTS.items():
-            if batch := getattr(rows, table):
-                self.db.executemany(insert, batch)
-        if rows.tool_searches:
-            self.db.executemany(
-                "UPDATE tokens SET tool_searches = tool_searches + ?2 WHERE id = ?1", rows.tool_searches
-            )
+        for name, statement in _STATEMENTS.items():
+            if batch := getattr(rows, name):
+                self.db.executemany(statement, batch)
         self._text.add(rows)
 
     def _undo(self, session: int, rows: Rows) -> list[int]:

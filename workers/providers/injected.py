@@ -1,6 +1,7 @@
 """Tells what a person typed from the text that clients, editors and hosting apps send in the user's role."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...engine.store.content import text_between
@@ -14,7 +15,7 @@ _PREAMBLE_TAG = re.compile(
     r"\s*<(system-reminder|system_instruction|ide_opened_file|ide_selection|ide_diagnostics)[\s>]"
 )
 _EDITOR_CONTEXT = re.compile(r"\s*# (?:Context from my IDE setup|Files mentioned by the user):")
-_REQUEST_HEADING = re.compile(r".*^## My request(?: for Codex)?:", re.DOTALL | re.MULTILINE)
+_REQUEST_HEADING = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
 _BLANKS = re.compile(r"\s*")
 # A text that starts with one of these is the client's to its end.
 _NOTICE_TAGS = """
@@ -27,9 +28,21 @@ _NOTICE_TAGS = """
 _NOTICE = re.compile(
     rf"<(?:{'|'.join(_NOTICE_TAGS.split())})[\s>]"
     r"|(?:Another Claude session sent a message:\s*)?<teammate-message[\s>](?s:.*?)</teammate-message>"
-    r"|# AGENTS\.md instructions|\[Request interrupted by user"
+    r"|# AGENTS\.md instructions|\[Request interrupted by user|\[SYSTEM NOTIFICATION - NOT USER INPUT]"
     r"|(?:Subagent)?Stop hook feedback:|Operation stopped by hook:|Unknown (?:slash command|skill): \S+\s*\Z"
 )
+
+
+def elements(text: str, tag: str) -> Iterator[tuple[int, int]]:
+    """Yields where the content of each closed element of a name starts and ends. A regex would take quadratic time."""
+    opening, at = re.compile(rf"<{tag}(?:\s[^<>]*)?>"), 0
+    while (found := opening.search(text, at)) and (at := text.find(f"</{tag}>", found.end())) >= 0:
+        yield found.end(), at
+
+
+def element_text(text: str, tag: str) -> str | None:
+    """Returns the content of the first element of a name, without white space at its ends."""
+    return next((text[start:end].strip() for start, end in elements(text, tag)), None)
 
 
 def preamble_length(text: str) -> int:
@@ -37,7 +50,7 @@ def preamble_length(text: str) -> int:
     at = 0
     while (tag := _PREAMBLE_TAG.match(text, at)) and (end := text.find(f"</{tag[1]}>", tag.end())) >= 0:
         at = end + len(f"</{tag[1]}>")
-    if _EDITOR_CONTEXT.match(text, at) and (heading := _REQUEST_HEADING.match(text, at)):
+    if _EDITOR_CONTEXT.match(text, at) and (heading := _REQUEST_HEADING.search(text, at)):
         at = heading.end()
     return blanks.end() if at and (blanks := _BLANKS.match(text, at)) else at
 

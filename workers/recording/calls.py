@@ -2,10 +2,11 @@
 
 import unicodedata
 from hashlib import blake2b
+from itertools import chain
 
 from ...engine.store.canonical import canonical_json
 from ...engine.store.keys import short_hash
-from ...engine.text.error_lines import stored_form
+from ...engine.text.error_lines import TEST, key_lines, stored_form
 from ...engine.text.signatures import error_signature
 from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
@@ -15,6 +16,7 @@ from .state import Call
 
 _OPEN_CALLS = 512
 _RUNNING_COMMANDS = 64
+_EARLIER_CHARACTERS = 4000
 _CHAINS_IN_STATE = 512
 _COMMAND_CHARACTERS = 16 << 10
 _PATH_CHARACTERS = 12_288
@@ -45,12 +47,8 @@ class Calls:
     def waiting(self, call_id: object) -> Call | None:
         return self._open.get(str(call_id))
 
-    def any_waiting(self, key: str, value: str) -> bool:
-        """Tells whether a call that has no result yet has this in its memo."""
-        return any(call.memo and call.memo.get(key) == value for call in self._open.values())
-
     def is_running(self, process: str | None) -> bool:
-        return process in self._running
+        return process in self._running and self._running[process].failed_at is None
 
     def invoke(
         self,
@@ -118,7 +116,8 @@ class Calls:
         log, key = self._log, next(reversed(self._open), "") if call_id is None else str(call_id)
         call = self._open.pop(key, None) if call_id is not None or key.startswith("#") else None
         identity = log.identity or (None if call_id is None else short_hash(f"{log.state.context}<{key}"))
-        if command := self._running.pop(reports_on or "", None):
+        if reports_on and self.is_running(reports_on):
+            command = self._running.pop(reports_on)
             position = self._end(command, identity, locator, state, exit_code, self._age(command), completeness, header)
             if call:
                 self._write_use(call, State.COMPLETED, position, None, _duration(duration_ms))
@@ -127,6 +126,7 @@ class Calls:
             leaves_running = leaves_running or key
         if call and leaves_running:
             state, self._running[leaves_running] = State.UNKNOWN, call
+            self.note_output(leaves_running, locator)
             if len(self._running) > _RUNNING_COMMANDS:
                 del self._running[next(iter(self._running))]
         self._end(call, identity, locator, state, exit_code, duration_ms, completeness, header)
@@ -134,9 +134,25 @@ class Calls:
 
     def end_running(self, process: str, locator: str, state: int, exit_code: object = None) -> None:
         """Gives a command that outlasted its call the outcome that a notice tells, unless it has one already."""
-        if command := self._running.pop(process, None):
+        if self.is_running(process):
+            command = self._running.pop(process)
             identity = self._log.identity or short_hash(f"{self._log.state.context}<{process}")
-            self._end(command, identity, locator, state, exit_code, self._age(command))
+            errors = len(self._log.rows.errors)
+            position = self._end(command, identity, locator, state, exit_code, self._age(command))
+            if len(self._log.rows.errors) > errors:
+                # Its error's text may still be fetched.
+                command.failed_at, self._running[process] = position, command
+
+    def note_output(self, process: str, locator: str) -> None:
+        """Keeps the errors in a piece of a long command's output, since the piece that tells its end may lack them."""
+        if not (command := self._running.get(process)):
+            return
+        lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()))
+        command.earlier_lines = "".join(f"{line.text}\n" for line in lines if line.rank <= TEST)[:_EARLIER_CHARACTERS]
+        if command.failed_at is not None and command.earlier_lines:
+            self._log.rows.error_lines.append(
+                (self._log.base + command.failed_at, *stored_form([command.earlier_lines]))
+            )
 
     def output(self, locator: str) -> None:
         """A tool's output, from a provider that does not record calls."""
@@ -180,15 +196,16 @@ class Calls:
             # A signal ended it, which is no failure of the command.
             exit_code, state = None, State.CANCELLED
         content = log.load(locator, tool=True)
-        tool, use, chain = (call.tool, call.position, call.chain) if call else (None, None, None)
+        tool, use, first_try = (call.tool, call.position, call.chain) if call else (None, None, None)
         detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
         position = log.emit(
             Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail, header
         )
         if state == State.FAILED:
             log.rows.errors.append((
-                log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, chain, exit_code,
-                error_signature(content.chunks()), *stored_form(content.texts()),
+                log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, first_try,
+                exit_code, error_signature(content.chunks()),
+                *stored_form(chain([call.earlier_lines if call else ""], content.texts())),
             ))  # fmt: skip
         if call is None:
             log.count("orphan-tool-result")

@@ -53,6 +53,10 @@ class Call(Struct, array_like=True):
     in_background: bool = False
     # The command does nothing but apply a patch, so it counts as an edit.
     only_patches: bool = False
+    # Of a command that outlasts its call: the telling lines of its output so far.
+    earlier_lines: str = ""
+    # The position of its failure, if a notice has told that before the output was fetched.
+    failed_at: int | None = None
     written_state: int | None = None
     # The adapter's own.
     memo: dict[str, Any] | None = None

@@ -12,12 +12,13 @@ _HEADING = re.compile(r"\s*#{1,3} +(\S.*)")
 _PLAN_LABEL = re.compile(r"^(?:(?:implementation )?plan\s*[:–—-]\s+)", re.IGNORECASE)
 # Such a heading names a part of a text, not its subject.
 _SECTION = re.compile(
-    r"(?:(?:implementation )?plan|context|task|goal|summary|overview|problem|background|instructions?|request):?",
+    r"(?:(?:implementation )?plan|context|task|goal|summary|overview|problem(?: statement)?|background|instructions?"
+    r"|request):?",
     re.IGNORECASE,
 )
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _MARKUP = re.compile(
-    r"\[(?:Image|Pasted text) #\d+[^]\n]{0,40}]|```\w*"
+    r"\[(?:Image|Pasted text) #\d+[^]\n]{0,40}]|```\w*|</?(?:task|instructions?|request|user_query|prompt)>"
     r"|^[ \t]*(?:</?[a-z][\w-]*>[ \t]*$|[-=_*─]{3,}[ \t]*$|(?:#{1,6}|>+|[-*•⏺❯]) +)",
     re.MULTILINE,
 )

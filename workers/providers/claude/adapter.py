@@ -9,19 +9,17 @@ from ....schemas.facts import Completeness, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
-from ..injected import is_injected, preamble_length, record_prompt
+from ..injected import element_text, is_injected, preamble_length, record_prompt
 from . import outcomes
-from .queue import MessageQueue, digest_of
+from .queue import MessageQueue, digest_of, is_built_in_command
 from .state import ClaudeState
 from .usage import record_usage, response_name
 
 if TYPE_CHECKING:
     from ...recording.recorder import Recorder
 
-_COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 # Older releases announce a skill that the model chose as if it were a command.
 _SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
-_TEAMMATE_TASK = re.compile(r"\s*<teammate-message[^>]*>\s*(.*?)\s*</teammate-message>", re.DOTALL)
 _SAVED_TO = re.compile(r"saved to: (.+)")
 _TRUNCATED = re.compile(r"\n\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
 _POLLING_TOOLS = ("TaskOutput", "BashOutput")
@@ -32,11 +30,11 @@ _BOOKKEEPING = frozenset(
     """
     agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route api-request-shape
     atis-latch attribution-snapshot call-started content-replacement cost-state custom-title file-history-delta
-    file-history-snapshot last-prompt mode permission-mode pr-link progress saved_hook_context summary tag task-summary
-    tools-used worktree-state
+    file-history-snapshot last-prompt mode permission-mode pr-link progress result saved_hook_context summary tag
+    task-summary tools-used worktree-state
     """.split()  # noqa: SIM905
 )
-_SILENT_SYSTEM_ROWS = ("api_error", "stop_hook_summary", "turn_duration")
+_SILENT_SYSTEM_ROWS = ("api_error", "api_retry", "stop_hook_summary", "turn_duration")
 _BLOCKS_WITHOUT_TEXT = ("image", "document", "tool_result", "redacted_thinking")
 
 
@@ -51,7 +49,7 @@ class ClaudeAdapter(Adapter):
     def begin_log(self, name: str) -> None:
         if name == "agent":
             self.out.facts.scope = Scope.SUBAGENT
-            self.out.facts.housekeeping = self.native_id.startswith(_SUGGESTING_AGENT)
+            self._note_errand(False)
 
     def read(self, record: Record) -> None:
         out, facts = self.out, self.out.facts
@@ -68,7 +66,7 @@ class ClaudeAdapter(Adapter):
             out.scope = Scope.SUBAGENT
             out.count("sidechain-record")
         elif facts.scope == Scope.MAIN and kind in ("user", "assistant"):
-            self.state.has_main_row, facts.housekeeping = True, False
+            self._note_errand(False)
         if type(uuid) is str:
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
@@ -144,11 +142,14 @@ class ClaudeAdapter(Adapter):
 
     def _note_missing_task(self, record: Record, content: Any) -> None:
         """Some releases log no task for a sub-agent. One that only answers, and calls nothing, was a warm-up."""
-        out = self.out
         if any(block.get("type") == "tool_use" for _, block in dicts(content)):
-            out.facts.housekeeping &= self.native_id.startswith(_SUGGESTING_AGENT)
-        elif not out.state.has_conversation and record.get("parentUuid") is None:
-            out.facts.housekeeping = True
+            self._note_errand(False)
+        elif not self.out.state.has_conversation and record.get("parentUuid") is None:
+            self._note_errand(True)
+
+    def _note_errand(self, is_warm_up: bool) -> None:
+        """Marks a session that the client ran for itself. A row of real work takes a warm-up's mark away."""
+        self.out.facts.housekeeping = is_warm_up or self.native_id.startswith(_SUGGESTING_AGENT)
 
     def _read_server_result(self, block: Record, base: str) -> None:
         """Of a search's results only the titles are readable. The rest is encrypted."""
@@ -177,18 +178,18 @@ class ClaudeAdapter(Adapter):
             out.compaction(path)
             return
         text = _text_at(record, path)
-        if record.get("isSidechain") is True and not (out.state.prompts or self.state.has_main_row):
-            out.facts.housekeeping |= text.strip() == "Warmup" and not out.state.has_conversation
+        if record.get("isSidechain") is True and not record.get("isMeta") and not is_injected(text):
+            self._note_errand(text.strip() == "Warmup" and not out.state.has_conversation)
+        is_new = self._queue.note_row(_custom_command(record, [text]) or text)
+        is_first_task = out.scope == Scope.SUBAGENT and not out.state.prompts
         if record.get("isMeta") or self._is_notice(record):
             self._read_notice(path)
         elif out.scope != out.facts.scope:
             out.aside(path)
-        elif out.scope == Scope.SUBAGENT and not out.state.prompts and (task := _TEAMMATE_TASK.match(text)):
-            out.prompt(text_between(path, *task.span(1)))
-        else:
+        elif is_first_task and is_injected(text) and (task := element_text(text, "teammate-message")):
+            out.prompt(text_between(path, start := text.index(task), start + len(task)))
+        elif is_new:
             self._read_typed(record, "message/content", content, branches=True)
-        if record.get("isMeta") or is_injected(text):
-            self._queue.forget_notice(text)
 
     def _is_notice(self, record: Record) -> bool:
         """Whether the client says that the row's turn did not begin with a person."""
@@ -198,9 +199,9 @@ class ClaudeAdapter(Adapter):
     def _read_mid_turn(self, record: Record, base: str, content: Any, *, is_typed: bool) -> None:
         """Reads a message that reached the model during a turn. The queue's rows may tell of it too."""
         path = _text_path(base, content)
-        if not self._queue.is_new(_text_at(record, path)):
+        if not self._queue.is_new(text := _text_at(record, path)):
             return
-        if is_typed and self.out.scope == self.out.facts.scope:
+        if is_typed and not is_built_in_command(text) and self.out.scope == self.out.facts.scope:
             self._read_typed(record, base, content, branches=False)
         else:
             self._read_notice(path)
@@ -217,7 +218,10 @@ class ClaudeAdapter(Adapter):
             prompt = literal(command)
             added = [text[:length] for text in texts if (length := preamble_length(text))]
         elif typed and record.get("rowSource") != "harness":
-            prompt = literal("\n\n".join(typed)) if added else path
+            # The first text's preamble is cut off below.
+            added += [text[:length] for text in typed[1:] if (length := preamble_length(text))]
+            words = [typed[0], *(text[preamble_length(text) :] for text in typed[1:])]
+            prompt = literal("\n\n".join(words)) if added else path
         elif has_image and all(preamble_length(text) == len(text) for text in texts):
             prompt = IMAGE_PROMPT
         else:
@@ -229,7 +233,7 @@ class ClaudeAdapter(Adapter):
         if branches and out.state.turn:
             self.state.last_branch = out.state.turn.position
         if added:
-            out.context(Role.USER, literal("\n\n".join(added)))
+            self._read_notice(literal("\n\n".join(added)))
 
     def _note_rewind(self, record: Record) -> None:
         """A prompt that continues from a row before the last prompt is a rewind: the turns between were undone."""
@@ -242,8 +246,11 @@ class ClaudeAdapter(Adapter):
         """Reads text that the client sent in the user's role, which may tell the end of a background command."""
         self.out.context(Role.USER, locator)
         if self.out.state.running and type(text := self.out.load(locator).value) is str:
-            for task, ending, summary in outcomes.endings_in_notices(text):
-                self.out.calls.end_running(task, literal(summary), *ending)
+            self._end_announced_commands(text)
+
+    def _end_announced_commands(self, text: str) -> None:
+        for task, ending, summary in outcomes.endings_in_notices(text):
+            self.out.calls.end_running(task, literal(summary), *ending)
 
     def _read_result(self, record: Record, block: Record, base: str) -> None:
         out, path, call_id = self.out, _text_path(base, block.get("content")), block.get("tool_use_id", "")
@@ -260,6 +267,8 @@ class ClaudeAdapter(Adapter):
             told, header = outcomes.ending_in_poll(text)
             if told and out.calls.is_running(memo["polls"]):
                 ending, polled = told, memo["polls"]
+            else:
+                out.calls.note_output(memo["polls"], path)
         output, completeness = self._whole_output(path, text, detail)
         duration = detail.get("durationMs", detail.get("totalDurationMs"))
         out.calls.result(
@@ -269,8 +278,8 @@ class ClaudeAdapter(Adapter):
             out.calls.skill(memo["skill"], Strength.CONFIRMED, "claude-skill-tool-success")
         if memo.get("response"):
             out.tool_searches(memo["response"], detail.get("searchCount"))
-        if block.get("is_error") and (start := outcomes.feedback_start(text)):
-            self._read_feedback(text_between(path, start, len(text)), text[start:])
+        if block.get("is_error") and (span := outcomes.feedback_span(text)):
+            self._read_feedback(text_between(path, *span), text[slice(*span)])
 
     def _whole_output(self, path: str, text: str, detail: Record) -> tuple[str, int]:
         """Returns where the most of a result's text is, and whether that is all of it."""
@@ -292,10 +301,7 @@ class ClaudeAdapter(Adapter):
         text = _text_at(record, path)
         if operation == "enqueue":
             self._queue.enqueue(text, out.from_later_record(path), out.at)
-            for task, ending, summary in outcomes.endings_in_notices(text):
-                # A call that waits for the task will bring its output too.
-                if not out.calls.any_waiting("polls", task):
-                    out.calls.end_running(task, literal(summary), *ending)
+            self._end_announced_commands(text)
         elif operation == "dequeue":
             self._queue.dequeue(text)
         elif operation == "popAll":
@@ -359,9 +365,5 @@ def _custom_command(record: Record, texts: list[str]) -> str | None:
         return None
     if _SKILL_NOTICE.match(text):
         return None
-    parts = dict(_COMMAND_PART.findall(text))
-    return (
-        f"/{parts['name'].strip().removeprefix('/')} {parts.get('args', '').strip()}".strip()
-        if "name" in parts
-        else None
-    )
+    name, arguments = element_text(text, "command-name"), element_text(text, "command-args")
+    return None if name is None else f"/{name.removeprefix('/')} {arguments or ''}".strip()

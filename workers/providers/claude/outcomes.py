@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ....schemas.facts import State
 from ..base import Record, as_dict
+from ..injected import element_text, elements
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
 _NOT_RUN_TO_END = re.compile(
@@ -19,9 +20,9 @@ _REJECTION = re.compile(
 # The client writes this in the user's name when they choose to talk a question over.
 _CLARIFICATION = "The user wants to clarify these questions."
 _BACKGROUNDED = re.compile(r"Command (?:running in background|was manually backgrounded by user) with ID: ([\w-]+)")
-_NOTICE = re.compile(r"<(task|bash)-notification>(.*?)</\1-notification>", re.DOTALL)
-_FIELD = re.compile(r"<(task-id|shell-id|status|summary|exit_code)>(.*?)</\1>", re.DOTALL)
-_CODE_IN_SUMMARY = re.compile(r"exit code (-?\d{1,9})\)?\.?\s*\Z")
+# The client appends these to the person's words.
+_AFTER_FEEDBACK = ("\n\nNote: The user's next message may contain a correction", "\n<system-reminder>")
+_CODE_IN_SUMMARY = re.compile(r"exit code (-?\d{1,9})")
 _OUTPUT_START = re.compile(r"<(?:output|stdout|stderr)>\n?")
 _STOPPED = ("killed", "stopped", "cancelled")
 
@@ -42,12 +43,14 @@ def ending_of_call(record: Record, block: Record, text: str) -> Ending:
     return Ending(State.CANCELLED if cancelled else State.FAILED, int(code[1]) if code else None)
 
 
-def feedback_start(text: str) -> int | None:
-    """Returns where the words begin that a person typed when rejecting a call."""
+def feedback_span(text: str) -> tuple[int, int] | None:
+    """Returns where the words lie that a person typed when rejecting a call."""
     rejection = _REJECTION.match(text)
-    if not rejection or rejection.end() == len(text) or text.startswith(_CLARIFICATION, rejection.end()):
+    if not rejection or text.startswith(_CLARIFICATION, rejection.end()):
         return None
-    return rejection.end()
+    end = min((at for added in _AFTER_FEEDBACK if (at := text.find(added)) >= 0), default=len(text))
+    end = len(text[:end].rstrip())
+    return (rejection.end(), end) if rejection.end() < end else None
 
 
 def background_task(detail: Record, text: str) -> str | None:
@@ -59,18 +62,19 @@ def background_task(detail: Record, text: str) -> str | None:
 def ending_in_poll(text: str) -> tuple[Ending | None, int | None]:
     """Returns how a background command ended, if a look at its output tells that, and where the output starts."""
     output = _OUTPUT_START.search(text)
-    fields = dict(_FIELD.findall(text, 0, output.start() if output else 2000))
-    return _ending(fields.get("status"), fields.get("exit_code")), output and output.end()
+    head = text[: output.start() if output else 2000]
+    return _ending(element_text(head, "status"), element_text(head, "exit_code")), output and output.end()
 
 
 def endings_in_notices(text: str) -> Iterator[tuple[str, Ending, str]]:
     """Yields the id, the ending and the client's summary of each background task whose end a text announces."""
-    for _, body in _NOTICE.findall(text):
-        fields = dict(reversed(_FIELD.findall(body)))
-        summary, task = fields.get("summary", ""), fields.get("task-id") or fields.get("shell-id")
-        code = _CODE_IN_SUMMARY.search(summary)
-        if task and (ending := _ending(fields.get("status"), code and code[1])):
-            yield task.strip(), ending, summary
+    for tag, id_tag in (("task-notification", "task-id"), ("bash-notification", "shell-id")):
+        for start, end in elements(text, tag):
+            task, status, summary = (element_text(text[start:end], name) for name in (id_tag, "status", "summary"))
+            # The command's description stands before the code, in quotes, and may say anything.
+            code = _CODE_IN_SUMMARY.search((summary or "").rpartition('"')[2])
+            if task and (ending := _ending(status, code and code[1])):
+                yield task, ending, summary or ""
 
 
 def _ending(status: str | None, exit_code: str | None) -> Ending | None:

@@ -3,7 +3,7 @@
 import re
 
 from ....engine.store.keys import short_hash
-from ..injected import is_injected
+from ..injected import is_injected, preamble_length
 from .state import ClaudeState, Queued
 
 _REMEMBERED = 64
@@ -11,26 +11,31 @@ _REMEMBERED = 64
 _TASK_START = '{"task_id":'
 # A built-in command waits for the turn's end, and never reaches the model.
 _BUILT_IN_NAMES = """
-    add-dir agents bashes btw bug clear compact config context copy cost diff doctor effort exit export fast feedback
-    help hooks ide login logout mcp memory model output-style permissions plan plugin plugins quit release-notes
-    remote-env rename resume rewind sandbox skills stats status tasks terminal-setup theme todos usage vim
+    add-dir agents bashes btw bug chrome clear color compact config context copy cost diff doctor effort exit export
+    extra-usage fast feedback help hooks ide keybindings login logout mcp memory model output-style permissions plan
+    plugin plugins privacy-settings quit release-notes reload-plugins remote-control remote-env rename resume rewind
+    sandbox skills stats status tasks terminal-setup theme todos upgrade usage vim voice
 """
 _BUILT_IN = re.compile(rf"\s*/(?:{'|'.join(_BUILT_IN_NAMES.split())})(?:\s|\Z)")
 
 
 def digest_of(text: str) -> int:
-    return short_hash(text.strip())
+    return short_hash(text[preamble_length(text) :].strip())
+
+
+def is_built_in_command(text: str) -> bool:
+    return _BUILT_IN.match(text) is not None
 
 
 class MessageQueue:
     def __init__(self, state: ClaudeState) -> None:
-        self._queue, self._delivered = state.queue, state.delivered
+        self._state, self._queue, self._delivered = state, state.queue, state.delivered
 
     def enqueue(self, text: str, locator: str, at: int | None) -> None:
         if text.startswith(_TASK_START):
             return
         digest, has_text = digest_of(text), bool(text.strip())
-        is_prompt = has_text and not is_injected(text) and not _BUILT_IN.match(text)
+        is_prompt = has_text and not is_injected(text) and not is_built_in_command(text)
         self._queue.append(Queued(locator if has_text else None, digest, short_hash(f"{at} {digest}"), is_prompt))
         del self._queue[:-_REMEMBERED]
 
@@ -39,24 +44,33 @@ class MessageQueue:
         message = self._take(text) or self._take_first([one for one in self._queue if not one.passed_over])
         if not message or message.is_recorded:
             return None
+        self._state.just_delivered = message.digest
         self._delivered.append(message.digest)
         del self._delivered[:-_REMEMBERED]
         return message
 
     def dequeue(self, text: str) -> None:
         """Drops the message that opens the next turn, where it gets a row of its own."""
-        if not self._take(text):
-            self._take_first(self._queue)
+        if message := self._take(text) or self._take_first(self._queue):
+            self._state.just_dequeued = message.digest
 
     def take_back(self, text: str) -> None:
         """Drops what went back to the input box. The client logs each message by itself, or else all as one."""
         if not self._take(text):
             self._queue[:] = [one for one in self._queue if not one.is_prompt]
 
-    def forget_notice(self, text: str) -> None:
-        """Drops a notice that has got a row of its own, which some releases log with no `dequeue`."""
-        if self._queue:
-            self._take(text)
+    def note_row(self, text: str) -> bool:
+        """Drops what has got a row of its own, perhaps merged with others and with no `dequeue`.
+
+        Returns False if the row only repeats the message that has just been recorded on leaving the queue.
+        """
+        state = self._state
+        if not self._queue and state.just_delivered is None:
+            return True
+        for part in dict.fromkeys([text, *text.split("\n", _REMEMBERED)]):
+            if digest_of(part) != state.just_dequeued:
+                self._take(part)
+        return digest_of(text) != state.just_delivered
 
     def is_new(self, text: str) -> bool:
         """Tells whether the caller is the first to record a mid-turn message, of which it has found a row."""
@@ -73,6 +87,7 @@ class MessageQueue:
             message.saw_result = True
 
     def note_new_response(self) -> None:
+        self._state.just_delivered = self._state.just_dequeued = None
         for message in self._queue:
             message.passed_over = message.saw_result and not message.is_prompt
 

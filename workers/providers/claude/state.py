@@ -28,6 +28,8 @@ class ClaudeState(Struct, array_like=True):
     queue: list[Queued] = []
     # Digests of the messages that were recorded when they left the queue. A row of their own may still follow.
     delivered: list[int] = []
+    # Digests of the messages that left the queue last, if the model has not responded since.
+    just_delivered: int | None = None
+    just_dequeued: int | None = None
     # The digest of what was typed with the last rejection. The client repeats it for each parallel call.
     feedback: int | None = None
-    has_main_row: bool = False

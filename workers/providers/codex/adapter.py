@@ -20,7 +20,7 @@ _ONE_ELEMENT = re.compile(r"\s*<([a-z_ -]+)>.*</\1>\s*", re.DOTALL)
 _SKILL = re.compile(r"\s*<skill>\s*<name>(.+?)</name>")
 _CATALOG_ENTRY = re.compile(r"^- ([^\s:]+(?::[^\s:]+)*): .*\(file: (.+)\)\s*$", re.MULTILINE)
 _CWD = re.compile(r"<cwd>(.+?)</cwd>|Current working directory: (.+)")
-_HEARTBEAT = re.compile(r"\s*<heartbeat>.*</heartbeat>\s*", re.DOTALL)
+_HEARTBEAT = re.compile(r"\s*<heartbeat[\s>].*</heartbeat>\s*", re.DOTALL)
 _IMPORTED_TURN, _IMPORT_MARK = "external-import-turn-", "<EXTERNAL SESSION IMPORTED>"
 # Kinds of records, events and items that repeat others, or hold the client's state.
 _BOOKKEEPING = re.compile(
@@ -28,6 +28,7 @@ _BOOKKEEPING = re.compile(
     r"|agent_reasoning\w*|web_search_end|\w+_begin|\w+_delta|item_started|turn_diff|plan_update|view_image_tool_call"
     r"|(?:entered|exited)_review_mode|collab_\w+|dynamic_tool_call_\w+|thread_(?:name|goal)_updated|undo_\w+"
     r"|guardian_assessment|Reasoning|ContextCompaction|WebSearch|CollabAgentToolCall|DynamicToolCall|Plan"
+    r"|(?:Entered|Exited)ReviewMode|HookPrompt|background_event|deprecation_notice|image_generation_\w+|ImageGeneration"
 )
 _CATALOGUED_SKILLS = 256
 _USAGE_KEYS = (
@@ -147,14 +148,14 @@ class CodexAdapter(Adapter):
         elif kind == "token_count":
             if not state.has_usage_records:
                 self._read_token_count(as_dict(event.get("info")))
-        elif kind == "task_started":
+        elif kind in ("task_started", "turn_started"):
             state.unpaired_prompts = state.unpaired_answers = 0
             state.scripts.clear()
             self._note_import(str(event.get("turn_id")))
             out.start_turn(event.get("turn_id"), record.get("ordinal"))
         elif kind == "thread_settings_applied":
             state.service_tier = text_or_none(follow(event, "thread_settings/service_tier"), 40)
-        elif kind == "task_complete":
+        elif kind in ("task_complete", "turn_complete"):
             out.end_turn(Lifecycle.COMPLETED, event.get("turn_id"))
             out.context(Role.SYSTEM, "payload/error/message")
             state.in_imported_turn = False
@@ -217,7 +218,7 @@ class CodexAdapter(Adapter):
             if type(text) is str and text.strip() and not _IMAGE_TAG.fullmatch(text):
                 label = str(follow(labels, str(n)))
                 human = label.startswith("user.") if "." in label else not _ONE_ELEMENT.fullmatch(text)
-                if label == "user.heartbeat":
+                if label == "user.heartbeat" or ("." not in label and _HEARTBEAT.fullmatch(text)):
                     # Its event, which has no label, is to be skipped too.
                     human, state.unpaired_prompts = False, -1
                 (typed if human and not is_injected(text) else injected).append(text)

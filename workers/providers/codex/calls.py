@@ -126,7 +126,7 @@ class CodexCalls:
         elif name == "write_stdin":
             arguments = as_dict(out.load(base + given, tool=True).value)
             process, keys = str(arguments.get("session_id"))[:20], str(arguments.get("chars"))
-            call.memo = {"polls": process, "interrupts": _CTRL_C in keys}
+            call.memo, state.interrupted = {"polls": process}, process if _CTRL_C in keys else None
         elif state.skills_by_path and call.tool.lower() == "read" and call.files:
             arguments = as_dict(out.load(base + given, tool=True).value)
             if arguments.get("offset") is None and arguments.get("limit") is None:
@@ -155,7 +155,9 @@ class CodexCalls:
         if cut and memo.get("whole_output"):
             locator, cut, header_length = memo["whole_output"], False, 0
         if exit_code is not None and "polls" in memo:
-            polled, state, exit_code = self._poll_ending(memo, state, exit_code)
+            polled, state, exit_code = self._poll_ending(memo["polls"], state, exit_code)
+        elif "polls" in memo:
+            out.calls.note_output(memo["polls"], locator)
         process = header["process"] if call and call.command is not None else None
         if process:
             self._state.processes[call_id] = process
@@ -170,14 +172,16 @@ class CodexCalls:
         if memo.get("skill") and state != State.FAILED:
             out.calls.skill(memo["skill"], Strength.INFERRED, "session-catalog-complete-read")
 
-    def _poll_ending(self, memo: Record, state: int, exit_code: int) -> tuple[str | None, int, int | None]:
+    def _poll_ending(self, process: str, state: int, exit_code: int) -> tuple[str | None, int, int | None]:
         """Returns the process whose end a `write_stdin` has collected, with the state and the exit code to record."""
-        process = memo["polls"]
         if not self._out.calls.is_running(process):
             # If the command's own item has told its end, a failure has counted already.
             has_counted = process in self._state.processes.values()
             return (None, State.COMPLETED, None) if has_counted else (None, state, exit_code)
-        return process, State.CANCELLED if memo["interrupts"] and exit_code == _INTERRUPTED_EXIT else state, exit_code
+        return process, self._unless_interrupted(process, state, exit_code), exit_code
+
+    def _unless_interrupted(self, process: str, state: int, exit_code: int | None) -> int:
+        return State.CANCELLED if (process, exit_code) == (self._state.interrupted, _INTERRUPTED_EXIT) else state
 
     def _read_command(self, call_id: Any, item: Record, base: str) -> None:
         out, exit_code, output = self._out, item.get("exit_code"), item.get("aggregated_output")
@@ -192,10 +196,10 @@ class CodexCalls:
             call.memo = {"exit_code": exit_code, "whole_output": whole and out.from_later_record(path)}
             if state == State.CANCELLED:
                 call.memo["state"] = state
-        elif process and out.calls.is_running(process) and not out.calls.any_waiting("polls", process):
-            out.calls.end_running(process, path, state, exit_code)
+        elif process and out.calls.is_running(process):
+            out.calls.end_running(process, path, self._unless_interrupted(process, state, exit_code), exit_code)
         elif str(call_id) in self._state.ended or (self._state.has_calls and self._state.last_script is None):
-            # A command that outlasted its call, and whose end a `write_stdin` collects. This has its whole output.
+            # Its end has been told. This has its whole output.
             if self._state.ended.get(str(call_id), True):
                 out.context(Role.SYSTEM, path)
         else:

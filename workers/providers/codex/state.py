@@ -30,4 +30,6 @@ class CodexState(Struct, array_like=True):
     ended: dict[str, bool] = {}
     # For each call whose command outlasted it, the id of its process.
     processes: dict[str, str] = {}
+    # The process to which the last `write_stdin` sent Ctrl-C.
+    interrupted: str | None = None
     skills_by_path: dict[str, str] = {}

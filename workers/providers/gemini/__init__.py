@@ -1,7 +1,6 @@
 """Gemini CLI: where its chats lie, and which project each belongs to."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
 
@@ -46,20 +45,15 @@ class Gemini(Provider):
 
 def _chats(search: Search, folder: str) -> Iterator[Source]:
     """A source is named by its path below the folder, where a sub-agent's begins with its parent's id."""
-    found = [
-        (info, chat, search.known_session(info))
-        for info in search.disk.walk(folder)
-        if info.size and (chat := _CHAT.fullmatch(info.path, len(folder)))
-    ]
-    sessions = [known or _header_id(search, info) or chat["stem"] for info, chat, known in found]
-    chats = {chat["name"]: session for session, (_, chat, _) in zip(sessions, found, strict=True)}
-    sharing = Counter(chats.values())
-    for session, (info, chat, known) in zip(sessions, found, strict=True):
-        # Some releases write a sub-agent's chat beside its parent's, under the parent's id.
-        is_apart = not known and sharing[session] > 1 and _is_subagent(search, info)
-        # Resuming a .json session copies it into a .jsonl of the same name.
-        role, rank = ("log", 1) if chat["lines"] else ("document", 0)
-        yield search.file(info, chat["stem"] if is_apart else session, chat["name"], role, rank)
+    for info in search.disk.walk(folder):
+        if info.size and (chat := _CHAT.fullmatch(info.path, len(folder))):
+            session = search.known_session(info)
+            # Some releases write a sub-agent's chat beside its parent's, under the parent's id.
+            if not session and ("/" in chat["name"] or not _is_subagent(search, info)):
+                session = _header_id(search, info)
+            # Resuming a .json session copies it into a .jsonl of the same name.
+            role, rank = ("log", 1) if chat["lines"] else ("document", 0)
+            yield search.file(info, session or chat["stem"], chat["name"], role, rank)
 
 
 def _header_id(search: Search, info: FileInfo) -> str | None:
