@@ -13,6 +13,7 @@ from pathlib import Path
 from ..engine.store.database import storage_errors
 from ..schemas.errors import BackloreError
 from ..schemas.places import Places
+from ..workers.staged import trouble_of
 from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, Took, receive, send
 
 _IN, _OUT = 0, 1
@@ -24,7 +25,7 @@ def work(setup: Setup, places: Places) -> None:
     from .queue import JobQueue
 
     with storage_errors():
-        queue, stager = JobQueue(places), Stager(places, setup.config, Path(setup.index))
+        queue, stager = JobQueue(places), Stager(places, setup.config, _index_of(setup))
     _calm_collector()
     # There is one committer, and every worker waits whenever it falls behind.
     os.nice(10)
@@ -36,7 +37,7 @@ def work(setup: Setup, places: Places) -> None:
                 with storage_errors():
                     reply = Done(stager.stage(job))
             except Exception as error:
-                reply = Failed.of(job.session, error)
+                reply = Failed(job.session, trouble_of(error))
             send(_OUT, reply)
             # A job's recorder is in a cycle, and holds its buffers.
             gc.collect(1)
@@ -46,12 +47,17 @@ def commit(setup: Setup, places: Places) -> None:
     from ..workers.committer import Committer
 
     with storage_errors():
-        committer = Committer(places, Path(setup.index))
+        committer = Committer(places, _index_of(setup))
     _calm_collector()
     while isinstance(order := receive(_IN), Commit):
-        failures = committer.commit(order.batch)
-        send(_OUT, Committed([Failed.of(session, error) for session, error in failures.items()]))
+        unarchived, unindexed = committer.commit(order.batch)
+        errors = (unarchived | unindexed).items()
+        send(_OUT, Committed([Failed(session, trouble_of(error), session in unindexed) for session, error in errors]))
     committer.close()
+
+
+def _index_of(setup: Setup) -> Path | None:
+    return Path(setup.index) if setup.index else None
 
 
 def _calm_collector() -> None:
@@ -76,7 +82,7 @@ def main(role: str, coordinator: str) -> None:
         except BrokenPipeError:
             os._exit(1)
         except BackloreError as error:
-            send(_OUT, Failed.of(NO_SESSION, error))
+            send(_OUT, Failed(NO_SESSION, trouble_of(error)))
 
 
 if __name__ == "__main__":

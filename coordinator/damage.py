@@ -1,70 +1,119 @@
-"""What a writer does about a store that is not as it left it."""
+"""Mends a store that is not as its last writer left it. The caller holds the writer's lock."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 
-import zstandard
+import apsw
 
-from ..engine.store import health, layout
-from ..engine.store.archive import Archive
-from ..engine.store.database import storage_errors
-from ..schemas.errors import ArchiveDamaged, StoreDamaged
-from ..schemas.facts import POSITION_BITS
+from ..engine.store import database, health, layout
+from ..engine.store.archive import Archive, HeldSession, Piece
+from ..engine.store.health import Loss
+from ..schemas.errors import ArchiveDamaged, BackloreError, DiskFull, StoreDamaged
 from ..schemas.places import Places
 from ..schemas.sources import LOCAL, Version
-from ..schemas.sync import STORE_DAMAGED
-from ..workers.streams import PlainStream, ZstdStream
+from ..schemas.sync import ARCHIVE_DAMAGED, STORE_DAMAGED
+from ..workers.streams import stream_of
 from .run import Run
 
 
-def open_store(places: Places) -> bool:
-    """Refuses an archive that this release cannot read, before anything is changed. False if it had to make one."""
-    existed = places.archive.exists()
+def open_archive(places: Places) -> str | None:
+    """Makes or migrates the archive, and refuses one of a later release. Returns a warning if it had gone missing."""
+    warning, index = None, layout.current_index(places)
+    if not places.archive.exists() and index and index.exists():
+        # The index is then the last record of the sessions whose logs are gone.
+        warning = (
+            "The archive was gone, so the store was made anew from the logs that still exist. The old index is kept in "
+            f"{layout.set_aside(places, index).parent}. If you have a backup, `backlore import FILE` adds its sessions."
+        )
+        health.mark_outdated(index)
     layout.ensure_archive(places)
-    Archive(places.archive).close()
-    return existed
+    with closing(Archive(places.archive)) as archive:
+        is_current = archive.format == layout.ARCHIVE_VERSION
+    if not is_current:
+        with closing(Archive(places.archive, write=True)) as archive:
+            archive.migrate()
+    return warning
 
 
 @contextmanager
-def naming_archive_damage(places: Places, run: Run) -> Iterator[None]:
-    """Tells the two files apart. A `StoreDamaged` that comes out of it is the index's."""
+def naming_damage(places: Places, run: Run) -> Iterator[None]:
+    """Tells damage to the two files apart. A `StoreDamaged` that comes out of it is the index's."""
     try:
-        with storage_errors():
+        with database.storage_errors():
             yield
+        if damaged := next((f for f in run.outcome.failures if f.code == ARCHIVE_DAMAGED), None):
+            raise ArchiveDamaged(damaged.problem)
         if run.failed_with(STORE_DAMAGED):
             raise StoreDamaged("The index is damaged.")
-    except StoreDamaged:
-        if problem := health.damage(places.archive):
-            raise ArchiveDamaged(f"The archive is damaged ({problem}).") from None
+    except (StoreDamaged, health.IndexAhead, apsw.SQLError, UnicodeDecodeError) as error:
+        require_sound_archive(places)
+        if isinstance(error, apsw.SQLError | UnicodeDecodeError):
+            raise StoreDamaged(f"The index is damaged ({error}).") from None
         raise
 
 
-def repair_blocks(places: Places) -> int:
-    """Replaces each damaged block of the archive whose bytes a local file still has. Returns how many it replaced."""
+def require_sound_archive(places: Places) -> None:
+    with closing(Archive(places.archive)) as archive:
+        health.require_sound_records(archive)
+
+
+def salvage_archive(places: Places, damage: ArchiveDamaged) -> str:
+    """Replaces the archive by all that can be read of it, keeps the damaged file, and returns what to tell the user."""
+    from ..engine.store.salvage import salvage
+
+    if shutil.disk_usage(places.state).free < (needed := layout.file_bytes(places.archive)):
+        raise DiskFull(
+            f"{damage.problem} Saving what can be read of it needs {(needed >> 20) + 1:,} MiB of free space."
+        )
+    draft = places.state / "salvaged.db"
+    try:
+        sessions = salvage(places.archive, draft)
+        health.mark_outdated(layout.current_index(places))
+        kept = layout.set_aside(places, places.archive)
+        for suffix in ("-wal", "-shm"):
+            places.archive.with_name(places.archive.name + suffix).unlink(missing_ok=True)
+        os.replace(draft, places.archive)
+    finally:
+        database.remove(draft)
+    return (
+        f"{damage.problem} All that could be read was saved: {sessions:,} sessions. The damaged file is kept in "
+        f"{kept.parent}. `backlore status --verify` says whether anything is lost."
+    )
+
+
+def repair_blocks(places: Places, backup: Archive | None = None) -> int:
+    """Replaces each lost block whose bytes a local file or the backup still has. Returns how many it replaced."""
     repaired = 0
     with closing(Archive(places.archive, write=True)) as archive:
-        for block in health.damaged_blocks(archive):
-            versions = archive.versions(block >> POSITION_BITS)
-            found = (
-                data
-                for number, offset, length, digest in archive.places_of(block)
-                for copy in versions
-                if copy.name == versions[number].name and copy.host == LOCAL and copy.form != "extract"
-                if sha256(data := _read(copy, offset, length)).digest() == digest
-            )
-            if data := next(found, None):
-                archive.replace_block(block, zstandard.ZstdCompressor(write_checksum=True).compress(data))
-                repaired += 1
+        for loss in list(health.losses(archive)):
+            versions = archive.versions(loss.session.id)
+            for piece in (piece for piece in loss.pieces if piece.block):
+                candidates = [_in_backup(backup, loss.session, piece)] if backup else _in_files(versions, loss, piece)
+                if data := next((data for data in candidates if sha256(data).digest() == piece.digest), None):
+                    archive.replace_block(piece.block, data)
+                    repaired += 1
     return repaired
 
 
-def _read(version: Version, offset: int, length: int) -> bytes:
-    data, position = b"", 0 if version.form == "zstd" else offset
-    with suppress(OSError), open(version.path, "rb") as file:
-        for chunk in ZstdStream(file) if version.form == "zstd" else PlainStream(file, offset):
-            data += chunk[max(0, offset - position) : offset + length - position]
-            position += len(chunk)
-            if position >= offset + length:
-                break
-    return data
+def _in_backup(backup: Archive, session: HeldSession, piece: Piece) -> bytes:
+    for namesake in list(backup.sessions("provider = ? AND native_id = ?", session[1:3])):
+        if block := backup.block_with(namesake.id, piece.digest):
+            return backup.block(block)
+    return b""
+
+
+def _in_files(versions: list[Version], loss: Loss, piece: Piece) -> Iterator[bytes]:
+    """Yields what each local file of the version's name has in the piece's place."""
+    for version in versions:
+        if version.name == loss.version.name and version.host == LOCAL and version.form != "extract":
+            data, position = b"", 0 if version.form == "zstd" else piece.offset
+            with suppress(OSError, BackloreError), open(version.path, "rb") as file:
+                for chunk in stream_of(file, version.form, position):
+                    data += chunk[max(0, piece.offset - position) : piece.offset + piece.length - position]
+                    position += len(chunk)
+                    if position >= piece.offset + piece.length:
+                        break
+            yield data

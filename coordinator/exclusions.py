@@ -1,13 +1,17 @@
 """Brings the store in line with the config's exclusions."""
 
-from collections.abc import Callable
+import glob
+import os
+from collections.abc import Callable, Collection
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.store.archive import Archive
+from ..engine.store.checkpoints import Checkpoints
+from ..schemas import paths
 from ..schemas.config import Config
-from ..schemas.exclusions import Excluded, Rules
+from ..schemas.exclusions import Excluded, Rules, same_value
 from ..schemas.facts import Eligibility
 from ..schemas.places import Places
 from ..schemas.sync import Purge
@@ -62,23 +66,72 @@ class Enforcement:
         from .only_copies import OnlyCopies
 
         # The directories of another archive's sessions would get the wrong ones erased.
-        health.derived_serials(archive, self._index)
-        indexed = purge.indexed_sessions(self._index)
-        held, seen_in = archive.sessions(), {session.id: session.project for session in met}
-        self.scanned, only_here = len(held), OnlyCopies(self._places, self._config, archive)
-        for session in held:
-            cwd, eligibility = indexed.get(session.id, (None, None))
-            if marker := self._markers.get(session.id):
-                if eligibility != purge.marker_of(marker) or marker.stage == "erased":
+        health.require_index_to_follow(archive, self._index)
+        unknown = {session.id: session for session in met}
+        with (
+            closing(Checkpoints(self._index)) as indexed,
+            closing(OnlyCopies(self._places, self._config, archive)) as only_here,
+        ):
+            for marker in self._markers.values():
+                unknown.pop(marker.id, None)
+                self.scanned += 1
+                if indexed.standing(marker.id)[1] != purge.marker_of(marker) or marker.stage == "erased":
                     self._unmarked.append(marker)
-                continue
-            project = self.rules.project(seen_in.get(session.id) or cwd)
-            begun = eligibility == Eligibility.PENDING_PURGE
-            if begun or self.rules.cover(session.provider, session.native_id, project):
-                kept = not (force or begun) and session in only_here
-                (self.only_copies if kept else self.to_erase).append(Excluded(*session[:3], project, "erased"))
-        known = {session.id for session in held}
-        self._unmarked += [session for session in met if session.id not in known]
+            for session in archive.sessions():
+                self.scanned += 1
+                (cwd, eligibility), seen = indexed.standing(session.id), unknown.pop(session.id, None)
+                project = self.rules.project((seen and seen.project) or cwd)
+                begun = eligibility == Eligibility.PENDING_PURGE
+                if begun or self.rules.cover(session.provider, session.native_id, project):
+                    # Nothing is erased on the word of a damaged row.
+                    archive.serial(session.id)
+                    kept = not (force or begun) and session in only_here
+                    (self.only_copies if kept else self.to_erase).append(Excluded(*session[:3], project, "erased"))
+        self._unmarked += unknown.values()
+
+
+def rule_warnings(places: Places, config: Config, index: Path) -> list[str]:
+    """Returns a warning for each rule of the config that keeps nothing out, with the likely cause."""
+    exclusions = config.exclude
+    if not (exclusions.projects or exclusions.sessions):
+        return []
+    with closing(Archive(places.archive)) as archive, closing(Checkpoints(index)) as indexed:
+        markers, folders = archive.markers(), indexed.folders()
+        ids = {marker.native_id.lower() for marker in markers}
+        projects = {paths.tidy(folder) for folder in (*folders, *(marker.project for marker in markers)) if folder}
+        causes = [
+            (rule, why_no_project(rule, folders))
+            for rule in exclusions.projects
+            if same_value("project", rule) not in projects
+        ]
+        for rule in (rule for rule in exclusions.sessions if same_value("session", rule) not in ids):
+            fitting = list(archive.sessions("instr(lower(native_id), ?) = 1 LIMIT 1", (same_value("session", rule),)))
+            if not fitting:
+                causes.append((rule, "no session has that id."))
+            elif len(fitting[0].native_id) > len(same_value("session", rule)):
+                causes.append((rule, f"a rule needs the whole id, such as {fitting[0].native_id}."))
+    return [f"config.toml excludes {rule}, which matches nothing: {cause}" for rule, cause in causes if cause]
+
+
+def why_no_project(rule: str, folders: Collection[str]) -> str | None:
+    """Explains why no session ran in the folder that a rule names. None if it is a folder in which none has yet."""
+    wanted = paths.normalize(os.path.expanduser(rule.strip()))
+    known = {paths.normalize(folder): folder for folder in sorted(folders)}
+    if glob.has_magic(wanted) and not os.path.isdir(wanted):
+        return "a rule names one folder, and patterns are not expanded."
+    if not paths.is_absolute(wanted):
+        named = next((folder for path, folder in known.items() if path.endswith(f"/{wanted}")), None)
+        return f"a rule needs the folder's full path, such as {named}." if named else "a rule needs a full path."
+    if below := next((folder for path, folder in known.items() if path.startswith(f"{wanted.rstrip('/')}/")), None):
+        return f"a rule does not cover the folders below it, such as {below}. Give each its own."
+    if os.path.isdir(wanted) and not any(path.lower() == wanted.lower() for path in known):
+        return None
+    from difflib import get_close_matches
+
+    alike = get_close_matches(
+        wanted.lower(), (lowered := {path.lower(): folder for path, folder in known.items()}), 1, 0.85
+    )
+    return f"no session ran there. Did you mean {lowered[alike[0]]}?" if alike else "no session ran there."
 
 
 def _scrub(store: "purge.Purge", erased: list[Excluded], pending: list[Excluded]) -> bool:

@@ -14,9 +14,9 @@ from ..schemas.errors import HostFailed
 from ..schemas.exclusions import Rules
 from ..schemas.places import Places
 from ..schemas.remotes import HostReport
-from ..schemas.sources import Job, Source, Span, Version
+from ..schemas.sources import WINDOW_BYTES, Job, Source, Span, Version
 from ..schemas.sync import Failure
-from ..workers.reading import bytes_to_hold, edge_spans, plan_reading
+from ..workers.reading import edge_spans, plan_reading
 from .plan import Plan
 
 # A batch is committed while the next is fetched. Its size bounds the disk space in use and the time under the lock.
@@ -31,23 +31,25 @@ class Fetch:
     def __init__(self, places: Places, config: Config, disk: RemoteDisk, report: HostReport) -> None:
         self._places, self._config, self._disk, self._report = places, config, disk, report
 
-    def rehearse(self, roots: dict[str, list[str]]) -> Plan:
-        """A discovery with the bytes that are here already. What else it tried to read is in `disk.missed`."""
-        index = layout.current_index(self._places)
-        assert index
-        plan = Plan(self._places, index, Rules(self._config.exclude))
+    def rehearse(self, roots: dict[str, list[str]]) -> None:
+        """Runs a discovery with the bytes that are here already. What else it tried to read is in `disk.missed`."""
+        self._discovered(roots).close()
+
+    def jobs(self, roots: dict[str, list[str]]) -> list[Job]:
+        while True:
+            with closing(self._discovered(roots)) as plan:
+                if not self._disk.missed:
+                    plan.prepare()
+                    self._report.failures += plan.failures
+                    self._report.warnings += plan.warnings
+                    return list(plan.jobs())
+            self._disk.fetch(self._disk.missed)
+
+    def _discovered(self, roots: dict[str, list[str]]) -> Plan:
+        plan = Plan(self._places, layout.current_index(self._places), Rules(self._config.exclude))
         self._disk.unreachable, self._disk.missed = {}, {}
         plan.discover(self._disk, roots)
         return plan
-
-    def jobs(self, roots: dict[str, list[str]]) -> list[Job]:
-        plan = self.rehearse(roots)
-        while self._disk.missed:
-            self._disk.fetch(self._disk.missed)
-            plan = self.rehearse(roots)
-        self._report.failures += plan.failures
-        self._report.warnings += plan.warnings
-        return plan.jobs()
 
     def batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
         """The jobs whose bytes have all arrived. If the connection fails, those come first, and then the error."""
@@ -71,8 +73,7 @@ class Fetch:
                 for source, _ in files:
                     source.fetched = self._disk.copy(source.path)
                 changed = [(source, old) for source, old in files if not old or old.stamp != source.stamp]
-                # The job itself refuses a session that is too large, and reads nothing of it.
-                changes.append((job, changed if bytes_to_hold(job) <= self._config.max_session_bytes else []))
+                changes.append((job, changed))
         return changes
 
     def _edges(self, changes: _Changes) -> dict[str, list[Span]]:
@@ -107,7 +108,8 @@ class Fetch:
 
 
 def bytes_to_fetch(job: Job) -> int:
-    return min(job.bytes, bytes_to_hold(job))
+    """Returns about how many bytes a job needs from its host."""
+    return min(job.bytes, sum(WINDOW_BYTES if source.windowed else source.size for source in job.sources))
 
 
 def remove_copies(jobs: list[Job]) -> None:

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from ..schemas.config import Config
-from ..schemas.errors import BackloreError, DiskFull, EngineUnavailable, StoreDamaged
-from ..schemas.sync import DISK_FULL, STORE_DAMAGED
-from ..workers.staged import Staged
+from ..schemas.errors import BackloreError, EngineUnavailable
+from ..schemas.sources import Trouble
+from ..workers.staged import STORE_FAULTS, Staged
 
 # In a `Failed` that says why the process itself cannot go on.
 NO_SESSION = 0
@@ -18,7 +18,8 @@ class Setup(Struct, tag=True):
     """The first message to every process."""
 
     places: list[str]
-    index: str
+    # None if the jobs only archive.
+    index: str | None
     config: Config
 
 
@@ -41,20 +42,13 @@ class Done(Struct, tag=True):
 
 class Failed(Struct, tag=True):
     session: int
-    code: str
-    problem: str
-
-    @classmethod
-    def of(cls, session: int, error: Exception) -> "Failed":
-        if isinstance(error, BackloreError):
-            code = {DiskFull: DISK_FULL, StoreDamaged: STORE_DAMAGED}.get(type(error), error.code)
-            return cls(session, code, error.problem)
-        if isinstance(error, OSError):
-            return cls(session, "store-unwritable", f"Its staging file cannot be written: {error.strerror}.")
-        return cls(session, "internal-error", f"{type(error).__name__}: {error}"[:300])
+    trouble: Trouble
+    # Only its facts could not be committed.
+    is_archived: bool = False
 
     def as_error(self) -> BackloreError:
-        return {DISK_FULL: DiskFull, STORE_DAMAGED: StoreDamaged}.get(self.code, EngineUnavailable)(self.problem)
+        kind = next((kind for kind, code in STORE_FAULTS.items() if code == self.trouble.code), EngineUnavailable)
+        return kind(self.trouble.problem)
 
 
 class Committed(Struct, tag=True):

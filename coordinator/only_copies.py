@@ -1,82 +1,97 @@
 """What would be lost with the store. Sources are looked at now, since they may have changed after the last sync."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
 
+import apsw
+
+from ..engine.store import layout
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
+from ..engine.store.health import IndexAhead
 from ..schemas.config import Config
 from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError
+from ..schemas.exclusions import Rules
 from ..schemas.places import Places
-from ..schemas.sources import LOCAL, Source, Version, winners
+from ..schemas.sources import LOCAL, Source, Version, by_name
 from ..workers.providers import PROVIDERS
-from ..workers.providers.base import Search
-from ..workers.streams import PlainStream, ZstdStream
-from .plan import local_roots
+from ..workers.streams import stream_of
+from .plan import Plan
+from .roots import local_roots
 
 
 class OnlyCopies:
     def __init__(self, places: Places, config: Config, archive: Archive) -> None:
         self._places, self._config, self._archive = places, config, archive
-        self._sources: dict[str, defaultdict[str, list[Source]]] = {}
+
+    def close(self) -> None:
+        if "_discovered" in self.__dict__:
+            self._discovered.close()
 
     def __contains__(self, session: HeldSession) -> bool:
         """Whether any of its content is in the archive alone. Notes, such as a title, do not count."""
-        versions = [version for version in self._archive.versions(session.id) if version.role != "note"]
-        read = {version.name: version for version in winners(versions)}
-        return any(_outlives(version, read[version.name]) for version in versions if version.superseded) or not all(
-            self._is_on_a_host(version, versions) or self._is_on_this_machine(session, version)
-            for version in read.values()
-        )
+        held, sources = SessionBytes(self._archive, session.id), self._discovered.sources_of(session)
+        for versions in by_name(self._archive.trusted_versions(session.id)):
+            namesakes = [source for source in sources if source.name == versions[0].name]
+            for version in versions:
+                if version.role == "note" or not version.size or _is_mere_draft(version, versions[0]):
+                    continue
+                on_this_machine = (_still_holds(held, session.provider, source, version) for source in namesakes)
+                if not (self._is_on_a_host(held, version, versions) or any(on_this_machine)):
+                    return True
+        return False
 
-    def _is_on_a_host(self, version: Version, versions: list[Version]) -> bool:
+    def _is_on_a_host(self, held: SessionBytes, version: Version, versions: list[Version]) -> bool:
         """As of its last fetch. Nothing is known of a host that is no longer read."""
         return any(
-            copy.host in self._config.remotes and copy.name == version.name and copy.size >= version.size
+            held.is_start_of(version, copy) or (version.gap_at is not None and version.place == copy.place)
             for copy in versions
-            if copy.present and not copy.superseded
+            if copy.is_live and copy.host in self._config.remotes
         )
 
-    def _is_on_this_machine(self, session: HeldSession, version: Version) -> bool:
-        return any(
-            (version.host, version.path, version.stamp) == (LOCAL, source.path, source.stamp)
-            or self._still_holds(session, source, version)
-            for source in self._sources_of(session)
-            if source.name == version.name
-        )
-
-    def _still_holds(self, session: HeldSession, source: Source, version: Version) -> bool:
-        content = _content(session.provider, source)
+    @cached_property
+    def _discovered(self) -> Plan:
+        """What this machine has now. The index only helps to tell whose a file is."""
+        index = layout.current_index(self._places)
         try:
-            if _is_revised_in_place(version):
-                return sum(map(len, content)) >= version.size
-            return SessionBytes(self._archive, session.id).beyond(version, content) is not None
-        except (OSError, BackloreError):
-            return False
+            return self._discover(index if index and layout.index_version(index) == layout.INDEX_VERSION else None)
+        except (apsw.Error, IndexAhead):
+            return self._discover(None)
 
-    def _sources_of(self, session: HeldSession) -> list[Source]:
-        name = session.provider
-        if name not in self._sources:
-            self._sources[name], roots = defaultdict(list), local_roots(self._places, self._config)[name]
-            search = Search(LocalDisk(), roots, lambda info: None, lambda warning: None, self._places.discovery)
-            for source in PROVIDERS[name].discover(search):
-                self._sources[name][source.session.lower()].append(source)
-        return self._sources[name][session.native_id.lower()]
+    def _discover(self, index: Path | None) -> Plan:
+        plan = Plan(self._places, index, Rules(self._config.exclude))
+        plan.discover(LocalDisk(), local_roots(self._places, self._config))
+        return plan
 
 
 def _is_revised_in_place(version: Version) -> bool:
-    """Documents and database rows change in ordinary use, so only their shrinking is taken for a loss."""
-    return version.form == "extract" or version.role == "document"
+    """Documents, database rows and such files as a list of to-dos change in ordinary use."""
+    return version.form == "extract" or version.role in ("document", "extra")
 
 
-def _outlives(earlier: Version, current: Version) -> bool:
-    """Whether a version has content that its successor lacks. Windows give way to later ones all the time."""
-    return earlier.gap_at is None and earlier.size > (current.size if _is_revised_in_place(earlier) else 0)
+def _is_mere_draft(version: Version, followed: Version) -> bool:
+    """Tells whether a version only gave way to a later state. That a log's content shrank is taken for a loss."""
+    has_shrunk = version.size > followed.size and version.role != "extra"
+    return version.superseded and version is not followed and _is_revised_in_place(version) and not has_shrunk
 
 
-def _content(provider: str, source: Source) -> Iterator[bytes]:
+def _still_holds(held: SessionBytes, provider: str, source: Source, version: Version) -> bool:
+    if not version.superseded and (version.host, version.path, version.stamp) == (LOCAL, source.path, source.stamp):
+        return True
+    try:
+        with closing(_content(provider, source, version)) as content:
+            if _is_revised_in_place(version) and not version.superseded:
+                return version.role == "extra" or sum(map(len, content)) >= version.size
+            return held.beyond(version, content) is not None
+    except (OSError, BackloreError):
+        return False
+
+
+def _content(provider: str, source: Source, version: Version) -> Generator[bytes]:
     if source.form == "extract":
         yield from PROVIDERS[provider].extract(source, LocalDisk())
     else:
         with open(source.path, "rb") as file:
-            yield from ZstdStream(file) if source.form == "zstd" else PlainStream(file)
+            yield from stream_of(file, "raw" if version.form == "raw" else source.form)

@@ -1,88 +1,72 @@
-"""Discovery and planning: compare the sources with the archive, and the archive with the index."""
+"""Plans a sync by comparing the sources with the archive, and the archive with the index."""
 
 import os
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 
-from ..engine.store.archive import Archive, HeldFile
-from ..engine.store.health import IndexAhead, derived_serials
-from ..schemas.agents import provider_named
-from ..schemas.config import Config
-from ..schemas.disk import Disk, FileInfo
-from ..schemas.errors import ConfigError
+from ..engine.store.archive import Archive, HeldFile, HeldSession
+from ..engine.store.checkpoints import Checkpoints
+from ..engine.store.health import require_index_to_follow
+from ..engine.store.inventory import Held, Inventory
+from ..schemas.disk import Disk, FileInfo, LocalDisk
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places
 from ..schemas.sources import LOCAL, LOG_ROLES, Job, Source
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
-from ..workers.providers.base import Home, Search
+from ..workers.providers.base import Search
 
-__all__ = ["IndexAhead", "Plan", "local_roots"]
-
-
-def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
-    """Each provider's own folders and those that the config adds."""
-    home = Home(os.path.expanduser("~"), os.environ, _names_in, str(places.hub))
-    roots = {name: provider.roots(home) for name, provider in PROVIDERS.items()}
-    for agent, extra in config.roots.items():
-        if (name := provider_named(agent)) not in roots:
-            raise ConfigError(f"config.toml: [roots] names {agent!r}, which is none of {', '.join(roots)}.")
-        roots[name] += [os.path.join(places.config.parent, os.path.expanduser(root)) for root in extra]
-    return {
-        name: list(dict.fromkeys(os.path.abspath(os.path.expanduser(root)) for root in found))
-        for name, found in roots.items()
-    }
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
+Skip = Callable[[Job], bool]
+_PARENT_PREFIX = 8
 
 
 class Plan:
-    def __init__(self, places: Places, index: Path, rules: Rules) -> None:
-        with closing(Archive(places.archive)) as archive:
-            self._derived = derived_serials(archive, index)
-            self._held = {(session.provider, session.native_id.lower()): session for session in archive.sessions()}
-            self._files: defaultdict[int, list[HeldFile]] = defaultdict(list)
-            for file in archive.present_files():
-                self._files[file.session].append(file)
-            self._markers = {marker.id for marker in archive.markers()}
-        self._rules, self._memos = rules, places.discovery
-        self.detected: dict[str, int] = {}
-        self._found: defaultdict[tuple[str, str], list[Source]] = defaultdict(list)
+    """Tell it what to cover, call `prepare`, and then take its `jobs`. Without an index it plans only archiving."""
+
+    def __init__(self, places: Places, index: Path | None, rules: Rules, *, thorough: bool = False) -> None:
+        self._index, self._rules, self._memos, self._thorough = index, rules, places.discovery, thorough
+        with ExitStack() as opened:
+            self._archive = opened.enter_context(closing(Archive(places.archive)))
+            self._checkpoints = index and opened.enter_context(closing(Checkpoints(index)))
+            self._inventory = opened.enter_context(closing(Inventory()))
+            self._opened = opened.pop_all()
+        # In place of a comparison of everything: the only jobs that are asked for.
+        self._chosen: Iterable[Job] | None = None
+        self._by_alias: list[tuple[str, Source]] = []
         self._unreachable: dict[str, tuple[str, ...]] = {}
         self._adopted_hosts: dict[tuple[str, str], list[str]] = {}
+        self.detected: dict[str, int] = {}
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
         self.warning_counts: dict[str, int] = {}
-        self.discovered = self.unchanged = self.missing = self.excluded = 0
+        self.discovered = self.unchanged = self.missing = self.excluded = self.planned = self.bytes = 0
         # New sessions that a rule names. They get a marker in place of a job.
         self.left_out: list[Excluded] = []
+        self.skipped: set[tuple[str, str | None]] = set()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @property
+    def covers_this_machine(self) -> bool:
+        return LOCAL in self._unreachable
 
     def discover(self, disk: Disk, roots: dict[str, list[str]]) -> None:
         """Lists one disk in full."""
-        by_path = {
-            file.path: (file, session.native_id)
-            for session in self._held.values()
-            for file in self._files[session.id]
-            if file.host == disk.host
-        }
 
         def known_session(info: FileInfo) -> str | None:
-            file, native_id = by_path.get(info.path, (None, None))
-            return native_id if file and file.stamp == info.stamp else None
+            files = self._archive.present_files("path = ? AND host = ?", (info.path, disk.host))
+            file = next((file for file in list(files) if file.stamp == info.stamp and file.role != "erased"), None)
+            return file and (session := self._session(file.session)) and session.native_id
 
         for name, provider_roots in roots.items():
             noted, warned, started = len(disk.unreachable), len(self.warnings), time.monotonic()
             search = Search(disk, provider_roots, known_session, self.warnings.append, self._memos)
             for source in PROVIDERS[name].discover(search):
-                self._found[name, source.session.lower()].append(source)
+                self._add(name, source)
             if count := len(self.warnings) - warned:
                 self.warning_counts[name] = self.warning_counts.get(name, 0) + count
             if disk.host == LOCAL and any(map(os.path.exists, provider_roots)):
@@ -94,53 +78,155 @@ class Plan:
     def adopt(self, jobs: list[Job]) -> None:
         """Takes over jobs that an earlier plan made, and whose remote bytes have been fetched since."""
         for job in jobs:
-            key = job.provider, job.native_id.lower()
-            self._found[key], self._adopted_hosts[key] = job.sources, job.hosts
+            self._adopted_hosts[job.provider, job.native_id.lower()] = job.hosts
+            for source in job.sources:
+                self._inventory.add_found(job.provider, source)
 
-    @property
-    def covers_this_machine(self) -> bool:
-        return LOCAL in self._unreachable
+    def follow_growth(self, paths: Collection[str]) -> bool:
+        """Covers only these local files, at a cost that does not depend on the size of the history.
 
-    def jobs(self) -> list[Job]:
-        """One for each session whose sources differ from the archive, or whose facts lag behind it."""
-        jobs = sorted(self._jobs(), key=lambda job: -job.bytes)
-        # Ids ascend in the order of work, so that rows go to the ends of their tables.
-        last_id = max((session.id for session in self._held.values()), default=0)
-        for job in jobs:
-            if not job.session:
-                job.session = last_id = last_id + 1
-                if self._rules.cover(job.provider, job.native_id):
-                    self.left_out.append(Excluded(job.session, job.provider, job.native_id, None))
-        self.excluded += len(self.left_out)
-        left_out = {session.id for session in self.left_out}
-        return [job for job in jobs if job.session not in left_out]
+        Returns False, and covers nothing, unless each is a file that the store holds and that has at most grown.
+        """
+        jobs: dict[int, Job] = {}
+        for path in paths:
+            info, files = LocalDisk().info(path), list(self._archive.present_files("path = ? AND host = ''", (path,)))
+            if not info or not files:
+                return False
+            for file in files:
+                session = self._session(file.session)
+                [version] = [
+                    v for v in self._archive.trusted_versions(file.session) if v.is_live and v.place == file[1:4]
+                ]
+                is_same_file = version.stamp.partition(":")[0] == info.stamp.partition(":")[0]
+                if not (session and self._is_derived(session) and is_same_file and version.form in ("plain", "zstd")):
+                    return False
+                if info.size <= version.file_size and info.stamp != version.stamp and version.role in LOG_ROLES:
+                    return False
+                if info.stamp != version.stamp:
+                    job = jobs.setdefault(session.id, Job(*session[:3]))
+                    found = (path, info.stamp, info.size, info.modified_at, version.role, version.form, version.rank)
+                    job.sources.append(Source(session.native_id, version.name, *found))
+                    job.bytes += max(0, info.size - version.file_size)
+        self._chosen, self.discovered = jobs.values(), len(jobs)
+        return True
 
-    def _jobs(self) -> Iterator[Job]:
-        for key in self._found.keys() | self._held.keys():
-            sources, held = self._found.get(key, []), self._held.get(key)
-            has_log = any(source.role in LOG_ROLES for source in sources)
-            self.discovered += has_log
-            if held is None:
-                if has_log:
-                    native_id = next(source.session for source in sources if source.role in LOG_ROLES)
-                    yield Job(0, key[0], native_id, sources, [], sum(source.size for source in sources))
-                continue
-            if held.id in self._markers:
-                self.excluded += has_log
-                continue
-            files = {(file.host, file.path, file.name): file for file in self._files[held.id]}
-            changed = [
-                source.size - (file.resume_at if file and file.resume_at < source.size else 0)
-                for source in sources
-                if not (file := files.pop((source.host, source.path, source.name), None)) or file.stamp != source.stamp
-            ]
-            hosts = self._adopted_hosts.get(key) or self._hosts_listed(files.values())
-            gone = [file for file in files.values() if file.host in hosts]
-            self.missing += not has_log and any(file.role in LOG_ROLES for file in gone)
-            if changed or gone or self._derived.get(held.id) != held.serial:
-                yield Job(held.id, held.provider, held.native_id, sources, hosts, sum(changed))
+    def import_from(self, other: Archive) -> None:
+        """Covers only the sessions of another archive, but for those that this store excludes."""
+
+        def jobs() -> Iterator[Job]:
+            for session in other.sessions():
+                self.discovered += 1
+                held = self._held.held(session.provider, session.native_id)
+                if (held and held.is_marker) or self._rules.cover(session.provider, session.native_id):
+                    self.excluded += 1
+                    continue
+                size = sum(version.size for version in other.versions(session.id))
+                own = held[:3] if held else (0, session.provider, session.native_id)
+                yield Job(*own, bytes=size, imported=(str(other.path), session.id))
+
+        self._chosen = jobs()
+
+    def prepare(self, skip: Skip = lambda job: False) -> None:
+        """Plans a job for each session whose sources differ from the archive, or whose facts lag behind it."""
+        for job in self._compared() if self._chosen is None else self._chosen:
+            if not job.session and self._rules.cover(job.provider, job.native_id):
+                self.left_out.append(Excluded(self._new_id(), job.provider, job.native_id, None))
+                self.excluded += 1
+            elif skip(job):
+                self.skipped.add((job.provider, job.native_id))
             else:
-                self.unchanged += has_log
+                self._inventory.add_job(job)
+                self.planned, self.bytes = self.planned + 1, self.bytes + job.bytes
+
+    def jobs(self) -> Iterator[Job]:
+        """Yields the largest first. Ids ascend in the order of work, so that rows go to the ends of their tables."""
+        for job in self._inventory.jobs():
+            job.session, job.thorough = job.session or self._new_id(), self._thorough
+            yield job
+
+    def jobs_for_aliases(self) -> list[Job]:
+        """Returns jobs for the files that are named after an alias which only this sync has learnt."""
+        jobs: dict[int, Job] = {}
+        for provider, source in self._by_alias if self.covers_this_machine else ():
+            for session in self._sessions_called(provider, source):
+                held = self._archive.present_files("session = ? AND path = ?", (session.id, source.path))
+                if not list(held):
+                    jobs.setdefault(session.id, Job(*session[:3])).sources.append(source)
+        return list(jobs.values())
+
+    def sources_of(self, session: HeldSession) -> list[Source]:
+        """Returns what has been discovered of a session."""
+        return list(self._inventory.found(session.provider, session.native_id))
+
+    @cached_property
+    def _held(self) -> Inventory:
+        """The inventory, once it knows every session of the store."""
+        if self._index:
+            require_index_to_follow(self._archive, self._index)
+        self._inventory.add_held(self._archive.sessions())
+        self._inventory.add_held((HeldSession(*marker[:3], 0) for marker in self._archive.markers()), are_markers=True)
+        if self._checkpoints:
+            self._inventory.add_derived(self._checkpoints.sessions())
+        return self._inventory
+
+    @cached_property
+    def _new_id(self) -> Callable[[], int]:
+        return iter(range(self._archive.last_session() + 1, 1 << 31)).__next__
+
+    def _session(self, id_: int) -> HeldSession | None:
+        return next(iter(list(self._archive.sessions("id = ?", (id_,)))), None)
+
+    def _is_derived(self, session: HeldSession) -> bool:
+        return bool(self._checkpoints) and list(self._checkpoints.sessions("id = ?", (session.id,))) == [session]
+
+    def _sessions_called(self, provider: str, source: Source) -> list[HeldSession]:
+        return self._checkpoints.sessions_called(provider, source.alias or "", source.host) if self._checkpoints else []
+
+    def _add(self, provider: str, source: Source) -> None:
+        if source.alias:
+            self._by_alias.append((provider, source))
+            for session in self._sessions_called(provider, source):
+                source.session = session.native_id
+                self._inventory.add_found(provider, source)
+            return
+        parent = PROVIDERS[provider].parent_in_path(source.path)
+        if parent and parent != source.session and self._is_another_s(provider, source.session, parent):
+            source.session += f"~{parent[:_PARENT_PREFIX]}"
+        self._inventory.add_found(provider, source)
+
+    def _is_another_s(self, provider: str, native_id: str, parent: str) -> bool:
+        """Tells whether a sub-agent's id is taken by one of another session. Short ids do recur."""
+        held = self._held.held(provider, native_id)
+        files = self._archive.versions(held.id) if held else self._inventory.found(provider, native_id)
+        parents = {PROVIDERS[provider].parent_in_path(file.path) for file in files} - {None}
+        return bool(parents) and parent not in parents
+
+    def _compared(self) -> Iterator[Job]:
+        for provider, held, sources in self._held.sessions():
+            log = next((source for source in sources if source.role in LOG_ROLES), None)
+            self.discovered += log is not None
+            if held is None and log:
+                yield Job(0, provider, log.session, sources, [], sum(source.size for source in sources))
+            elif held and held.is_marker:
+                self.excluded += log is not None
+            elif held and (job := self._job_for(held, sources, has_log=log is not None)):
+                yield job
+            elif held:
+                self.unchanged += log is not None
+
+    def _job_for(self, held: Held, sources: list[Source], *, has_log: bool) -> Job | None:
+        files = {file[1:4]: file for file in self._archive.present_files("session = ?", (held.id,))}
+        changed = [
+            source.size - (file.resume_at if file and file.resume_at < source.size else 0)
+            for source in sources
+            if not (file := files.pop((source.host, source.path, source.name), None)) or file.stamp != source.stamp
+        ]
+        hosts = self._adopted_hosts.get((held.provider, held.native_id.lower())) or self._hosts_listed(files.values())
+        gone = [file for file in files.values() if file.host in hosts]
+        self.missing += not has_log and any(file.role in LOG_ROLES for file in gone)
+        if changed or gone or (self._index and held.derived != held.serial):
+            return Job(held.id, held.provider, held.native_id, sources, hosts, sum(changed))
+        return None
 
     def _hosts_listed(self, unseen: Iterable[HeldFile]) -> list[str]:
         """The hosts on which a file that was not seen is truly gone."""

@@ -3,13 +3,14 @@
 import select
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from ..schemas.config import Config
 from ..schemas.errors import EngineUnavailable
 from ..schemas.places import Places
-from ..schemas.sources import Job
+from ..schemas.sources import Job, Trouble
 from ..workers.staged import Staged
 from .guard import MemoryGuard, Reading, workers_that_fit
 from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, TakeJob, Took
@@ -21,20 +22,26 @@ _BATCH_BYTES = 24 << 20
 _BATCH_SESSIONS = 200
 _BATCH_SECONDS = 0.5
 _DEATHS_IN_A_ROW = 5
+# Only so many jobs are in the queue, and in memory, at a time.
+_QUEUED_JOBS = 128
 
-Report = Callable[[Job, Staged | Failed], None]
+Report = Callable[[Job, Staged | Failed], object]
 
 
 class Pool:
-    """A job whose process dies, or passes the memory ceiling, is tried once more with no other worker beside it."""
+    """A job whose process dies, or passes the memory ceiling, is tried once more with no other worker beside it.
 
-    def __init__(self, places: Places, config: Config, index: Path, report: Report) -> None:
-        self._setup = Setup([str(place) for place in places], str(index), config)
+    If that fails too, a last try only archives its session.
+    """
+
+    def __init__(self, places: Places, config: Config, index: Path | None, report: Report) -> None:
+        self._setup = Setup([str(place) for place in places], index and str(index), config)
         self._report = report
         self._queue, self._guard = JobQueue(places), MemoryGuard(config.memory_mib)
         self._size = config.workers or workers_that_fit(config.memory_mib)
         self._workers: list[Child] = []
         self._committer: Child | None = None
+        self._waiting: Iterator[Job] = iter(())
         self._open: dict[int, Job] = {}
         self._queued = 0
         self._staged: list[Staged] = []
@@ -44,16 +51,16 @@ class Pool:
         self._deaths = 0
         self._held_back = False
 
-    def run(self, jobs: list[Job]) -> None:
-        self._open = {job.session: job for job in jobs}
-        finished = False
+    def run(self, jobs: Iterator[Job], count: int) -> None:
+        self._waiting, finished = jobs, False
         try:
-            width = min(self._size, len(jobs))
+            width = min(self._size, count)
             self._committer = Child("committer", self._setup)
             self._workers = [Child("worker", self._setup) for _ in range(width)]
+            self._round(width)
             while self._open:
-                self._round(width)
-                width = 1
+                self._waiting, self._open = iter(self._open.values()), {}
+                self._round(1)
             finished = True
         finally:
             for worker in self._workers:
@@ -63,10 +70,7 @@ class Pool:
             self._queue.close()
 
     def _round(self, width: int) -> None:
-        """Runs every open job once. Those that were lost with a process stay open."""
-        for job in self._open.values():
-            self._queue.put(job)
-        self._queued = len(self._open)
+        """Runs every waiting job once. Those that were lost with a process stay open."""
         while self._dispatch(width):
             children = [*self._workers, *filter(None, [self._committer])]
             for child in select.select(children, [], [], self._guard.interval)[0]:
@@ -76,6 +80,9 @@ class Pool:
 
     def _dispatch(self, width: int) -> bool:
         """Gives idle processes their next order. False once nothing is left to wait for."""
+        for job in islice(self._waiting, _QUEUED_JOBS if self._queued < _QUEUED_JOBS // 2 else 0):
+            self._queue.put(job)
+            self._open[job.session], self._queued = job, self._queued + 1
         for worker in [worker for worker in self._workers if not worker.busy]:
             if not self._queued or len(self._workers) > width:
                 self._retire(worker)
@@ -156,8 +163,10 @@ class Pool:
             problem = f"Reading it needs more than {self._setup.config.memory_mib} MiB; raise that with --memory."
         for session in lost:
             self._attempts[session] += 1
-            if self._attempts[session] > 1:
-                self._close(Failed(session, code, problem))
+            if self._attempts[session] == 2:
+                self._open[session].trouble = Trouble(code, problem)
+            elif self._attempts[session] > 2:
+                self._close(Failed(session, Trouble(code, problem)))
 
     def _close(self, outcome: Staged | Failed) -> None:
         self._report(self._open.pop(outcome.session), outcome)

@@ -41,7 +41,7 @@ class JobQueue:
 
     @_queue_errors()
     def put(self, job: Job) -> None:
-        """The largest job comes out first, so that no worker is left alone with it at the end."""
+        """Adds a job. The largest comes out first, so that no worker is left alone with it at the end."""
         self._huey.enqueue(self._task.s(msgspec.msgpack.encode(job), priority=job.bytes))
 
     @_queue_errors()

@@ -1,21 +1,19 @@
 """A rebuild: a new generation of the index, derived from the archive and swapped in whole."""
 
 import shutil
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 import apsw
 
 from ..engine.store import database, health, layout
-from ..engine.store.archive import Archive
-from ..engine.store.database import DISK_IS_FULL
+from ..engine.store.archive import HeldSession
 from ..schemas.config import Config
-from ..schemas.errors import BackloreError
+from ..schemas.errors import ArchiveDamaged, BackloreError
 from ..schemas.maintenance import ReindexResult
 from ..schemas.places import Places
-from ..schemas.sync import DISK_FULL
-from .damage import naming_archive_damage, open_store, repair_blocks
+from .damage import naming_damage, open_archive, repair_blocks, require_sound_archive, salvage_archive
 from .lock import writer_lock
 from .run import Listener, Run
 
@@ -23,42 +21,44 @@ _SPARE_BYTES = 256 << 20
 
 
 def reindex(places: Places, config: Config, listener: Listener, *, new_secret: bool) -> tuple[Run, ReindexResult]:
-    run = Run(places, config, listener)
+    """Checks and mends the archive, compares every log with it in full, and derives the index anew."""
+    run = Run(places, config, listener, thorough=True)
     with writer_lock(places), database.storage_errors():
-        open_store(places)
+        try:
+            warning = open_archive(places)
+            require_sound_archive(places)
+        except ArchiveDamaged as damage:
+            warning = salvage_archive(places, damage)
+        if warning:
+            run.begin_again(warning)
         before = layout.store_bytes(places)
         required = 2 * before + _SPARE_BYTES
         if (free := shutil.disk_usage(places.state).free) < required:
             problem = f"A rebuild needs {required >> 20:,} MiB of free space, and there are {free >> 20:,}."
             raise BackloreError(problem, "Free some space and try again.", code="TS_INSIGHTS_REINDEX_SPACE_REQUIRED")
-        if new_secret:
+        if new_secret or not (places.secret.exists() or layout.current_index(places)):
             # An index must never be served, or added to, under another secret than its own.
-            if old := layout.current_index(places):
-                with suppress(apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError):
-                    health.mark_outdated(old)
+            health.mark_outdated(layout.current_index(places))
             layout.write_secret(places)
         epoch = layout.secret_epoch(places)
-        rebuild(places, run, compare=True)
+        if repaired := repair_blocks(places):
+            run.outcome.warnings.append(f"Damaged blocks of the archive were read again from the logs: {repaired}.")
+        rebuild(places, run, compare=not warning)
         return run, ReindexResult.of(run.finish(), epoch, before, required, new_secret=new_secret)
 
 
 def rebuild(places: Places, run: Run, *, compare: bool) -> None:
-    """The old generation serves until the new one is whole. With `compare`, it must lack no session."""
+    """The old generation serves until the new one is whole. With `compare`, it must lack no session that failed."""
     old, candidate = layout.current_index(places), layout.new_index(places)
     try:
-        with naming_archive_damage(places, run):
-            if repaired := repair_blocks(places):
-                run.outcome.warnings.append(f"Damaged blocks of the archive were read again from the logs: {repaired}.")
+        with naming_damage(places, run):
             run.build(candidate)
         if run.outcome.interrupted:
             return
-        with closing(Archive(places.archive)) as archive:
-            markers = {marker.id for marker in archive.markers()}
-            excluded = {session.name for session in archive.sessions() if session.id in markers}
-        if lacking := _readable_sessions(old if compare else None) - health.session_names(candidate) - excluded:
-            _refuse(_what_it_lacks(lacking, run))
-        if problem := health.damage(candidate):
-            _refuse(f"It is damaged ({problem}).")
+        if compare and old and run.progress.failed:
+            _require_sessions_of(old, candidate, run)
+        if problem := health.index_damage(candidate):
+            _refuse(f"It is damaged ({problem}).", "Check the disk, and try again.")
         health.seal(candidate)
         layout.publish(places, candidate)
     finally:
@@ -66,19 +66,17 @@ def rebuild(places: Places, run: Run, *, compare: bool) -> None:
             database.remove(candidate)
 
 
-def _refuse(problem: str) -> NoReturn:
+def _require_sessions_of(old: Path, candidate: Path, run: Run) -> None:
+    lacking: list[HeldSession] = []
+    # A damaged index is what a rebuild is for.
+    with suppress(apsw.Error, UnicodeError):
+        lacking = list(health.sessions_lacking_in(candidate, old))
+    names = {(session.provider, session.native_id) for session in lacking}
+    if failures := [failure for failure in run.outcome.failures if (failure.provider, failure.session_id) in names]:
+        problem = f"It lacks {len(failures):,} of the old one's sessions, such as {failures[0].text}"
+        _refuse(problem, "Mend that cause, and try again.")
+
+
+def _refuse(problem: str, next_step: str) -> NoReturn:
     problem = f"The new index was not used, and the old one stays. {problem}"
-    raise BackloreError(problem, "Run `backlore status --verify`.", code="TS_INSIGHTS_REINDEX_INCOMPLETE")
-
-
-def _what_it_lacks(lacking: set[str], run: Run) -> str:
-    cause = DISK_IS_FULL if run.failed_with(DISK_FULL) else ""
-    return f"It lacks {len(lacking):,} of the old one's sessions, such as {min(lacking)}. {cause}".strip()
-
-
-def _readable_sessions(index: Path | None) -> set[str]:
-    """None of a damaged index, which is what a rebuild is for."""
-    try:
-        return health.session_names(index) if index else set()
-    except apsw.Error:
-        return set()
+    raise BackloreError(problem, next_step, code="TS_INSIGHTS_REINDEX_INCOMPLETE")

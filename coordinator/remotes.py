@@ -19,6 +19,7 @@ from ..engine.hub.index_file import write_index
 from ..engine.store import layout
 from ..engine.store.archive import Archive
 from ..engine.store.database import storage_errors
+from ..engine.store.health import IndexAhead
 from ..remote.connection import Connection
 from ..remote.disk import NamedFiles, RemoteDisk
 from ..schemas import times
@@ -33,7 +34,6 @@ from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home
 from .fetch import Fetch, bytes_to_fetch, remove_copies
 from .guard import workers_that_fit
-from .plan import IndexAhead
 from .remote_files import room_for_copies
 from .sync import Listener, sync
 
@@ -73,6 +73,7 @@ class _Host:
             fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk)
             fetch.rehearse(roots)
             # Discovery reads some shared files each time. It need not run if nothing has changed at either end.
+            self.report.warnings += self._empty_roots(self.disk, roots)
             if self._fingerprint() != self._state.fingerprint:
                 self.jobs = fetch.jobs(roots)
                 yield from fetch.batches(self.jobs)
@@ -92,11 +93,23 @@ class _Host:
 
     def _roots(self, disk: RemoteDisk) -> dict[str, list[str]]:
         home = disk.home()
-        roots = {name: PROVIDERS[name].roots(Home(home.rstrip("/"), {}, disk.names_in)) for name in _REMOTE_PROVIDERS}
+        roots = {name: PROVIDERS[name].roots(Home(home.rstrip("/"), {}, disk.names)) for name in _REMOTE_PROVIDERS}
         for agent, extra in self._remote.roots.items():
             found = [posixpath.normpath(posixpath.join(home, root.removeprefix("~/"))) for root in extra]
             roots[provider_named(agent) or agent] += found
         return {name: list(dict.fromkeys(found)) for name, found in roots.items()}
+
+    def _empty_roots(self, disk: RemoteDisk, roots: dict[str, list[str]]) -> list[str]:
+        """Warns of each folder that the config adds for this host, and in which nothing was listed."""
+        own = Home(disk.home().rstrip("/"), {}, disk.names)
+        return [
+            f"config.toml names {root} on {self._name}, but that holds no log of {provider}. "
+            "Name the agent's own folder, without patterns."
+            for provider in map(provider_named, self._remote.roots)
+            if provider
+            for root in roots[provider]
+            if root not in PROVIDERS[provider].roots(own) and not disk.has_listed_below(root)
+        ]
 
     def _fingerprint(self) -> str:
         assert self.disk
@@ -175,15 +188,12 @@ def _connect(places: Places, config: Config, host: str) -> Connection:
 
 def _held_stamps(places: Places, host: str) -> dict[str, str]:
     with closing(Archive(places.archive)) as archive:
-        return {file.path: file.stamp for file in archive.present_files() if file.host == host}
+        return {file.path: file.stamp for file in archive.present_files("host = ?", (host,))}
 
 
 def _ensure_store(places: Places, config: Config) -> None:
     """A plan needs an archive and an index of this release, which any sync leaves."""
-    index = layout.current_index(places)
-    if not (
-        index and index.exists() and places.archive.exists() and layout.index_version(index) == layout.INDEX_VERSION
-    ):
+    if not layout.is_current(places):
         _commit(places, config, [], HostReport(""))
 
 

@@ -1,24 +1,29 @@
 """Taking things out of the store: by a rule, or all of it."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import apsw
 
-from ..engine.store import layout
+from ..engine.store import health, layout
 from ..engine.store.archive import Archive, HeldSession
-from ..engine.store.database import storage_errors
+from ..engine.store.checkpoints import Checkpoints
+from ..engine.store.database import storage_errors, transaction
+from ..engine.store.purge import Purge
 from ..schemas.agents import session_name
 from ..schemas.config import Exclusions, editing_config, load_config
-from ..schemas.errors import ArchiveDamaged, BackloreError
+from ..schemas.errors import ArchiveDamaged, BackloreError, UsageError
 from ..schemas.exclusions import Excluded, Rules, same_value
 from ..schemas.places import Places
+from ..schemas.sources import Version
 from ..schemas.sync import Outcome
 from .exclusions import Enforcement
-from .exports import remove_all
+from .exports import remove_all, rewrite_all
 from .lock import writer_lock
 from .only_copies import OnlyCopies
+from .restore import find_held
 from .run import Run
 from .sync import bring_up_to_date
 
@@ -35,32 +40,34 @@ class RuleChange(NamedTuple):
     hidden: int = 0
 
 
-def add_rule(places: Places, kind: str, value: str, *, force: bool) -> RuleChange:
+def add_rule(places: Places, kind: str, spellings: list[str], *, force: bool) -> RuleChange:
+    """Excludes an agent, a session, or a project under each spelling of its folder."""
     with writer_lock(places), storage_errors():
         config = load_config(places)
         values = getattr(config.exclude, f"{kind}s")
         if not places.archive.exists():
-            return RuleChange(_add(places, kind, values, value), config.exclude)
+            return RuleChange(_add(places, kind, values, spellings), config.exclude)
         # Sessions that the index does not have yet are found by their directory only once it does.
         bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
         index = layout.current_index(places)
         assert index
-        new = Exclusions(**{f"{kind}s": [value]})
+        new = Exclusions(**{f"{kind}s": spellings})
         enforcement = Enforcement(places, config, index, Rules(new), [], force=force)
         if enforcement.only_copies:
             raise _refusal(enforcement.only_copies, "Nothing was changed")
-        changed = _add(places, kind, values, value)
+        changed = _add(places, kind, values, spellings)
         enforcement.rules = Rules(config.exclude)
         run, before = Run(places, config), layout.store_bytes(places)
         run.enforce(index, enforcement)
         return RuleChange(changed, config.exclude, run.outcome, before, enforcement.scanned, len(enforcement.to_erase))
 
 
-def remove_rule(places: Places, kind: str, value: str) -> RuleChange:
+def remove_rule(places: Places, kind: str, spellings: list[str]) -> RuleChange:
     with writer_lock(places), storage_errors():
         config = load_config(places)
         values = getattr(config.exclude, f"{kind}s")
-        kept = [other for other in values if same_value(kind, other) != same_value(kind, value)]
+        unwanted = {same_value(kind, value) for value in spellings}
+        kept = [value for value in values if same_value(kind, value) not in unwanted]
         if changed := kept != values:
             values[:] = kept
             _save(places, kind, kept)
@@ -73,31 +80,88 @@ def remove_rule(places: Places, kind: str, value: str) -> RuleChange:
 
 def reset(places: Places, *, force: bool) -> bool:
     """Deletes the files that Backlore made, and no other. False if there were none."""
-    if not layout.store_files(places):
+    if not (layout.store_files(places) or places.set_aside.exists()):
         return False
     with writer_lock(places):
         if not force and places.archive.exists():
             try:
-                with closing(Archive(places.archive)) as archive:
-                    only_here = OnlyCopies(places, load_config(places), archive)
+                with (
+                    closing(Archive(places.archive)) as archive,
+                    closing(OnlyCopies(places, load_config(places), archive)) as only_here,
+                ):
+                    health.require_sound_records(archive)
                     only_copies = [session for session in archive.sessions() if session in only_here]
             except (apsw.Error, ArchiveDamaged):
                 problem = "The archive is damaged, and may be the only copy of some sessions."
-                raise BackloreError(problem, "Add --force to delete it all the same.") from None
+                raise BackloreError(
+                    problem, "`backlore reindex` saves what can be read; --force deletes it all the same."
+                ) from None
             if only_copies:
                 raise _refusal(only_copies, "Nothing was deleted")
+        if not force and places.set_aside.exists():
+            problem = (
+                f"{places.set_aside} holds files that a repair replaced, and may be the only trace of some sessions."
+            )
+            raise BackloreError(problem, "Move it away, or add --force to delete it too.")
         remove_all(places)
+        shutil.rmtree(places.set_aside, ignore_errors=True)
         for file in layout.store_files(places):
             file.unlink(missing_ok=True)
     return True
 
 
-def _add(places: Places, kind: str, values: list[str], value: str) -> bool:
-    if same_value(kind, value) in {same_value(kind, other) for other in values}:
-        return False
-    values.append(value)
-    _save(places, kind, values)
-    return True
+def erase_versions(places: Places, name: str, numbers: list[int], *, force: bool) -> tuple[HeldSession, list[Version]]:
+    """Erases versions of a session's files for good: by default, those whose text an edit has taken out of the log."""
+    with writer_lock(places), storage_errors():
+        config = load_config(places)
+        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        index = layout.current_index(places)
+        assert index
+        with closing(Archive(places.archive, write=True)) as archive, closing(Checkpoints(index)) as indexed:
+            session = find_held(archive, name)
+            versions = _to_erase(session, archive.trusted_versions(session.id), numbers, indexed, force=force)
+            with transaction(archive.db):
+                for version in versions:
+                    archive.erase_version(session, version)
+        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        rewrite_all(places)
+        with closing(Purge(places, layout.current_index(places) or index)) as store:
+            if not (store.compact() and store.empty_logs()):
+                again = " ".join(["backlore erase", session.name, *(f"--version {v.number}" for v in versions)])
+                problem = "The version is gone from the store, but its bytes are not yet overwritten."
+                next_step = f"End the program that reads the store, or free some space. Then run `{again}`."
+                raise BackloreError(problem, next_step, code="TS_INSIGHTS_PURGE_PENDING")
+        return session, versions
+
+
+def _to_erase(
+    session: HeldSession, versions: list[Version], numbers: list[int], indexed: Checkpoints, *, force: bool
+) -> list[Version]:
+    by_number, listing = {version.number: version for version in versions}, f"backlore restore {session.name} --list"
+    if not (numbers := numbers or indexed.edited_versions(session.id)):
+        raise UsageError(
+            f"No text was edited out of {session.name}.", f"Name a version with --version; see `{listing}`."
+        )
+    for number in numbers:
+        if number not in by_number:
+            raise UsageError(f"{session.name} has no version {number}.", f"See `{listing}`.")
+        if by_number[number].is_live:
+            problem = f"Version {number} is what {by_number[number].path} held at the last sync, so it would come back."
+            raise UsageError(problem, "Edit the file and sync first, or use `backlore exclude add session`.")
+        if not force and indexed.has_events_from(session.id, number):
+            problem = f"Version {number} also has lines that no log has any more. Nothing was erased."
+            raise BackloreError(
+                problem, f"Save it with `backlore restore --version {number} --to DIR`, then add --force."
+            )
+    return [by_number[number] for number in dict.fromkeys(numbers)]
+
+
+def _add(places: Places, kind: str, values: list[str], spellings: list[str]) -> bool:
+    known = {same_value(kind, value) for value in values}
+    if new := [value for value in spellings if same_value(kind, value) not in known]:
+        values += new
+        _save(places, kind, values)
+    return bool(new)
 
 
 def _save(places: Places, kind: str, values: list[str]) -> None:
@@ -111,5 +175,5 @@ def _refusal(only_copies: Sequence[Excluded | HeldSession], consequence: str) ->
     return BackloreError(
         f"The store is the only copy of {count:,} session{'s' * (count != 1)}, in whole or in part: "
         f"{', '.join(names)}{' and others' * (count > _NAMED)}. {consequence}.",
-        "Save what you need with `backlore restore` or `backlore export`, then add --force.",
+        "Save them with `backlore backup FILE` or `backlore restore`, then add --force.",
     )

@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..engine.store import keys, layout
 from ..engine.store.checkpoints import Checkpoints
@@ -15,21 +17,21 @@ from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError, DiskFull
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places, private_folder
-from ..schemas.sources import Job
+from ..schemas.sources import Job, Trouble
 from ..schemas.sync import DISK_FULL, Failure, Outcome, Progress, merged_drift
 from ..workers.staged import Staged
-from .exclusions import Enforcement
+from .exclusions import Enforcement, rule_warnings
 from .messages import Failed
-from .plan import Plan, local_roots
+from .plan import Plan, Skip
+from .roots import local_roots, root_warnings
 
 Listener = Callable[[Progress], None]
-# Tells a plan about the disks that a sync is to cover.
+# Tells a plan what a sync is to cover.
 Discovery = Callable[[Plan], None]
-Skip = Callable[[Job], bool]
 
 
 class Run:
-    """The caller holds the writer's lock."""
+    """The caller holds the writer's lock. A `thorough` run compares every local file with the archive in full."""
 
     def __init__(
         self,
@@ -38,8 +40,10 @@ class Run:
         listener: Listener = lambda progress: None,
         discover: Discovery | None = None,
         skip: Skip | None = None,
+        *,
+        thorough: bool = False,
     ) -> None:
-        self._places, self._config, self._listener = places, config, listener
+        self._places, self._config, self._listener, self._thorough = places, config, listener, thorough
         self._discover = discover or (lambda plan: plan.discover(LocalDisk(), local_roots(places, config)))
         self._skip = skip or (lambda job: False)
         self._rules = Rules(config.exclude)
@@ -48,11 +52,14 @@ class Run:
         self._started = time.monotonic()
         self.progress = Progress()
         self.outcome = Outcome(self.progress)
+        # What was done to the store, which outlasts a new beginning.
+        self._repairs: list[str] = []
 
     def begin_again(self, warning: str) -> None:
         """Forgets what was counted against an index that is to be replaced."""
         self.progress = Progress()
-        self.outcome = Outcome(self.progress, warnings=[warning], purge=self.outcome.purge)
+        self._repairs.append(warning)
+        self.outcome = Outcome(self.progress, warnings=list(self._repairs), purge=self.outcome.purge)
 
     def failed_with(self, code: str) -> int:
         return sum(failure.code == code for failure in self.outcome.failures)
@@ -62,26 +69,54 @@ class Run:
         try:
             self._listener(self.progress)
             self.enforce(index)
-            jobs = self._plan(index)
-            self.progress.phase = "indexing"
-            self._listener(self.progress)
-            if jobs:
-                from .pool import Pool
-
-                private_folder(self._places.staging)
-                Pool(self._places, self._config, index, self._record).run(jobs)
+            with closing(Plan(self._places, index, self._rules, thorough=self._thorough)) as plan:
+                self._discover(plan)
+                self._carry_out(plan, index)
+                if self.progress.committed and (jobs := plan.jobs_for_aliases()):
+                    self._run(iter(jobs), len(jobs), index, self._note_failure)
             if self._left_out:
                 self.enforce(index)
+            if self._is_local:
+                self.outcome.warnings += root_warnings(self._places, self._config)
+                self.outcome.warnings += rule_warnings(self._places, self._config, index)
         except KeyboardInterrupt:
             self.outcome.interrupted = True
+
+    def follow_growth(self, index: Path, paths: Collection[str]) -> bool:
+        """Syncs only these files, if they are held and have merely grown. Else it does nothing, and returns False."""
+        last = layout.read_last_sync(self._places)
+        try:
+            self._listener(self.progress)
+            with closing(Plan(self._places, index, self._rules)) as plan:
+                if not (last and plan.follow_growth(paths)):
+                    return False
+                self._carry_out(plan, index)
+        except KeyboardInterrupt:
+            self.outcome.interrupted = True
+            return True
+        # What the last whole sync found still stands.
+        outcome, self._is_local = self.outcome, True
+        outcome.failures[:0] = [failure for failure in last.failures if failure not in outcome.failures]
+        outcome.warnings[:0] = [warning for warning in last.warnings if warning not in outcome.warnings]
+        outcome.detected, outcome.warning_counts = last.detected, last.warning_counts
+        return not (self._left_out or self.progress.failed)
+
+    def archive_only(self, trouble: Trouble) -> None:
+        """Archives what is new in the sources, when no index can be written."""
+        with closing(Plan(self._places, None, self._rules)) as plan:
+            self._discover(plan)
+            plan.prepare()
+            jobs = (replace(job, trouble=trouble) for job in plan.jobs())
+            self._run(jobs, plan.planned, None, self._record)
 
     def build(self, index: Path) -> None:
         """Fills an empty index. A session whose source cannot be read now is derived from the archive alone."""
         self.update(index)
-        if self.progress.failed and not self.outcome.interrupted:
+        if any(failure.session_id and not failure.archived for failure in self.outcome.failures):
             archived = Run(self._places, self._config, discover=lambda plan: None)
-            archived.update(index)
-            self.outcome.interrupted = archived.outcome.interrupted
+            if not self.outcome.interrupted:
+                archived.update(index)
+                self.outcome.interrupted = archived.outcome.interrupted
 
     def enforce(self, index: Path, enforcement: Enforcement | None = None) -> None:
         enforcement = enforcement or Enforcement(self._places, self._config, index, self._rules, self._left_out)
@@ -142,47 +177,67 @@ class Run:
 
         rewrite_all(self._places)
 
-    def _plan(self, index: Path) -> list[Job]:
-        plan, progress = Plan(self._places, index, self._rules), self.progress
-        self._discover(plan)
-        planned = plan.jobs()
-        skipped = {job.session: (job.provider, job.native_id) for job in planned if self._skip(job)}
-        jobs = [job for job in planned if job.session not in skipped]
-        if skipped and (last := layout.read_last_sync(self._places)):
-            self.outcome.failures += [f for f in last.failures if (f.provider, f.session_id) in skipped.values()]
-        self.outcome.detected = plan.detected
+    def _carry_out(self, plan: Plan, index: Path) -> None:
+        progress, outcome = self.progress, self.outcome
+        plan.prepare(self._skip)
+        if plan.skipped and (last := layout.read_last_sync(self._places)):
+            outcome.failures += [f for f in last.failures if (f.provider, f.session_id) in plan.skipped]
         self._left_out, self._is_local = plan.left_out, plan.covers_this_machine
         progress.discovered, progress.unchanged = plan.discovered, plan.unchanged
         progress.missing, progress.excluded = plan.missing, plan.excluded
-        progress.planned, progress.bytes_total = len(jobs), sum(job.bytes for job in jobs)
-        self.outcome.failures += plan.failures
-        self.outcome.warnings += plan.warnings
-        self.outcome.warning_counts = plan.warning_counts
-        return jobs
+        progress.planned, progress.bytes_total, progress.phase = plan.planned, plan.bytes, "indexing"
+        outcome.failures += plan.failures
+        outcome.warnings += plan.warnings
+        outcome.detected, outcome.warning_counts = plan.detected, plan.warning_counts
+        self._listener(progress)
+        self._run(plan.jobs(), plan.planned, index, self._record)
+
+    def _run(
+        self, jobs: Iterator[Job], count: int, index: Path | None, report: Callable[[Job, Staged | Failed], object]
+    ) -> None:
+        if count:
+            from .pool import Pool
+
+            private_folder(self._places.staging)
+            Pool(self._places, self._config, index, report).run(jobs, count)
+
+    def _note_failure(self, job: Job, result: Staged | Failed) -> bool:
+        """Returns whether the job had one."""
+        if not (trouble := result.trouble) or (isinstance(result, Staged) and result.excluded_project):
+            return False
+        archived = result.is_archived if isinstance(result, Failed) else trouble.code != "source-unreadable"
+        path = max(job.sources, key=lambda source: source.size).path if job.sources else None
+        self.outcome.failures.append(
+            Failure(job.provider, job.native_id, trouble.code, trouble.problem, path, archived)
+        )
+        return True
 
     def _record(self, job: Job, result: Staged | Failed) -> None:
         progress, outcome = self.progress, self.outcome
         progress.bytes_processed += job.bytes
         progress.provider, progress.session_key = job.provider, keys.session_key(job.provider, job.native_id)
-        if isinstance(result, Failed):
+        outcome.archived += isinstance(result, Staged) and result.has_news and result.path is not None
+        if self._note_failure(job, result) or isinstance(result, Failed):
             progress.failed += 1
-            path = max(job.sources, key=lambda source: source.size).path if job.sources else None
-            outcome.failures.append(Failure(job.provider, job.native_id, result.code, result.problem, path))
         elif result.excluded_project:
             progress.excluded += 1
             self._left_out.append(Excluded(job.session, job.provider, job.native_id, result.excluded_project))
+        elif result.path is None and job.imported:
+            progress.unchanged += 1
         elif result.path is None:
             progress.missing += 1
         else:
-            progress.committed += 1
-            progress.canonical_bytes += result.canonical_bytes
-            if result.warnings:
-                outcome.warnings += result.warnings
-                counts = outcome.warning_counts
-                counts[job.provider] = counts.get(job.provider, 0) + len(result.warnings)
-            if result.drift:
-                outcome.drift = merged_drift([*outcome.drift, *result.drift])
-            if result.counters:
-                counters = Counter(outcome.counters.get(job.provider)) + Counter(result.counters)
-                outcome.counters[job.provider] = dict(counters)
+            self._note_commit(job.provider, result)
         self._listener(progress)
+
+    def _note_commit(self, provider: str, staged: Staged) -> None:
+        outcome = self.outcome
+        self.progress.committed += 1
+        self.progress.canonical_bytes += staged.canonical_bytes
+        if staged.warnings:
+            outcome.warnings += staged.warnings
+            outcome.warning_counts[provider] = outcome.warning_counts.get(provider, 0) + len(staged.warnings)
+        if staged.drift:
+            outcome.drift = merged_drift([*outcome.drift, *staged.drift])
+        if staged.counters:
+            outcome.counters[provider] = dict(Counter(outcome.counters.get(provider)) + Counter(staged.counters))

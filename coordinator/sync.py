@@ -1,19 +1,23 @@
-"""A sync: the one path that a backfill, an append, a rebuild and a remote fetch all take."""
+"""A sync is the one path that a backfill, an append, a rebuild, a remote fetch and an import all take."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from ..engine.store import layout
 from ..engine.store.database import storage_errors
+from ..engine.store.health import IndexAhead
 from ..schemas.config import Config
-from ..schemas.errors import StoreDamaged
+from ..schemas.errors import ArchiveDamaged, EngineUnavailable, SecretMissing, StoreDamaged
 from ..schemas.places import Places
+from ..schemas.sources import Trouble
 from ..schemas.sync import Outcome
-from .damage import naming_archive_damage, open_store
+from .damage import naming_damage, open_archive, salvage_archive
 from .lock import writer_lock
-from .plan import IndexAhead
-from .run import Discovery, Listener, Run, Skip
+from .plan import Skip
+from .run import Discovery, Listener, Run
 
-__all__ = ["Discovery", "Listener", "sync", "upgrade"]
+__all__ = ["Discovery", "Listener", "sync", "sync_growth", "upgrade"]
 
 
 def sync(
@@ -35,36 +39,65 @@ def sync(
         return run.finish(publish_index=publish_index)
 
 
+def sync_growth(places: Places, config: Config, listener: Listener, paths: Collection[str]) -> Outcome | None:
+    """Syncs local files that have grown, and looks at nothing else. Returns None if a whole sync is needed."""
+    run = Run(places, config, listener)
+    with writer_lock(places), suppress(EngineUnavailable, SecretMissing), storage_errors():
+        index = layout.current_index(places)
+        if index and layout.is_current(places) and run.follow_growth(index, paths):
+            return run.finish(publish_index=False)
+    return None
+
+
 def upgrade(places: Places, config: Config, listener: Listener = lambda progress: None) -> Outcome:
     """Rebuilds an earlier release's index from the archive, and reads no log."""
     return sync(places, config, listener, discover=lambda plan: None)
 
 
 def bring_up_to_date(places: Places, run: Run) -> None:
-    """The caller holds the writer's lock."""
-    had_archive = open_store(places)
-    layout.read_secret(places)
+    """The caller holds the writer's lock. No damage ends it, since logs would expire while the store waits."""
+    try:
+        _bring_up_to_date(places, run)
+    except ArchiveDamaged as damage:
+        run.begin_again(salvage_archive(places, damage))
+        _bring_up_to_date(places, run)
+
+
+def _bring_up_to_date(places: Places, run: Run) -> None:
+    if warning := open_archive(places):
+        run.begin_again(warning)
     index = layout.current_index(places)
     if not (index and index.exists()):
+        if not places.secret.exists():
+            layout.write_secret(places)
+        _require_secret(places, run)
         # A first sync commits straight into the live store, which can be searched meanwhile.
         layout.publish(places, index := layout.new_index(places))
         run.outcome.initialized = True
-        with naming_archive_damage(places, run):
+        with naming_damage(places, run):
             run.build(index)
         return
-    if not had_archive:
-        run.begin_again("The archive was gone, so the store was made anew from the logs that still exist.")
-    elif _updated(places, run, index):
-        return
-    from .rebuild import rebuild
+    _require_secret(places, run)
+    if not _updated(places, run, index):
+        from .rebuild import rebuild
 
-    rebuild(places, run, compare=False)
+        rebuild(places, run, compare=False)
+
+
+def _require_secret(places: Places, run: Run) -> None:
+    """The index needs the secret and the archive does not, so what is new is archived before the error is raised."""
+    try:
+        layout.read_secret(places)
+    except SecretMissing as error:
+        with naming_damage(places, run):
+            run.archive_only(Trouble(error.code, error.problem))
+        raise SecretMissing(f"{error.problem} New logs were archived, but not indexed.", code=error.code) from None
 
 
 def _updated(places: Places, run: Run, index: Path) -> bool:
-    """False if the index must be rebuilt. A watcher that stopped at a damaged one would let logs expire unarchived."""
+    """Returns False if the index must be rebuilt."""
     try:
-        with naming_archive_damage(places, run):
+        with naming_damage(places, run):
             if layout.index_version(index) != layout.INDEX_VERSION:
                 return False
             run.update(index)

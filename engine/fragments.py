@@ -10,7 +10,7 @@ from ..schemas import times
 from ..schemas.errors import NotIndexed
 from ..schemas.fragments import WRITER, Fragment, FragmentSession, fragment_path, read_fragments
 from ..schemas.places import Places, private_folder, replacing
-from ..schemas.sources import LOG_ROLES, Version, winners
+from ..schemas.sources import LOG_ROLES, Version, by_name
 from .hub.sessions import fitting_ids, hub_session
 from .hub.streaming import encoded, object_with_list
 from .sessions import Filters, session_at
@@ -64,8 +64,8 @@ def _without_sessions(fragment: Fragment) -> dict[str, object]:
 def _logs_on(snapshot: Snapshot, host: str) -> dict[int, list[Version]]:
     """By visible session, newest first. A session counts even if the store reads another machine's copy."""
     paths: defaultdict[int, set[str]] = defaultdict(set)
-    for file in snapshot.archive.present_files():
-        if file.host == host and file.role in LOG_ROLES:
+    for file in snapshot.archive.present_files("host = ?", (host,)):
+        if file.role in LOG_ROLES:
             paths[file.session].add(file.path)
     return {
         id_: [v for v in snapshot.archive.versions(id_) if v.host == host and v.path in paths[id_] and not v.superseded]
@@ -76,7 +76,7 @@ def _logs_on(snapshot: Snapshot, host: str) -> dict[int, list[Version]]:
 
 def _sessions(snapshot: Snapshot, logs: dict[int, list[Version]]) -> Iterator[FragmentSession]:
     for id_, copies in logs.items():
-        listed, read = hub_session(snapshot, session_at(snapshot, id_)), winners(copies)
+        listed, read = hub_session(snapshot, session_at(snapshot, id_)), [group[0] for group in by_name(copies)]
         yield FragmentSession(
             id=listed.id,
             title=listed.title,

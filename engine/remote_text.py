@@ -9,7 +9,7 @@ from ..schemas.errors import NotFound, NotIndexed
 from ..schemas.fragments import WRITER, FragmentSession, read_fragments
 from ..schemas.places import Places
 from ..schemas.remotes import WantedText, read_host_state
-from ..schemas.sources import LOG_ROLES, winners
+from ..schemas.sources import LOG_ROLES, by_name
 from .sessions import find_session
 from .store.snapshot import open_snapshot
 
@@ -21,7 +21,8 @@ def wanted_text(places: Places, name: str) -> WantedText | None:
             session = find_session(snapshot, name)
             if session.host is None:
                 return None
-            held = [v for v in winners(snapshot.archive.versions(session.id)) if v.host == session.host and v.present]
+            followed = [group[0] for group in by_name(snapshot.archive.versions(session.id))]
+            held = [v for v in followed if v.host == session.host and v.present and v.role != "extra"]
     except (NotFound, NotIndexed):
         return _wanted(_listed_by_others(places, name), "nothing")
     if remote := load_config(places).remotes.get(session.host):

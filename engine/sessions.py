@@ -1,7 +1,8 @@
 """Sessions as people name and choose them: by an id's prefix, an agent, a project, a host or a time."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,6 +11,7 @@ from ..schemas.agents import provider_named, required_provider, session_name
 from ..schemas.errors import NotFound, UsageError
 from ..schemas.facts import POSITION_BITS, POSITION_MASK, Scope
 from ..schemas.text import excerpt
+from .store.archive import HeldSession
 from .store.snapshot import VISIBLE, Snapshot
 
 # Over the session `s`: that a row's `id` is one of its own.
@@ -35,6 +37,9 @@ class Session(NamedTuple):
     @property
     def name(self) -> str:
         return session_name(self.provider, self.native_id)
+
+
+_Named = TypeVar("_Named", Session, HeldSession)
 
 
 class Filters(msgspec.Struct, frozen=True):
@@ -96,19 +101,25 @@ def _untitled(provider: str, updated_at: int) -> str:
 
 def find_session(snapshot: Snapshot, name: str) -> Session:
     """By `agent:id` or a bare id, or any prefix of either that fits one session; or by its key or rollout name."""
+    by_key = select_sessions(snapshot, "key = ?", (name.strip().lower(),))
+    return (
+        by_key[0]
+        if by_key
+        else only_session(name, lambda fits, values: select_sessions(snapshot, f"{fits} LIMIT 5", values))
+    )
+
+
+def only_session(name: str, select: Callable[[str, dict[str, Any]], list[_Named]]) -> _Named:
+    """Returns the one session that a typed name means. `select` runs a condition over `provider` and `native_id`."""
     agent, colon, rest = name.strip().partition(":")
     provider = provider_named(agent) if colon else None
-    wanted = plain_id(rest if provider else name.strip())
-    bindings = {"provider": provider, "wanted": wanted, "typed": rest if provider else name.strip()}
+    typed = rest if provider else name.strip()
+    bindings = {"provider": provider, "wanted": plain_id(typed), "typed": typed}
     for condition in (
-        "(lower(native_id) = :wanted OR native_id = :typed OR key = :wanted)",
+        "(lower(native_id) = :wanted OR native_id = :typed)",
         "(instr(lower(native_id), :wanted) = 1 OR instr(lower(native_id), 'session-' || :wanted) = 1)",
     ):
-        found = (
-            select_sessions(snapshot, f"provider = ifnull(:provider, provider) AND {condition} LIMIT 5", bindings)
-            if wanted
-            else []
-        )
+        found = select(f"provider = ifnull(:provider, provider) AND {condition}", bindings) if typed else []
         if len(found) == 1:
             return found[0]
         if found:

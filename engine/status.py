@@ -1,5 +1,6 @@
 """The state of the store: for scripts, and in more detail for people."""
 
+import os
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ import msgspec
 from ..schemas.agents import session_name
 from ..schemas.errors import ArchiveDamaged, BackloreError, SecretMissing
 from ..schemas.facts import POSITION_BITS, Completeness, Eligibility, Scope, SourceState
-from ..schemas.maintenance import EngineStatus, Integrity, StatusResult, Storage
+from ..schemas.maintenance import EngineStatus, Finding, Integrity, StatusResult, Storage
 from ..schemas.places import Places
+from ..schemas.sources import LOCAL
 from ..schemas.sync import Drift, Purge, merged_drift
 from .sessions import OF_SESSION
 from .store import database, health, layout
@@ -36,8 +38,8 @@ class BadLine(NamedTuple):
     diagnostic: str
 
 
-def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[str]]:
-    """The status, and with `verify` what was found damaged."""
+def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[Finding]]:
+    """Returns the status, and what was found damaged. Only with `verify` is every byte read."""
     layout.require_supported_platform()
     files, index = layout.store_files(places), layout.current_index(places)
     has_store, has_secret = places.archive.exists() or index is not None, places.secret.exists()
@@ -56,36 +58,80 @@ def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[st
         return status, []
     with suppress(BackloreError), open_snapshot(places) as snapshot:
         status.drift = format_drift(snapshot) or msgspec.UNSET
-    if not verify:
-        status.state = "engine-status-skipped"
-        status.diagnostics.append("TS_INSIGHTS_ENGINE_STATUS_SKIPPED")
-        return status, []
     try:
         with database.storage_errors():
-            damage = _damage(places)
-            if not damage:
+            _require_archive(places)
+            damage = _damage(places) if verify else []
+            if verify and not damage:
                 status.engine = _engine_status(places)
-        status.state = "corrupt" if damage else "ready"
+        status.state = "corrupt" if damage else "ready" if verify else "engine-status-skipped"
     except BackloreError as error:
         status.state = "corrupt" if isinstance(error, ArchiveDamaged) else "engine-unavailable"
-        damage = [f"{error.problem} {error.next_step}"]
-    status.diagnostics += ["TS_INSIGHTS_ENGINE_UNAVAILABLE"] * bool(damage)
+        damage = [Finding("store", "problem", error.problem, error.next_step)]
+    if damage or not verify:
+        status.diagnostics.append("TS_INSIGHTS_ENGINE_UNAVAILABLE" if damage else "TS_INSIGHTS_ENGINE_STATUS_SKIPPED")
     return status, damage
 
 
-def _damage(places: Places) -> list[str]:
-    if problem := health.damage(places.archive) if places.archive.exists() else "it is missing":
-        return [f"The archive is damaged ({problem}). {ArchiveDamaged.next_step}"]
+def _require_archive(places: Places) -> None:
+    if not places.archive.exists():
+        next_step = "Put it back, or run `backlore sync` for a new one and `backlore import FILE` for your backup."
+        raise ArchiveDamaged("The archive is missing, so no session can be shown or restored.", next_step)
+    Archive(places.archive).close()
+
+
+def _damage(places: Places) -> list[Finding]:
+    index, rebuild = layout.current_index(places), "`backlore reindex` rebuilds it from the archive."
     with closing(Archive(places.archive)) as archive:
-        damage = [
-            f"The archive's copy of {session.name} is damaged. `backlore reindex` repairs it if its log still exists; "
-            f"otherwise `backlore exclude add session {session.name} --force` gives it up."
-            for session in health.sessions_with_damaged_blocks(archive)
-        ]
-    index = layout.current_index(places)
-    if problem := health.damage(index) if index else "it is missing":
-        damage.append(f"The index is damaged ({problem}). `backlore reindex` rebuilds it from the archive.")
+        # One state of the archive, although a sync may go on.
+        with database.reading(archive.db):
+            health.require_sound_records(archive)
+            damage = list(map(_loss_finding, health.losses(archive)))
+        if problem := health.index_damage(index) if index else "it is missing":
+            return [*damage, Finding("store", "problem", f"The index is damaged ({problem}).", rebuild)]
+        assert index
+        try:
+            health.require_index_to_follow(archive, index)
+        except health.IndexAhead:
+            problem = "The index knows sessions that the archive lacks: an older copy of the archive was put in place."
+            next_step = "Run `backlore sync`, and `backlore import FILE` if you still have the newer archive.db."
+            damage.append(Finding("store", "problem", problem, next_step))
     return damage
+
+
+def _loss_finding(loss: health.Loss) -> Finding:
+    version, name = loss.version, loss.session.name
+    share = f"{loss.bytes:,} of {version.size:,} bytes of {version.path}" if loss.bytes else version.path
+    if version.is_live and version.host == LOCAL and os.path.exists(version.path):
+        next_step = "`backlore reindex` reads them again from that file."
+    else:
+        next_step = (
+            f"`backlore import FILE` mends it from a backup. Without one, the rest stays searchable, and "
+            f"`backlore restore {name} --to DIR` writes it out."
+        )
+    return Finding("store", "problem", f"The archive's copy of {name} is damaged: {share}.", next_step)
+
+
+def set_aside_findings(places: Places) -> list[Finding]:
+    """Tells of the files that a repair has replaced. No exclusion reaches into them."""
+    if not places.set_aside.exists():
+        return []
+    problem = f"{places.set_aside} holds files that a repair replaced. Excluded or erased text may be in them."
+    return [Finding("store", "warning", problem, "Delete that folder once you miss no session.")]
+
+
+def edit_findings(snapshot: Snapshot) -> list[Finding]:
+    """Tells of each session whose log was edited, since the text that was taken out may be a secret."""
+    rows = snapshot.rows("SELECT provider, native_id FROM sessions WHERE edited_versions NOTNULL ORDER BY id")
+    return [
+        Finding(
+            "store",
+            "warning",
+            f"Text was edited out of {name}. Search no longer finds it, but the archive still has it.",
+            f"`backlore erase {name}` erases it.",
+        )
+        for name in (session_name(*row) for row in rows)
+    ]
 
 
 def _engine_status(places: Places) -> EngineStatus:
@@ -116,7 +162,8 @@ def agent_statuses(snapshot: Snapshot) -> list[AgentStatus]:
             sum((SELECT count(*) FROM turns t
                  WHERE t.id {OF_SESSION} AND prompt IS NOT NULL AND t.scope = {Scope.MAIN} AND NOT copied)),
             sum((SELECT size FROM session_details d WHERE d.id = s.id)), max(ended_at),
-            sum(source_state = {SourceState.MISSING}), sum(source_state = {SourceState.WINDOWED})
+            sum(source_state = {SourceState.MISSING} OR is_cut),
+            sum(source_state = {SourceState.WINDOWED})
         FROM sessions s WHERE {VISIBLE} GROUP BY provider ORDER BY max(ended_at) DESC""")
     return list(map(AgentStatus._make, rows))
 

@@ -34,6 +34,7 @@ class RemoteDisk:
         self.unreadable: dict[str, OSError] = {}
         self.bytes_fetched = 0
         self._listings: dict[str, Listing] = {}
+        self._names: dict[str, list[str]] = {}
         self._statuses: dict[str, Status] = {}
         self._copies: dict[str, Fetched] = {}
 
@@ -44,10 +45,11 @@ class RemoteDisk:
             raise HostFailed(f"Its home folder cannot be found: {home.strerror}.")
         return home
 
-    def names_in(self, folder: str) -> list[str]:
-        """Lists one folder, and gives nothing if that fails."""
-        entries = self._sftp.listings([folder or "/"])[folder or "/"]
-        return [] if isinstance(entries, OSError) else list(entries)
+    def names(self, folder: str) -> list[str]:
+        if folder not in self._names:
+            [entries] = self._sftp.listings([folder or "/"]).values()
+            self._names[folder] = [] if isinstance(entries, OSError) else sorted(filter(is_text, entries))
+        return self._names[folder]
 
     def walk(self, folder: str) -> Iterator[FileInfo]:
         if folder not in self._listings:
@@ -89,6 +91,9 @@ class RemoteDisk:
             else:
                 _add(self.copy(path), offset, data)
                 self.bytes_fetched += len(data)
+
+    def has_listed_below(self, folder: str) -> bool:
+        return any(path.startswith(f"{folder}/") for path in self._statuses)
 
     def fingerprint(self) -> bytes:
         """Of everything that has been listed."""
@@ -162,6 +167,10 @@ class NamedFiles(RemoteDisk):
 
     def walk(self, folder: str) -> Iterator[FileInfo]:
         return filter(None, (self.info(path) for path in self._paths if path.startswith(f"{folder}/")))
+
+    def names(self, folder: str) -> list[str]:
+        below = f"{folder}/"
+        return sorted({path[len(below) :].partition("/")[0] for path in self._paths if path.startswith(below)})
 
     def info(self, path: str) -> FileInfo | None:
         return super().info(path) if path in self._paths else None

@@ -28,6 +28,10 @@ class Disk(Protocol):
         """Every regular file below a folder; none if the folder does not exist."""
         ...
 
+    def names(self, folder: str) -> list[str]:
+        """The sorted names of what lies directly in a folder; none if it cannot be listed."""
+        ...
+
     def info(self, path: str) -> FileInfo | None: ...
 
     def open(self, path: str) -> IO[bytes]: ...
@@ -61,6 +65,13 @@ class LocalDisk:
                     folders.append(entry.path)
                 elif info := self.info(entry.path):
                     yield info
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(filter(is_text, os.listdir(folder)))
+        except OSError as error:
+            self._note(folder, error)
+            return []
 
     def info(self, path: str) -> FileInfo | None:
         try:

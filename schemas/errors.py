@@ -72,10 +72,15 @@ class StoreDamaged(EngineUnavailable):
 
 
 class ArchiveDamaged(EngineUnavailable):
-    next_step = (
-        "Put back a backup of archive.db. If you have none, move it to another folder and run `backlore sync`, "
-        "which reads the logs that still exist."
-    )
+    """The archive's own records cannot be trusted. A rebuild salvages it, and so does a sync that meets it."""
+
+    next_step = "Run `backlore reindex`, which saves all that can still be read."
+
+
+class BytesLost(EngineUnavailable):
+    """One block of the archive cannot be read. The blocks around it can."""
+
+    next_step = "`backlore status --verify` says what is lost, and what can bring it back."
 
 
 class DiskFull(BackloreError):
@@ -95,6 +100,12 @@ class SecretMissing(BackloreError):
 class SessionTooLarge(BackloreError):
     code = "session-too-large"
     next_step = "Raise max_session_bytes in config.toml."
+
+
+class Unpackable(BackloreError):
+    """A compressed file expands as no log does."""
+
+    code = SessionTooLarge.code
 
 
 class HostFailed(BackloreError):

@@ -31,6 +31,10 @@ class Rules:
     def __bool__(self) -> bool:
         return bool(self._providers or self._projects or self._sessions)
 
+    @property
+    def names_projects(self) -> bool:
+        return bool(self._projects)
+
     def project(self, cwd: str | None) -> str | None:
         """The directory, if a rule names it."""
         return cwd if cwd and paths.tidy(cwd) in self._projects else None

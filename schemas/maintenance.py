@@ -159,3 +159,20 @@ class ExclusionUpdate(Wire):
 class ResetResult(Wire):
     format: Literal["threadshare-insights-reset@v1"]
     reset: bool
+
+
+class Finding(Wire):
+    """One thing that `status` or `doctor` has found. Only a `problem` means that something fails or is at risk."""
+
+    area: Literal["agents", "store", "config", "service", "registration"]
+    level: Literal["ok", "note", "warning", "problem"]
+    text: str
+    next_step: str | None = None
+
+    @property
+    def sentences(self) -> str:
+        return " ".join(filter(None, (self.text, self.next_step)))
+
+
+class DoctorReport(Wire):
+    findings: list[Finding]

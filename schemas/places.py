@@ -51,6 +51,11 @@ class Places(NamedTuple):
         return self.state / "discovery"
 
     @property
+    def set_aside(self) -> Path:
+        """Holds the files that a repair has replaced, until the user deletes them."""
+        return self.state / "set-aside"
+
+    @property
     def last_sync(self) -> Path:
         return self.state / "last-sync.json"
 
@@ -69,7 +74,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A private file that takes the place of `path` whole, or not at all."""
     temporary = private_folder(path.parent) / f"{path.name}.{os.getpid()}.tmp"
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file
             file.flush()
             if durable:

@@ -1,6 +1,6 @@
 """What `backlore search --json` prints."""
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 
 class Hit(Struct, rename="camel"):
@@ -13,6 +13,8 @@ class Hit(Struct, rename="camel"):
     place: str = field(name="in")
     tool: str | None
     snippet: str
+    # True if no log has this text any more; else left out.
+    only_in_archive: bool | UnsetType = UNSET
 
 
 class SearchPage(Struct):

@@ -1,17 +1,20 @@
 """What discovery finds, what the archive holds of it, and the job that brings the two together."""
 
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
 
 # log: JSON lines, read in the order of their names. side-log: the same, but growing beside the logs.
 # document: one JSON value. attachment: text that a record refers to. note: a few facts about the session.
-SourceRole = Literal["log", "side-log", "document", "attachment", "note"]
+# extra: a file of the session that is archived but not read. erased: all that is left of a version that was erased.
+SourceRole = Literal["log", "side-log", "document", "attachment", "note", "extra", "erased"]
 LOG_ROLES = ("log", "document")
 # plain and zstd: the file at the path. extract: what the provider draws from it for this session.
-SourceForm = Literal["plain", "zstd", "extract"]
+# raw: a Zstandard file that cannot be unpacked whole, and is held as it is.
+SourceForm = Literal["plain", "zstd", "extract", "raw"]
 LOCAL = ""
-# Of a remote file that is longer than both, these two windows are read unless all of it is asked for.
+# Of a remote file that is longer than both when first seen, these two windows are read unless all is asked for.
 HEAD_BYTES, TAIL_BYTES = 256 << 10, 64 << 10
 WINDOW_BYTES = HEAD_BYTES + TAIL_BYTES
 # Ends the stamp of such a file, so that asking for all of it later counts as a change.
@@ -42,8 +45,9 @@ class Fetched(Struct):
 class Source(Struct, omit_defaults=True):
     """One session's share of one file."""
 
+    # Empty if the file is named after its session's alias, which `alias` then has.
     session: str
-    # Sources of one session with one name are copies of each other.
+    # Sources of one session with one name stand for the same file, in several places or at several times.
     name: str
     path: str
     # Differs whenever the content may differ.
@@ -52,13 +56,14 @@ class Source(Struct, omit_defaults=True):
     modified_at: int
     role: SourceRole = "log"
     form: SourceForm = "plain"
-    # Of whole copies the highest rank is read, and then the one of which most bytes are held.
+    # A higher rank repeats all of a lower one in another form, and is read in its place.
     rank: int = 0
     host: str = LOCAL
     # A small extract that discovery already has in hand.
     data: bytes | None = None
     # Of a remote file: as much as its job will read.
     fetched: Fetched | None = None
+    alias: str | None = None
 
     @property
     def windowed(self) -> bool:
@@ -91,9 +96,24 @@ class Version(Struct, array_like=True):
     @property
     def file_size(self) -> int:
         """Of the source as it lay on its disk, compressed or not, when it was last read."""
-        if self.form == "zstd" or self.gap_at is not None:
-            return int(self.stamp.partition(":")[2].partition(".")[0])
-        return self.size
+        stated = self.stamp.partition(":")[2].partition(".")[0]
+        return int(stated) if stated.isdecimal() and (self.form == "zstd" or self.gap_at is not None) else self.size
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.host, self.path, self.name
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its source still had this content when it was last looked at."""
+        return self.present and not self.superseded
+
+
+class Trouble(Struct, frozen=True):
+    """Why a session's facts lag behind its files."""
+
+    code: str
+    problem: str
 
 
 class Job(Struct):
@@ -106,10 +126,30 @@ class Job(Struct):
     # Hosts that were listed in full: a source of theirs that is not among `sources` is gone.
     hosts: list[str] = []
     bytes: int = 0
+    # Compare each local file in full, whatever its stamp says.
+    thorough: bool = False
+    # Only archive the session, since deriving its facts is known to fail for this reason.
+    trouble: Trouble | None = None
+    # In place of sources: the path of another archive, and the session's id there.
+    imported: tuple[str, int] | None = None
 
 
-def winners(versions: list[Version]) -> list[Version]:
-    """The version that is read for each name, in the order of names."""
-    current = sorted((v for v in versions if not v.superseded), key=lambda v: (v.host, v.path), reverse=True)
-    best = {v.name: v for v in sorted(current, key=lambda v: (v.gap_at is None, v.rank, v.size, v.present))}
-    return [best[name] for name in sorted(best)]
+def by_preference(versions: list[Version]) -> list[Version]:
+    """Orders versions of one file: the one that is followed comes first, and what it replaced comes newest first."""
+
+    def preference(v: Version) -> tuple[int, ...]:
+        if v.superseded:
+            return v.rank == top_rank, False, v.modified_at, v.number
+        return v.rank == top_rank, True, v.present, v.gap_at is None, v.size
+
+    held = sorted((v for v in versions if v.role != "erased"), key=lambda v: (v.host, v.path))
+    top_rank = max((v.rank for v in held if v.size), default=0)
+    return sorted(held, key=preference, reverse=True)
+
+
+def by_name(versions: list[Version]) -> list[list[Version]]:
+    """Groups versions by the file that they stand for, in the order of names, and each group by preference."""
+    groups = defaultdict[str, list[Version]](list)
+    for version in versions:
+        groups[version.name].append(version)
+    return [group for name in sorted(groups) if (group := by_preference(groups[name]))]

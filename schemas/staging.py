@@ -81,6 +81,8 @@ class SessionFacts(Struct):
     # The client ran it for its own purposes, such as warming a cache.
     housekeeping: bool = False
     client_version: str | None = None
+    # A name beside its id, after which some of its files are called.
+    alias: str | None = None
     scope: int = Scope.MAIN
     # The header's time, which in a fork is later than the events that it copied.
     born_at: int | None = None
@@ -108,6 +110,10 @@ class End(Struct, tag=True):
     size: int
     modified_at: int
     drift: list[Drift]
+    # Some of what was read is in no file any more.
+    is_cut: bool
+    # The versions that hold text which an edit has taken out of the log, and so out of the facts.
+    edited_versions: list[int]
     source_state: int = SourceState.COMPLETE
     eligibility: int = Eligibility.ELIGIBLE
     completeness: int = Completeness.FULL

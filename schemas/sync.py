@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from .agents import AGENTS
 
 # Codes of failures whose cause lies in the store, not in the session.
-DISK_FULL, STORE_DAMAGED = "disk-full", "store-damaged"
+DISK_FULL, STORE_DAMAGED, ARCHIVE_DAMAGED = "disk-full", "store-damaged", "archive-damaged"
 
 
 class Failure(Struct, rename="camel"):
@@ -20,6 +20,8 @@ class Failure(Struct, rename="camel"):
     code: str
     problem: str
     path: str | None = None
+    # Its bytes are safe, and only its facts are missing.
+    archived: bool = False
 
     @property
     def text(self) -> str:
@@ -86,6 +88,8 @@ class Outcome(Struct, rename="camel"):
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}
     drift: list[Drift] = []
+    # How many sessions gained something in the archive.
+    archived: int = 0
     # The providers whose folders exist on this machine, and the milliseconds that listing them took.
     detected: dict[str, int] = {}
     purge: Purge = field(default_factory=Purge)

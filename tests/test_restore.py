@@ -9,7 +9,7 @@ import pytest
 import zstandard
 from logs import log_content
 
-from backlore.coordinator.plan import local_roots
+from backlore.coordinator.roots import local_roots
 from backlore.engine.restore import files_to_restore, find_member, restore
 from backlore.engine.sessions import select_sessions
 from backlore.engine.store.snapshot import open_snapshot

@@ -3,17 +3,18 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from typing import BinaryIO
 
 import zstandard
 
-from ..engine.store.archive import Archive, SessionBytes, decompress
+from ..engine.store.archive import LONGEST_BLOCK, Archive, Piece, SessionBytes, decompress, id_range, placed_digest
+from ..schemas.errors import BytesLost
 from ..schemas.sources import Version
 from ..schemas.staging import Extent, frame_at, write_frame
 
 _SHORTEST = 48 << 10
-_LONGEST = 256 << 10
 _REMEMBERED_DIGESTS = 8192
 # Most sessions are smaller than this, and so are parsed without being read back.
 _KEPT_BYTES = 2 << 20
@@ -38,7 +39,7 @@ def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _block_end(data: bytes, start: int) -> int | None:
-    limit = start + _LONGEST
+    limit = start + LONGEST_BLOCK
     line = data.find(b"\n", start + _SHORTEST, limit)
     while line >= 0:
         previous, line = line, data.find(b"\n", line + 1, limit)
@@ -53,7 +54,7 @@ class StagedBytes(SessionBytes):
     def __init__(self, archive: Archive, session: int, staging: BinaryIO, *, known: bool) -> None:
         super().__init__(archive, session)
         self._staging, self._known = staging, known
-        self._first_block = archive.last_block(session) + 1
+        self._first_block = (archive.last_block(session) if known else id_range(session)[0]) + 1
         self._frames = array("q")
         self._extents: dict[int, tuple[array[int], array[int]]] = {}
         self._blocks_by_digest: dict[bytes, int] = {}
@@ -64,14 +65,24 @@ class StagedBytes(SessionBytes):
         offsets, blocks = self._extents.get(source, ((), ()))
         if not (found := bisect_right(offsets, offset)):
             return super().block_at(source, offset)
-        block = blocks[found - 1]
+        start, data = offsets[found - 1], self._block_data(blocks[found - 1])
+        if offset >= start + len(data):
+            raise BytesLost("A block was lost before it was imported.")
+        return start, data
+
+    def next_offset(self, source: int, offset: int) -> int | None:
+        offsets, _ = self._extents.get(source, ((), ()))
+        staged = offsets[found] if (found := bisect_right(offsets, offset)) < len(offsets) else None
+        return min(filter(None, (staged, super().next_offset(source, offset))), default=None)
+
+    def _block_data(self, block: int) -> bytes:
         if block in self._kept:
-            return offsets[found - 1], self._kept[block]
+            return self._kept[block]
         if block < self._first_block:
-            return offsets[found - 1], self.archive.block(block)
+            return self.archive.block(block)
         frame = frame_at(self._staging, self._frames[block - self._first_block])
         assert isinstance(frame, Extent)
-        return offsets[found - 1], decompress(frame.data)
+        return decompress(frame.data)
 
     def append(self, version: Version, chunks: Iterator[bytes]) -> None:
         """Adds to a version. Its last block is cut anew together with what follows."""
@@ -80,22 +91,27 @@ class StagedBytes(SessionBytes):
             return
         digest = int.from_bytes(version.digest)
         if version.size:
-            version.size, last = self.block_at(version.number, version.size - 1)
-            digest ^= _placed(version.size, sha256(last).digest())
-            first = last + first
-        offsets, blocks = self._extents.setdefault(version.number, (array("q"), array("q")))
+            # After a last block that is lost, the new ones simply follow.
+            with suppress(BytesLost):
+                version.size, last = self.block_at(version.number, version.size - 1)
+                digest ^= placed_digest(version.size, sha256(last).digest())
+                first = last + first
         for data in cut(chunk for part in ([first], chunks) for chunk in part):
-            extent = self._stage(version, data)
-            offsets.append(extent.offset)
-            blocks.append(extent.block)
-            digest ^= _placed(extent.offset, extent.digest)
+            digest ^= placed_digest(version.size, self._stage(version.number, version.size, data))
             version.size += len(data)
         version.digest = digest.to_bytes(32)
 
-    def _stage(self, version: Version, data: bytes) -> Extent:
+    def copy(self, version: Version, pieces: Iterable[Piece]) -> None:
+        """Gives a new version the blocks that it has in another archive. What is lost there is lost here too."""
+        for piece in pieces:
+            if piece.data is not None:
+                self._stage(version.number, piece.offset, piece.data)
+
+    def _stage(self, number: int, offset: int, data: bytes) -> bytes:
+        """Returns the block's digest."""
         digest = sha256(data).digest()
         held = self._blocks_by_digest.get(digest) or (self._known and self.archive.block_with(self.session, digest))
-        extent = Extent(version.number, version.size, len(data), held or 0, digest, None)
+        extent = Extent(number, offset, len(data), held or 0, digest, None)
         if not held:
             extent.block, extent.data = self._first_block + len(self._frames), _compress(data)
             self._frames.append(self._staging.tell())
@@ -104,9 +120,7 @@ class StagedBytes(SessionBytes):
             if len(data) <= self._room:
                 self._kept[extent.block], self._room = data, self._room - len(data)
         write_frame(self._staging, extent)
-        return extent
-
-
-def _placed(offset: int, digest: bytes) -> int:
-    """A version's digest is the XOR of these, so an append need not read what came before."""
-    return int.from_bytes(sha256(offset.to_bytes(8) + digest).digest())
+        offsets, blocks = self._extents.setdefault(number, (array("q"), array("q")))
+        offsets.append(offset)
+        blocks.append(extent.block)
+        return digest

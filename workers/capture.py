@@ -1,109 +1,177 @@
-"""The first half of a job: stage whatever the sources hold that the archive does not."""
+"""The first half of a job stages whatever the sources, or another archive, hold that this archive does not."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 from typing import IO
 
+from msgspec.structs import replace
+
+from ..engine.store.archive import Archive, SessionBytes
 from ..schemas.disk import LocalDisk, open_fetched
-from ..schemas.errors import BackloreError, SessionTooLarge
-from ..schemas.sources import Job, Source, Version
+from ..schemas.errors import ArchiveDamaged, BackloreError, Unpackable
+from ..schemas.sources import LOCAL, Job, Source, Trouble, Version
 from .blocks import StagedBytes
 from .providers.base import Provider
-from .reading import EDGE_BYTES, Reading, bytes_to_hold, edges, first_record_at, plan_reading
-from .streams import PlainStream, ZstdStream
+from .reading import EDGE_BYTES, Reading, edges, first_record_at, plan_reading
+from .streams import PlainStream, stream_of
 
 
 class Capture:
-    def __init__(self, provider: Provider, held: StagedBytes, versions: list[Version], limit: int) -> None:
-        self._provider, self._held, self._limit = provider, held, limit
-        self._before = copy.deepcopy(versions)
+    def __init__(self, job: Job, provider: Provider, held: StagedBytes, versions: list[Version]) -> None:
+        self._job, self._provider, self._held = job, provider, held
+        self._before = {version.number: copy.copy(version) for version in versions}
+        self._current = {version.place: version for version in versions if not version.superseded}
         self.versions = versions
         self.warnings: list[str] = []
+        # A file could not be opened. The session's other files are archived all the same.
+        self.trouble: Trouble | None = None
 
     @property
     def changed(self) -> list[Version]:
-        return [version for n, version in enumerate(self.versions) if self._before[n : n + 1] != [version]]
+        return [version for version in self.versions if self._before.get(version.number) != version]
 
-    def run(self, job: Job) -> None:
-        if (size := bytes_to_hold(job)) > self._limit:
-            raise SessionTooLarge(f"It has {size:,} bytes, which is more than max_session_bytes.")
-        current = {(v.host, v.path, v.name): v for v in self.versions if not v.superseded}
-        for source in job.sources:
-            place = (source.host, source.path, source.name)
-            version = current.get(place)
+    @property
+    def has_replaced(self) -> bool:
+        """Whether a version has given way to another, or a file has gained a second place."""
+        return bool(self._before) and any(version.number not in self._before for version in self.versions)
+
+    def run(self) -> None:
+        """After `Unpackable`, the job's source has the form `raw`, and the capture must begin again."""
+        if self._job.imported:
+            self._import(*self._job.imported)
+            return
+        unseen = dict(self._current)
+        for source in self._job.sources:
             try:
-                if not version or version.stamp != source.stamp:
-                    version = self._read(source, version)
+                self._take(source)
             except FileNotFoundError:
                 # It went between discovery and now.
                 continue
+            except Unpackable:
+                source.form = "raw"
+                raise
             except OSError as error:
-                raise BackloreError(f"{source.path}: {error.strerror or error}.", code="source-unreadable") from None
-            version.present, version.stamp, version.modified_at = True, source.stamp, source.modified_at
-            current.pop(place, None)
-        for version in current.values():
-            if version.host in job.hosts:
+                raise BackloreError(_unreadable(source, error), code="source-unreadable") from None
+            unseen.pop((source.host, source.path, source.name), None)
+        for version in unseen.values():
+            if version.host in self._job.hosts:
                 version.present = False
 
-    def _read(self, source: Source, version: Version | None) -> Version:
-        disk = LocalDisk()
-        if source.form == "extract":
-            with closing(self._provider.extract(source, disk)) as content:
-                if version and (rest := self._held.beyond(version, content)):
-                    return self._append(version, rest)
-            with closing(self._provider.extract(source, disk)) as content:
-                return self._append(self._succeed(version, source), content)
-        with open_fetched(source.fetched) if source.fetched else disk.open(source.path) as file:
-            return self._read_file(source, version, file)
+    def _take(self, source: Source) -> None:
+        version = self._current.get((source.host, source.path, source.name))
+        thorough = self._job.thorough and source.host == LOCAL and not (version and version.form == "raw")
+        if source.form == "extract" and (thorough or not version or version.stamp != source.stamp):
+            version = self._read_extract(source, version)
+        elif thorough or not version or version.stamp != source.stamp:
+            try:
+                file = open_fetched(source.fetched) if source.fetched else LocalDisk().open(source.path)
+            except PermissionError as error:
+                self.trouble = Trouble("source-unreadable", _unreadable(source, error))
+                return
+            with file:
+                version = self._read_file(source, version, file, thorough=thorough)
+        version.present, version.stamp, version.modified_at = True, source.stamp, source.modified_at
 
-    def _read_file(self, source: Source, version: Version | None, file: IO[bytes]) -> Version:
-        start, end, tail_at = reading = plan_reading(source, version, file)
-        stream = self._stream(source, file, start, end)
-        if version and start and start == version.resume_at:
-            self._append(version, stream)
-        elif version and start:
-            head = self._held.chunks(version.number, 0, start)
-            version = self._append(self._succeed(version, source), chain(head, stream))
-        elif version and version.gap_at is None and end is None and (rest := self._held.beyond(version, stream)):
-            self._append(version, rest)
+    def _read_extract(self, source: Source, version: Version | None) -> Version:
+        with closing(self._provider.extract(source, LocalDisk())) as content:
+            if version and (rest := self._held.beyond(version, content)):
+                return self._append(version, rest)
+        with closing(self._provider.extract(source, LocalDisk())) as content:
+            # Nothing gives way before the source has shown that it is still there.
+            first = next(content, b"")
+            return self._append(self._succeed(version, source), chain([first], content))
+
+    def _read_file(self, source: Source, version: Version | None, file: IO[bytes], *, thorough: bool) -> Version:
+        known = version if version and version.form == source.form else None
+        start, end, tail_at = reading = plan_reading(source, known, file, thorough=thorough)
+        stream = stream_of(file, source.form, start, end)
+        if known and start and start == known.resume_at:
+            version = self._append(known, stream)
+        elif known and start:
+            head = self._held.chunks(known.number, 0, start)
+            version = self._append(self._succeed(known, source), chain(head, stream))
+        elif known and known.gap_at is None and end is None and (rest := self._held.beyond(known, stream)):
+            version = self._append(known, rest)
         else:
-            stream = self._stream(source, file, 0, end)
+            stream = stream_of(file, source.form, 0, end)
             version = self._append(self._succeed(version, source), stream)
         if stream.damage:
             self.warnings.append(f"{source.path}: {stream.damage}")
+            if not source.fetched and not (thorough and version.stamp == source.stamp):
+                self._keep_packed(source, file)
         version.resume_at = stream.resume_at if tail_at is None else self._add_tail(source, version, file, reading)
         version.edges = edges(file, version.resume_at)
         return version
+
+    def _keep_packed(self, source: Source, file: IO[bytes]) -> None:
+        """Holds a file that cannot be unpacked whole as it is, beside what could be unpacked."""
+        packed = self._add_version(_version_of(replace(source, form="raw")))
+        packed.superseded, packed.modified_at = True, source.modified_at
+        self._append(packed, PlainStream(file))
 
     def _add_tail(self, source: Source, version: Version, file: IO[bytes], reading: Reading) -> int:
         """Marks the gap and adds the tail window. Returns where a later read can go on, or 0."""
         assert reading.end is not None and reading.tail_at is not None
         start = first_record_at(source, file, reading.tail_at)
         version.gap_at, version.gap_bytes = version.size, start - reading.end
-        self._append(version, stream := self._stream(source, file, start, None))
+        self._append(version, stream := stream_of(file, source.form, start))
         return stream.resume_at if start < source.size and stream.resume_at >= reading.tail_at + EDGE_BYTES else 0
 
-    def _stream(self, source: Source, file: IO[bytes], start: int, end: int | None) -> PlainStream:
-        return ZstdStream(file, start, end, self._limit) if source.form == "zstd" else PlainStream(file, start, end)
+    def _import(self, path: str, session: int) -> None:
+        """Adds each version of another archive that none of this one's begins with."""
+        try:
+            with closing(Archive(Path(path))) as other:
+                theirs, own = SessionBytes(other, session), list(self.versions)
+                for version in other.trusted_versions(session):
+                    namesakes = [v for v in own if (v.name, v.rank) == (version.name, version.rank)]
+                    if version.role != "erased" and not any(self._covers(v, version, theirs) for v in namesakes):
+                        self._held.copy(self._add_imported(version), other.pieces(session, version))
+        except ArchiveDamaged as error:
+            raise BackloreError(f"{path}: {error.problem}", code="source-unreadable") from None
+
+    def _covers(self, own: Version, imported: Version, theirs: SessionBytes) -> bool:
+        if own.role == "erased":
+            return imported.modified_at <= own.modified_at
+        # A version with lost blocks is no substitute for a whole one.
+        return theirs.is_start_of(imported, own, self._held) and (
+            _is_whole(self._held, own) or not _is_whole(theirs, imported)
+        )
+
+    def _add_imported(self, version: Version) -> Version:
+        imported = self._add_version(replace(version, present=False))
+        if not imported.superseded:
+            current = self._current.setdefault(imported.place, imported)
+            if current is not imported and (current.present or current.modified_at > imported.modified_at):
+                imported.superseded = True
+            elif current is not imported:
+                current.superseded, self._current[imported.place] = True, imported
+        return imported
 
     def _succeed(self, old: Version | None, source: Source) -> Version:
         if old:
             old.superseded = True
-        new = Version(len(self.versions), source.name, source.role, source.form, source.rank, source.host, source.path)
-        self.versions.append(new)
-        return new
+        return self._add_version(_version_of(source))
 
-    def _append(self, version: Version, content: Iterable[bytes]) -> Version:
-        others = {v.name: v.size for v in self.versions if v.name != version.name and not v.superseded}
-        self._held.append(version, self._limited(content, self._limit - version.size - sum(others.values())))
+    def _add_version(self, version: Version) -> Version:
+        version.number = self.versions[-1].number + 1 if self.versions else 0
+        self.versions.append(version)
         return version
 
-    def _limited(self, content: Iterable[bytes], room: int) -> Iterator[bytes]:
-        for chunk in content:
-            room -= len(chunk)
-            if room < 0:
-                raise SessionTooLarge(f"It holds more than max_session_bytes ({self._limit:,}).")
-            if chunk:
-                yield chunk
+    def _append(self, version: Version, content: Iterable[bytes]) -> Version:
+        self._held.append(version, filter(None, content))
+        return version
+
+
+def _version_of(source: Source) -> Version:
+    return Version(0, source.name, source.role, source.form, source.rank, source.host, source.path)
+
+
+def _is_whole(held: SessionBytes, version: Version) -> bool:
+    return all(piece.data is not None for piece in held.archive.pieces(held.session, version))
+
+
+def _unreadable(source: Source, error: OSError) -> str:
+    return f"{source.path}: {error.strerror or error}."

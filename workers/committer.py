@@ -12,24 +12,27 @@ from .staged import Staged
 
 
 class Committer:
-    def __init__(self, places: Places, index: Path) -> None:
+    def __init__(self, places: Places, index: Path | None) -> None:
         self._archive = Archive(places.archive, write=True)
-        self._index = IndexWriter(index, layout.read_secret(places))
+        self._index = index and IndexWriter(index, layout.read_secret(places))
 
     def close(self) -> None:
-        self._index.close()
+        if self._index:
+            self._index.close()
         self._archive.close()
 
-    def commit(self, batch: list[Staged]) -> dict[int, Exception]:
-        """Commits the sessions together, and returns those that failed. A failure costs only its own session."""
-        failures: dict[int, Exception] = {}
+    def commit(self, batch: list[Staged]) -> tuple[dict[int, Exception], dict[int, Exception]]:
+        """Commits the sessions together. A failure costs only its own session.
+
+        Returns the sessions whose bytes could not be committed, and those of which only the facts could not.
+        """
         batch = sorted(batch, key=lambda staged: staged.session)
-        for step in (self._archive_all, self._index_all):
-            if remaining := [staged for staged in batch if staged.session not in failures]:
-                failures |= _together_or_alone(step, remaining)
+        unarchived = _together_or_alone(self._archive_all, batch)
+        derived = [staged for staged in batch if staged.facts_at is not None and staged.session not in unarchived]
+        unindexed = _together_or_alone(self._index_all, derived) if derived else {}
         for staged in batch:
             Path(str(staged.path)).unlink(missing_ok=True)
-        return failures
+        return unarchived, unindexed
 
     def _archive_all(self, batch: list[Staged]) -> None:
         with database.transaction(self._archive.db):
@@ -38,10 +41,11 @@ class Committer:
                     self._archive.add(read_frames(file), staged.session)
 
     def _index_all(self, batch: list[Staged]) -> None:
+        assert self._index
         with self._index.commit():
             for staged in batch:
                 with open(str(staged.path), "rb") as file:
-                    file.seek(staged.facts_at)
+                    file.seek(staged.facts_at or 0)
                     self._index.apply(read_frames(file))
 
 

@@ -7,38 +7,35 @@ from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..engine.store import records
 from ..engine.store.archive import SessionBytes
 from ..engine.store.checkpoints import Checkpoints, Seen
 from ..engine.store.content import SessionContent
+from ..schemas.errors import SessionTooLarge
 from ..schemas.facts import Completeness, Eligibility, Kind, SourceState
-from ..schemas.sources import LOG_ROLES, Job, Version, winners
+from ..schemas.sources import HEAD_BYTES, LOG_ROLES, Job, Version, by_name
 from ..schemas.staging import Begin, End, write_frame
 from ..schemas.sync import Drift
+from .history import History, Part, history_of, lines_of
 from .lines import Line, LineReader
 from .providers.base import Adapter, Provider
 from .recording import drift
 from .recording.recorder import Recorder
 from .recording.state import RecordingState
+from .streams import TOO_EXPANSIVE
 
+_READ_AS_LINES = (*LOG_ROLES, "side-log")
 _ODD_SHAPE = (AttributeError, IndexError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
-
-
-class Progress(Struct, array_like=True):
-    """How far one log has been read."""
-
-    number: int
-    size: int
-    offset: int
-    gap_at: int | None = None
 
 
 class Checkpoint(Struct, array_like=True):
     recording: RecordingState
     adapter: msgspec.Raw
-    logs: list[Progress] = []
-    side_logs: list[Progress] = []
+    # The parts that have been read, each with the offset at which reading it ended.
+    logs: list[tuple[Part, int]] = []
+    side_logs: list[tuple[Part, int]] = []
     attachments: dict[str, bytes] = {}
 
 
@@ -47,38 +44,44 @@ class Derivation:
         self, job: Job, provider: Provider, held: SessionBytes, versions: list[Version], secret: bytes
     ) -> None:
         self._job, self._provider, self._held, self._secret = job, provider, held, secret
-        self._versions, self._read = versions, winners(versions)
-        self._logs = [version for version in self._read if version.role in LOG_ROLES]
-        self._side_logs = [version for version in self._read if version.role == "side-log"]
-        whole = [version for version in self._read if version.gap_at is None]
-        self._attachments = {version.name: version for version in whole if version.role == "attachment"}
-        self._windowed = len(whole) < len(self._read)
+        self._versions = {version.number: version for version in versions}
+        self._files = [group for group in by_name(versions) if group[0].role != "extra"]
+        self._followed = [group[0] for group in self._files]
+        # Of a side file that was emptied, the text that it had is read.
+        filled = [next((version for version in group if version.size), group[0]) for group in self._files]
+        self._attachments = {v.name: v for v in filled if v.role == "attachment" and v.gap_at is None}
+        self._histories: list[History] = []
         # What this run's records added to the session's counters and to its drift.
         self.counters: dict[str, int] = {}
         self.drift: list[Drift] = []
 
-    def run(self, serial: int, checkpoints: Checkpoints, staging: BinaryIO) -> End:
-        job, adapter_type = self._job, self._provider.adapter()
-        extends, checkpoint = self._resume(checkpoints)
+    def require_within(self, limit: int) -> None:
+        """Raises `SessionTooLarge` unless the session's files can be unpacked, and hold at most so many bytes."""
+        if any(version.form == "raw" for version in self._followed):
+            raise SessionTooLarge(TOO_EXPANSIVE)
+        if (size := sum(version.size for version in self._followed)) > limit:
+            raise SessionTooLarge(f"It has {size:,} bytes, which is more than max_session_bytes.")
+
+    def run(self, serial: int, checkpoints: Checkpoints | None, staging: BinaryIO) -> End:
+        """Without `checkpoints` it starts from the first record."""
+        job, self._held.reads_past_damage = self._job, True
+        self._histories = [
+            history_of(group, self._held, self._provider) for group in self._files if group[0].role in _READ_AS_LINES
+        ]
+        logs, side_logs = (self._parts(roles) for roles in (LOG_ROLES, ("side-log",)))
+        extends, checkpoint = self._resume(checkpoints, logs, side_logs)
         write_frame(staging, Begin(job.session, extends))
-        recording, content = checkpoint.recording, SessionContent(self._held)
+        recording = checkpoint.recording
         counted, drifted = dict(recording.facts.counters), copy.deepcopy(recording.drift)
-        seen = Seen(job.session, None if extends is None else checkpoints)
-        out = Recorder(job.session, job.provider, self._secret, recording, content, self._attachments, seen, staging)
-        state = (
-            msgspec.msgpack.decode(checkpoint.adapter, type=adapter_type.State)
-            if checkpoint.adapter
-            else adapter_type.State()
-        )
-        adapter = adapter_type(out, state, job.native_id)
-        self._read_lane(adapter, self._logs, checkpoint.logs, side=False)
-        self._read_lane(adapter, self._side_logs, checkpoint.side_logs, side=True)
-        partial = any(log.offset < log.size for log in checkpoint.logs[-1:])
-        out.finish(more_to_read=partial)
-        checkpoint.adapter = msgspec.Raw(msgspec.msgpack.encode(state))
+        adapter = self._adapter(checkpoint, Seen(job.session, None if extends is None else checkpoints), staging)
+        self._read_lane(adapter, logs, checkpoint.logs, side=False)
+        self._read_lane(adapter, side_logs, checkpoint.side_logs, side=True)
+        partial = any(offset < part.end for part, offset in checkpoint.logs[-1:])
+        adapter.out.finish(more_to_read=partial)
+        checkpoint.adapter = msgspec.Raw(msgspec.msgpack.encode(adapter.state))
         checkpoint.attachments = {name: _mark(version) for name, version in self._attachments.items()}
-        end = self._end(serial, checkpoint, partial=partial)
-        for note in (version for version in self._read if version.role == "note"):
+        end = self._end(serial, checkpoint, [*logs, *side_logs], partial=partial)
+        for note in (version for version in self._followed if version.role == "note"):
             record = LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3]
             end.facts.title = adapter.read_note(note.name, record or {}) or end.facts.title
         end.drift = drift.listed(recording.drift, job.provider, end.facts.client_version)
@@ -89,13 +92,36 @@ class Derivation:
         }
         return end
 
-    def _resume(self, checkpoints: Checkpoints) -> tuple[int | None, Checkpoint]:
-        if stored := checkpoints.of(self._job.session):
+    def folder_from_head(self, scratch: BinaryIO) -> str | None:
+        """Returns the session's folder, if the start of its log tells it. For a session that cannot be read whole."""
+        self._held.reads_past_damage = True
+        heads = [
+            Part(v.number, 0, min(v.size, HEAD_BYTES)) for v in self._followed if v.role == "log" and v.form != "raw"
+        ]
+        adapter = self._adapter(Checkpoint(RecordingState(), msgspec.Raw()), Seen(self._job.session, None), scratch)
+        self._read_lane(adapter, heads[:1], [], side=False)
+        return adapter.out.facts.cwd
+
+    def _adapter(self, checkpoint: Checkpoint, seen: Seen, staging: BinaryIO) -> Adapter:
+        job, kind, content = self._job, self._provider.adapter(), SessionContent(self._held)
+        out = Recorder(
+            job.session, job.provider, self._secret, checkpoint.recording, content, self._attachments, seen, staging
+        )
+        state = msgspec.msgpack.decode(checkpoint.adapter, type=kind.State) if checkpoint.adapter else kind.State()
+        return kind(out, state, job.native_id)
+
+    def _parts(self, roles: tuple[str, ...]) -> list[Part]:
+        return [part for history in self._histories if history.followed.role in roles for part in history.parts]
+
+    def _resume(
+        self, checkpoints: Checkpoints | None, logs: list[Part], side_logs: list[Part]
+    ) -> tuple[int | None, Checkpoint]:
+        if checkpoints and (stored := checkpoints.of(self._job.session)):
             checkpoint = msgspec.msgpack.decode(stored[1], type=Checkpoint)
             attachments = self._attachments
             if (
-                _only_appended(checkpoint.logs, self._logs)
-                and _only_appended(checkpoint.side_logs, self._side_logs)
+                self._only_appended(checkpoint.logs, logs)
+                and self._only_appended(checkpoint.side_logs, side_logs)
                 and all(
                     name in attachments and _mark(attachments[name]) == mark
                     for name, mark in checkpoint.attachments.items()
@@ -105,44 +131,43 @@ class Derivation:
                 return stored[0], checkpoint
         return None, Checkpoint(RecordingState(), msgspec.Raw())
 
-    def _read_lane(self, adapter: Adapter, logs: list[Version], progress: list[Progress], *, side: bool) -> None:
+    def _only_appended(self, progress: list[tuple[Part, int]], parts: list[Part]) -> bool:
+        """Tells whether the parts are those that were read, with more only at the very end."""
+        if not progress or len(progress) > len(parts):
+            return not progress
+        *earlier, last = (part for part, _ in progress)
+        now = parts[len(earlier)]
+        has_grown = now.end > last.end and self._versions[now.number].role != "document"
+        return earlier == parts[: len(earlier)] and (last == now or (has_grown and replace(last, end=now.end) == now))
+
+    def _read_lane(self, adapter: Adapter, parts: list[Part], progress: list[tuple[Part, int]], *, side: bool) -> None:
         out = adapter.out
-        for n in range(max(0, len(progress) - 1), len(logs)):
-            log = logs[n]
-            out.begin_source(log.number, side=side)
+        for n in range(max(0, len(progress) - 1), len(parts)):
+            part, version = parts[n], self._versions[parts[n].number]
+            out.begin_source(part.number, side=side)
             if n == len(progress):
-                progress.append(Progress(log.number, 0, 0))
-                if not side:
-                    adapter.begin_log(log.name)
-                if log.gap_at is not None:
-                    progress[n].offset = self._read_head(adapter, log.number, log.gap_at, side=side)
-            start = progress[n].offset
-            lines = reader = LineReader(self._held, log.number, start, log.size, closed=log is not logs[-1])
-            if log.role == "document":
-                lines = reader.document()
+                progress.append((part, part.start))
+                if not side and not (n and self._versions[parts[n - 1].number].name == version.name):
+                    adapter.begin_log(version.name)
+            reader, lines = lines_of(self._held, version, part, progress[n][1], closed=n + 1 < len(parts))
             _read_records(adapter, lines, side=side)
-            progress[n] = Progress(log.number, log.size, reader.offset, log.gap_at)
+            progress[n] = (part, reader.offset)
+            if part.ends_at_gap:
+                out.begin_record(part.end, 0, 0, None)
+                if side:
+                    out.placeholder("window-gap", Completeness.UNLOADED)
+                else:
+                    out.gap()
+                    adapter.skip_gap()
 
-    def _read_head(self, adapter: Adapter, source: int, gap_at: int, *, side: bool) -> int:
-        """Reads a head window but for the line that its end cuts, and returns where the tail window starts."""
-        _read_records(adapter, LineReader(self._held, source, 0, gap_at, closed=False), side=side)
-        adapter.out.begin_record(gap_at, 0, 0, None)
-        if side:
-            adapter.out.placeholder("window-gap", Completeness.UNLOADED)
-        else:
-            adapter.out.gap()
-            adapter.skip_gap()
-        return gap_at
-
-    def _end(self, serial: int, checkpoint: Checkpoint, *, partial: bool) -> End:
-        logs, recording = self._logs, checkpoint.recording
+    def _end(self, serial: int, checkpoint: Checkpoint, parts: list[Part], *, partial: bool) -> End:
+        logs, recording = [version for version in self._followed if version.role in LOG_ROLES], checkpoint.recording
         saved = msgspec.msgpack.encode(checkpoint)
-        names = {log.name for log in logs}
-        copies = [version for version in self._versions if version.name in names and not version.superseded]
+        copies = [version for group in self._files if group[0] in logs for version in group if version.is_live]
         main = max(logs, key=lambda log: (log.form != "extract", log.name), default=None)
-        if self._windowed:
+        if any(version.gap_at is not None for version in self._followed):
             source_state = SourceState.WINDOWED
-        elif main and not any(version.present for version in copies if version.name == main.name):
+        elif main and not any(version.name == main.name for version in copies):
             source_state = SourceState.MISSING
         else:
             source_state = SourceState.PARTIAL if partial else SourceState.COMPLETE
@@ -152,19 +177,23 @@ class Derivation:
             eligibility = Eligibility.EMPTY if recording.facts.has_header or partial else Eligibility.UNKNOWN
         if main and main.host:
             recording.facts.extra = recording.facts.extra | self._provider.remote_extra(main.path)
+        numbers = {part.number for part in parts} - {version.number for version in self._followed}
+        others = [self._versions[number] for number in sorted(numbers)]
         return End(
             provider=self._job.provider,
             native_id=self._job.native_id,
             serial=serial,
             facts=recording.facts,
             checkpoint=saved,
-            digest=sha256(b"".join(version.digest for version in self._read)).digest(),
+            digest=sha256(b"".join(version.digest for version in (*self._followed, *others))).digest(),
             host=(main and main.host) or None,
             file=main and main.path,
-            duplicate_files=sorted({version.path for version in copies if version.present and version not in logs}),
+            duplicate_files=sorted({version.path for version in copies if version not in logs}),
             size=sum(log.file_size for log in logs),
             modified_at=max((log.modified_at for log in logs), default=0),
             drift=[],
+            is_cut=any(not version.is_live for version in others),
+            edited_versions=sorted(number for history in self._histories for number in history.edited),
             source_state=source_state,
             eligibility=eligibility,
         )
@@ -189,12 +218,3 @@ def _read_records(adapter: Adapter, lines: Iterable[Line], *, side: bool) -> Non
 
 def _mark(attachment: Version) -> bytes:
     return attachment.digest[:8] + attachment.number.to_bytes(4)
-
-
-def _only_appended(progress: list[Progress], logs: list[Version]) -> bool:
-    """Whether the logs are those that were read, with more only at the very end."""
-    return len(progress) <= len(logs) and all(
-        (read.number, read.gap_at) == (log.number, log.gap_at)
-        and (read.size == log.size or (read is progress[-1] and log.role != "document"))
-        for read, log in zip(progress, logs, strict=False)
-    )

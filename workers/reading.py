@@ -5,12 +5,12 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from ..schemas.sources import HEAD_BYTES, LOCAL, TAIL_BYTES, WINDOW_BYTES, WINDOWED, Job, Source, Span, Version
+from ..schemas.sources import HEAD_BYTES, LOCAL, TAIL_BYTES, WINDOWED, Source, Span, Version
 from .streams import ZstdStream
 
 EDGE_BYTES = 4096
 # Up to this size a local file is compared in full, which also finds a rewrite that left its edges alone.
-_COMPARED_BYTES = 1 << 20
+_COMPARED_BYTES = 16 << 20
 
 
 class Reading(NamedTuple):
@@ -26,31 +26,22 @@ class Reading(NamedTuple):
         return [(self.start, self.end), (self.tail_at, size)]
 
 
-def plan_reading(source: Source, version: Version | None, file: IO[bytes]) -> Reading:
-    """Reads no more of the file than the `edge_spans` of the version's `resume_at`."""
-    start, tail_at = 0, source.size - TAIL_BYTES
-    if version and _only_grew(version, source, file):
-        if version.gap_at is None or (source.windowed and version.resume_at >= tail_at):
-            start = version.resume_at
-        elif source.form == "plain":
-            start = version.gap_at
-    elif version and version.gap_at is None and version.size > WINDOW_BYTES:
-        # Windows never take the place of a long log that is held whole.
+def plan_reading(source: Source, version: Version | None, file: IO[bytes], *, thorough: bool = False) -> Reading:
+    """Reads no more of the file than the `edge_spans` of the version's `resume_at`.
+
+    Windows are only for the first sight of a long file. From then on it is followed, so that nothing held is given up.
+    """
+    if version and not thorough and _only_grew(version, source, file):
+        if version.gap_at is None or source.windowed:
+            return Reading(version.resume_at)
+        if source.form == "plain":
+            return Reading(version.gap_at)
+    if not source.windowed or (version and version.gap_at is None and version.size):
         return Reading(0)
-    if not source.windowed or start >= tail_at:
-        return Reading(start)
     if source.role not in ("log", "side-log"):
         # Only records make sense in part.
-        return Reading(start, start, source.size)
-    return Reading(start, max(start, HEAD_BYTES), tail_at)
-
-
-def bytes_to_hold(job: Job) -> int:
-    """About as many as the archive will hold of the session, before decompression."""
-    sizes: dict[str, int] = {}
-    for source in job.sources:
-        sizes[source.name] = max(WINDOW_BYTES if source.windowed else source.size, sizes.get(source.name, 0))
-    return sum(sizes.values())
+        return Reading(0, 0, source.size)
+    return Reading(0, HEAD_BYTES, source.size - TAIL_BYTES)
 
 
 def first_record_at(source: Source, file: IO[bytes], tail_at: int) -> int:

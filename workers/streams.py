@@ -6,15 +6,16 @@ from typing import IO
 
 import zstandard
 
-from ..schemas.errors import SessionTooLarge
+from ..schemas.errors import Unpackable
 
 _READ_BYTES = 256 << 10
 HEADER_READ_BYTES = 16 << 10
 # zstd expands up to 32,768-fold, so input is fed in sips to bound what one call returns.
 _SIP_BYTES = 256
 _WINDOW_LIMIT = 32 << 20
-# Logs shrink 5 to 50-fold. Reading a bomb up to the default session limit would take a minute.
+# Logs shrink 5 to 50-fold.
 _BOMB_BYTES, _BOMB_RATIO = 1 << 30, 1000
+TOO_EXPANSIVE = f"It expands past 1 GiB and {_BOMB_RATIO:,}-fold, as no log does."
 
 
 class PlainStream:
@@ -43,10 +44,6 @@ class PlainStream:
 class ZstdStream(PlainStream):
     """Reads frame after frame. What can be decoded of a torn or damaged frame is kept, like a torn line."""
 
-    def __init__(self, file: IO[bytes], start: int = 0, end: int | None = None, limit: int | None = None) -> None:
-        super().__init__(file, start, end)
-        self._limit = limit
-
     def __iter__(self) -> Iterator[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_LIMIT)
         frame = None
@@ -58,12 +55,11 @@ class ZstdStream(PlainStream):
                 while at < len(chunk):
                     sip = chunk[at : at + _SIP_BYTES]
                     if frame is None:
-                        self._check_declared_size(sip)
                         frame = decompressor.decompressobj(write_size=16 << 10)
                     data = frame.decompress(sip)
                     at, expanded = at + len(sip), expanded + len(data)
                     if expanded > max(_BOMB_BYTES, _BOMB_RATIO * (position + at - start)):
-                        raise SessionTooLarge(f"It expands past 1 GiB and {_BOMB_RATIO:,}-fold, as no log does.")
+                        raise Unpackable(TOO_EXPANSIVE)
                     if frame.eof:
                         at -= len(frame.unused_data)
                         frame, boundary = None, position + at
@@ -75,13 +71,9 @@ class ZstdStream(PlainStream):
         except zstandard.ZstdError as error:
             self.damage = f"The Zstandard data after byte {boundary} cannot be read ({error})."
 
-    def _check_declared_size(self, header: bytes) -> None:
-        try:
-            declared = zstandard.frame_content_size(header)
-        except zstandard.ZstdError:
-            return
-        if self._limit is not None and declared > self._limit:
-            raise SessionTooLarge(f"It expands to {declared:,} bytes, which is more than max_session_bytes.")
+
+def stream_of(file: IO[bytes], form: str, start: int = 0, end: int | None = None) -> PlainStream:
+    return ZstdStream(file, start, end) if form == "zstd" else PlainStream(file, start, end)
 
 
 def first_line(file: IO[bytes], *, compressed: bool, limit: int = 1 << 20) -> bytes:

@@ -15,6 +15,8 @@ from watchfiles._rust_notify import WatchfilesRustInternalError
 from ...schemas.places import Places
 from .survey import Survey, mark_of
 
+# Stands among the changed paths if it is not known which they are.
+ANYTHING = ""
 _TICK_MS = 500
 # Changes are gathered until none has come for one step, and for no longer than the debounce.
 _STEP_MS, _DEBOUNCE_MS = 60, 300
@@ -28,7 +30,7 @@ class Changes:
         self._say = say
         # Told by name, since sources may lie in these folders too, as the inbox does.
         self._own = re.compile(
-            rf"{re.escape(str(places.state))}(?:$|/(?:staging|discovery|archive\.db|index-|current|last-sync|progress))"
+            rf"{re.escape(str(places.state))}(?:$|/(?:staging|set-aside|discovery|archive\.db|index-|current|last-sync|progress))"
             rf"|{re.escape(str(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
         )
         self._trees: dict[str, str] = {}
@@ -48,8 +50,8 @@ class Changes:
             self._events.close()
         self._events = None
 
-    def wait(self) -> bool:
-        """Whether anything may have changed. Returns within half a second."""
+    def wait(self) -> set[str]:
+        """Returns the paths that may have changed, or `ANYTHING` among them. Returns within half a second."""
         # What was written before the watches were set is known to no one.
         is_new = self._events is None
         self._events = self._events or self._watch()
@@ -58,18 +60,18 @@ class Changes:
         except (FileNotFoundError, WatchfilesRustInternalError):
             # A folder went meanwhile, or a name is not UTF-8. A sync finds out which.
             self.close()
-            return True
+            return {ANYTHING}
         except OSError as error:
             if self._polling:
                 raise
             self._say(f"The system does not report changes ({error}), so the folders are polled.")
             self._polling = True
             self.close()
-            return True
+            return {ANYTHING}
         if any(change == watchfiles.Change.deleted and path in self._trees for change, path in events):
             # A folder made again in its place may have the same inode, but has no watch.
             self.close()
-        return is_new or any(self._matters(path) for _, path in events) or self._poll()
+        return {ANYTHING} if is_new else {path for _, path in events if self._matters(path)} or self._poll()
 
     def _watch(self) -> Generator[set[Any], None, None]:
         return watchfiles.watch(
@@ -84,13 +86,13 @@ class Changes:
             ignore_permission_denied=True,
         )
 
-    def _poll(self) -> bool:
+    def _poll(self) -> set[str]:
         for _ in range(min(len(self._marks), _POLLED_PER_TICK)):
             path, before = self._marks.popleft()
             self._marks.append((path, mark := mark_of(path)))
             if mark != before:
-                return True
-        return False
+                return {path}
+        return set()
 
     def _matters(self, path: str) -> bool:
         return not (_NO_LOG.search(path) or self._own.match(path))

@@ -48,6 +48,9 @@ class Survey:
         self._asked.setdefault(path, info.stamp if info else mark_of(path))
         return info
 
+    def names(self, folder: str) -> list[str]:
+        return self._disk.names(folder)
+
     def open(self, path: str) -> IO[bytes]:
         return self._disk.open(path)
 

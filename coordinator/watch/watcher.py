@@ -1,4 +1,4 @@
-"""The watcher's loop. Every change leads to an ordinary sync, which reads only what is new."""
+"""The watcher's loop. A log that has grown is synced by itself, and any other change leads to a whole sync."""
 
 import math
 import time
@@ -13,16 +13,17 @@ from ...schemas.errors import BackloreError, ConfigError, WriterLocked
 from ...schemas.places import Places
 from ...schemas.sources import Job
 from ...schemas.sync import Outcome, Progress
-from ..plan import Plan, local_roots
-from ..sync import sync
+from ..plan import Plan
+from ..roots import local_roots
+from ..sync import sync, sync_growth
 from .backoff import Backoff, delay_after
-from .changes import Changes
+from .changes import ANYTHING, Changes
 from .fetch import Fetch
 from .schedule import Schedule
 from .survey import Survey, mark_of
 
 _BACKFILL_MINUTES, _FETCH_MINUTES = 5, 15
-_INDEX_SECONDS = 60
+_INDEX_SECONDS, _INDEX_SHARE_OF_TIME = 60, 0.005
 _PROGRESS_SECONDS = 0.3
 _LONGEST_PAUSE_SECONDS = 300
 # Each attempt waits for the lock too.
@@ -44,7 +45,7 @@ class Watcher:
         self._config = _usable_config(places)
         self._changes, self._fetch = Changes(places, reporter.say), Fetch(fetch_command, reporter.say)
         self._backoff = Backoff()
-        self._has_changed = self._wants_fetch = self._index_is_behind = True
+        self._changed, self._wants_fetch, self._index_is_behind = {ANYTHING}, True, True
         # On the monotonic clock.
         self._paused_until = self._progress_due = self._index_due = -math.inf
         self._is_locked_out, self._failures_in_a_row = False, 0
@@ -58,7 +59,9 @@ class Watcher:
                 self._reread_config()
                 schedule.run_due(time.time())
                 now = time.monotonic()
-                if (self._has_changed or now >= self._backoff.next_try) and now >= self._paused_until:
+                if now >= self._backoff.next_try:
+                    self._changed.add(ANYTHING)
+                if self._changed and now >= self._paused_until:
                     self._try_sync()
                 if self._index_is_behind and time.monotonic() >= self._index_due:
                     self._write_index()
@@ -66,7 +69,7 @@ class Watcher:
                     self._fetch.start()
                 self._wants_fetch = False
                 self._fetch.collect()
-                self._has_changed |= self._changes.wait()
+                self._changed |= self._changes.wait()
         finally:
             self._changes.close()
             self._fetch.stop()
@@ -93,7 +96,7 @@ class Watcher:
 
     def _want_backfill(self) -> None:
         """Finds what the system did not report. index.json is written too, as its readers judge it by its age."""
-        self._has_changed = self._index_is_behind = True
+        self._changed, self._index_is_behind = {ANYTHING}, True
 
     def _want_fetch(self) -> None:
         self._wants_fetch = True
@@ -112,23 +115,31 @@ class Watcher:
             self._wants_fetch |= config.remotes != self._config.remotes
             self._config, self._backoff = config, Backoff()
             # After an exclusion, an index.json that was being written meanwhile must not stay.
-            self._has_changed = self._index_is_behind = True
+            self._changed, self._index_is_behind = {ANYTHING}, True
             self._paused_until = self._index_due = -math.inf
 
     def _try_sync(self) -> None:
         try:
-            self._sync()
+            if ANYTHING in self._changed or not self._sync_growth():
+                self._sync()
         except WriterLocked as error:
             if not self._is_locked_out:
                 self._reporter.say(f"{error.problem} Trying again.")
-            self._has_changed = self._is_locked_out = True
+            self._is_locked_out = True
         except (BackloreError, OSError) as error:
             self._failures_in_a_row += 1
             pause = delay_after(self._failures_in_a_row, _LONGEST_PAUSE_SECONDS)
-            self._has_changed, self._paused_until = True, time.monotonic() + pause
+            self._changed, self._paused_until = {ANYTHING}, time.monotonic() + pause
             self._reporter.say(f"The sync failed, and is tried again in {pause:.0f} s: {_explained(error)}")
         else:
-            self._has_changed, self._is_locked_out, self._failures_in_a_row = False, False, 0
+            self._changed, self._is_locked_out, self._failures_in_a_row = set(), False, 0
+
+    def _sync_growth(self) -> bool:
+        """Returns False if more has happened than that logs grew."""
+        self._progress_due = math.inf
+        if outcome := sync_growth(self._places, self._config, self._hear, self._changed):
+            self._report(outcome)
+        return outcome is not None
 
     def _sync(self) -> None:
         survey = Survey()
@@ -146,12 +157,15 @@ class Watcher:
         finally:
             with suppress(OSError):
                 clear_progress(self._places)
+        self._report(outcome)
+        self._backoff.note(outcome.failures, time.monotonic())
+        self._changes.follow(survey)
+
+    def _report(self, outcome: Outcome) -> None:
         self._index_is_behind |= bool(outcome.progress.committed)
         self._reporter.synced(outcome, self._config)
         if outcome.interrupted:
             raise KeyboardInterrupt
-        self._backoff.note(outcome.failures, time.monotonic())
-        self._changes.follow(survey)
 
     def _hear(self, progress: Progress) -> None:
         # `backlore exclude` may have held the lock for which this sync waited.
@@ -166,11 +180,14 @@ class Watcher:
         # Not before the first sync, when memory is tightest.
         from ...engine.hub.index_file import write_index
 
+        started = time.monotonic()
         try:
             write_index(self._places)
         except (BackloreError, OSError) as error:
             self._reporter.say(f"The hub's index.json could not be written: {_explained(error)}")
-        self._index_is_behind, self._index_due = False, time.monotonic() + _INDEX_SECONDS
+        # Its cost grows with the history, so a large one's is written more seldom.
+        pause = max(_INDEX_SECONDS, min((time.monotonic() - started) / _INDEX_SHARE_OF_TIME, _BACKFILL_MINUTES * 60))
+        self._index_is_behind, self._index_due = False, time.monotonic() + pause
 
 
 def _usable_config(places: Places) -> Config:

@@ -5,9 +5,12 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
 
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places, private_folder
@@ -43,6 +46,25 @@ def append_line(places: Places, line: bytes) -> None:
         os.fsync(file)
     finally:
         os.close(file)
+
+
+def merge(places: Places, other: bytes) -> int:
+    """Appends the lines of another board that this one lacks, and returns how many entries they hold."""
+    known = {_identity(line.content) for line in read_lines(places) if isinstance(line.content, dict)}
+    new = {
+        identity: msgspec.json.encode(content)
+        for line in other.splitlines()
+        for content in _contents(line)
+        if isinstance(content, dict) and (identity := _identity(content)) not in known
+    }
+    if new:
+        append_line(places, b"\n".join(new.values()))
+    return len(new)
+
+
+def _identity(entry: dict[str, Any]) -> bytes:
+    """An entry that was written by hand may have no id."""
+    return sha256(msgspec.json.encode(entry.get("id") or entry, order="sorted")).digest()
 
 
 def read_lines(places: Places) -> Iterator[Line]:

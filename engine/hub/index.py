@@ -161,7 +161,7 @@ class Index:
     def _logs(self, columns: str, grouping: str) -> Iterable[Any]:
         if not self._catalog.snapshot:
             return []
-        return self._catalog.snapshot.archive.db.execute(
+        return self._catalog.snapshot.archive.rows(
             f"SELECT {columns} FROM sources WHERE role IN ('log', 'document') AND NOT superseded GROUP BY {grouping}"
         )
 

@@ -1,16 +1,19 @@
-"""The archive: sources' bytes in zstd blocks that never mix sessions."""
+"""The archive holds every source's bytes, in zstd blocks that never mix sessions."""
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import apsw
 import msgspec
 import zstandard
 
-from ...schemas.agents import session_name
-from ...schemas.errors import ArchiveDamaged, EngineUnavailable
+from ...schemas.agents import AGENTS, session_name
+from ...schemas.errors import ArchiveDamaged, BytesLost, EngineUnavailable
 from ...schemas.exclusions import Excluded
 from ...schemas.facts import POSITION_BITS, POSITION_MASK
 from ...schemas.sources import Version
@@ -18,7 +21,19 @@ from ...schemas.staging import Captured, Extent, Frame, Row
 from . import database
 from .layout import ARCHIVE_VERSION
 
-_VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
+LONGEST_BLOCK = 256 << 10
+# For each table, the columns that its checksum covers, which are all the others.
+CHECKED_COLUMNS = {
+    "sessions": "id, provider, native_id, serial, exclusion_stage, excluded_project",
+    "sources": ", ".join(["session", *Version.__struct_fields__]),
+    "extents": "session, source, offset, length, block, digest",
+}
+# A higher number is no release's, but a damaged header's.
+_HIGHEST_PLAUSIBLE_VERSION = 200
+# Stands at the start of bytes that are lost, so that a reader of lines meets one that it cannot parse.
+_LOST_MARK = b"lost"
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError, apsw.TooBigError, UnicodeError)
+_pack = msgspec.msgpack.Encoder().encode
 
 
 class _Decompressor(threading.local):
@@ -34,6 +49,34 @@ _DECOMPRESSOR = _Decompressor()
 def id_range(session: int) -> tuple[int, int]:
     """The least and the greatest id that a session's rows can have."""
     return session << POSITION_BITS, session << POSITION_BITS | POSITION_MASK
+
+
+def checksum_of(*columns: Any) -> int:
+    """Returns the checksum of a row, whose columns are as SQLite gives them."""
+    return crc32(_pack(columns))
+
+
+def placed_digest(offset: int, digest: bytes) -> int:
+    """A version's digest is the XOR of these for its blocks, so an append need not read what came before."""
+    return int.from_bytes(sha256(offset.to_bytes(8) + digest).digest())
+
+
+def decompress(data: Any) -> bytes:
+    try:
+        if type(data) is bytes and 0 <= zstandard.frame_content_size(data) <= LONGEST_BLOCK:
+            return _DECOMPRESSOR.decompress(data)
+    except zstandard.ZstdError:
+        pass
+    raise BytesLost("A block of the archive is damaged or gone.")
+
+
+@contextmanager
+def archive_errors() -> Iterator[None]:
+    """Names the errors that a damaged archive raises. One flipped bit can turn its schema or a text into nonsense."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ArchiveDamaged(f"The archive is damaged ({error}).") from None
 
 
 class HeldSession(NamedTuple):
@@ -57,87 +100,214 @@ class HeldFile(NamedTuple):
     resume_at: int
 
 
+class Piece(NamedTuple):
+    """A range of a version's bytes that lies in one block. `data` is None if it is lost."""
+
+    offset: int
+    length: int
+    data: bytes | None = None
+    # Both empty if even the record of the block is lost.
+    block: int = 0
+    digest: bytes = b""
+
+
 class Archive:
     def __init__(self, path: Path, *, write: bool = False) -> None:
+        self.path = path
         try:
-            self.db = database.connect(path, write=write, cache_kib=1000 if write else 500)
-        except (apsw.CorruptError, apsw.NotADBError) as error:
-            raise ArchiveDamaged(f"The archive is damaged ({error}).") from None
+            with archive_errors():
+                self.db = database.connect(path, write=write, cache_kib=1000 if write else 500)
         except apsw.CantOpenError:
             if path.exists():
                 raise
             raise ArchiveDamaged("The archive is gone.", "Put archive.db back, or run `backlore sync`.") from None
-        if (version := self.db.pragma("user_version")) != ARCHIVE_VERSION:
+        self.format = self.db.pragma("user_version")
+        if not 1 <= self.format <= ARCHIVE_VERSION:
             self.close()
-            if version < ARCHIVE_VERSION:
+            if not 1 <= self.format <= _HIGHEST_PLAUSIBLE_VERSION:
                 raise ArchiveDamaged("The archive is damaged (it is empty, or another program's database).")
-            problem = f"A newer Backlore wrote this store, in format {version}. This one reads {ARCHIVE_VERSION}."
+            problem = f"A newer Backlore wrote this store, in format {self.format}. This one reads {ARCHIVE_VERSION}."
             raise EngineUnavailable(problem, "Upgrade Backlore. The store was not changed.")
+        self.db.create_scalar_function("checksum_of", checksum_of, deterministic=True)
 
     def close(self) -> None:
-        self.db.close()
+        self.db.close(True)
 
-    def sessions(self) -> list[HeldSession]:
-        return [HeldSession(*row) for row in self.db.execute("SELECT id, provider, native_id, serial FROM sessions")]
+    def migrate(self) -> None:
+        """Brings an archive of format 1, which has no checksums, to today's."""
+        if self.format == ARCHIVE_VERSION:
+            return
+        with archive_errors(), database.transaction(self.db):
+            for table, columns in CHECKED_COLUMNS.items():
+                self.db.execute(f"ALTER TABLE {table} ADD COLUMN checksum INTEGER")
+                self.db.execute(f"UPDATE {table} SET checksum = checksum_of({columns})")
+            self.db.execute("CREATE INDEX sessions_by_name ON sessions (provider, native_id)")
+            self.db.execute("CREATE INDEX sources_by_path ON sources (path, host, name, role, form, rank)")
+            self.db.pragma("user_version", ARCHIVE_VERSION)
+        self.format = ARCHIVE_VERSION
+
+    def rows(self, sql: str, bindings: Any = None) -> Iterator[Any]:
+        with archive_errors():
+            yield from self.db.execute(sql, bindings)
+
+    def is_sound(self, table: str) -> str:
+        """Returns SQL that holds for a row of the table whose checksum fits."""
+        return f"checksum IS checksum_of({CHECKED_COLUMNS[table]})" if self.format > 1 else "1"
+
+    def sessions(self, condition: str = "1", bindings: Any = None) -> Iterator[HeldSession]:
+        """Yields the sessions that fit an SQL condition, without the markers of excluded ones."""
+        sql = f"SELECT id, provider, native_id, serial FROM sessions WHERE exclusion_stage ISNULL AND {condition}"
+        for session in map(HeldSession._make, self.rows(sql, bindings)):
+            if session.provider not in AGENTS or type(session.native_id) is not str:
+                raise _bad_record()
+            yield session
 
     def markers(self) -> list[Excluded]:
-        rows = self.db.execute(
-            "SELECT id, provider, native_id, excluded_project, exclusion_stage FROM sessions "
-            "WHERE exclusion_stage NOTNULL"
-        )
-        return list(map(Excluded._make, rows))
+        """A session that damage had turned into a marker would be erased, so each is checked."""
+        columns = f"id, provider, native_id, excluded_project, exclusion_stage, {self.is_sound('sessions')}"
+        rows = list(self.rows(f"SELECT {columns} FROM sessions WHERE exclusion_stage NOTNULL"))
+        if not all(row[-1] for row in rows):
+            raise _bad_record()
+        return [Excluded(*row[:-1]) for row in rows]
 
-    def present_files(self) -> Iterator[HeldFile]:
-        rows = self.db.execute(
-            "SELECT session, host, path, name, role, stamp, resume_at FROM sources WHERE present AND NOT superseded"
-        )
-        return map(HeldFile._make, rows)
+    def last_session(self) -> int:
+        return next(self.rows("SELECT ifnull(max(id), 0) FROM sessions"))[0]
+
+    def present_files(self, condition: str, bindings: Any) -> Iterator[HeldFile]:
+        """Yields the files that fit an SQL condition and were there when their disk was last listed."""
+        columns = "session, host, path, name, role, stamp, resume_at"
+        for row in self.rows(
+            f"SELECT {columns} FROM sources WHERE present AND NOT superseded AND {condition}", bindings
+        ):
+            if type(row[2]) is not str or type(row[6]) is not int:
+                raise _bad_record()
+            yield HeldFile._make(row)
 
     def serial(self, session: int) -> int:
-        return self.db.execute("SELECT serial FROM sessions WHERE id = ?", (session,)).get or 0
+        """Returns 0 for a session that the archive lacks."""
+        sql = f"SELECT serial, {self.is_sound('sessions')} FROM sessions WHERE id = ?"
+        [(serial, is_sound)] = list(self.rows(sql, (session,))) or [(0, True)]
+        if not is_sound:
+            raise _bad_record()
+        return serial
 
     def versions(self, session: int) -> list[Version]:
-        rows = self.db.execute(f"SELECT {_VERSION_COLUMNS} FROM sources WHERE session = ? ORDER BY number", (session,))
-        return msgspec.convert(rows.fetchall(), list[Version], strict=False)
+        """Returns a session's versions as they stand. A writer first asks `doubtful_versions`."""
+        columns = ", ".join(Version.__struct_fields__)
+        rows = list(self.rows(f"SELECT {columns} FROM sources WHERE session = ? ORDER BY number", (session,)))
+        try:
+            return msgspec.convert(rows, list[Version], strict=False)
+        except msgspec.ValidationError:
+            raise _bad_record() from None
+
+    def doubtful_versions(self, session: int) -> set[int]:
+        """Returns the numbers of the versions whose row fails its checksum."""
+        sql = f"SELECT number FROM sources WHERE session = ? AND NOT {self.is_sound('sources')}"
+        return {number for (number,) in self.rows(sql, (session,))}
+
+    def trusted_versions(self, session: int) -> list[Version]:
+        if self.doubtful_versions(session):
+            raise _bad_record()
+        return self.versions(session)
 
     def last_block(self, session: int) -> int:
+        """Returns the greatest id in use, also by a block that is lost."""
         first, last = id_range(session)
-        return self.db.execute("SELECT max(id) FROM blocks WHERE id BETWEEN ? AND ?", (first, last)).get or first
+        sql = """SELECT max(id) FROM blocks WHERE id BETWEEN ?1 AND ?2
+                 UNION ALL SELECT max(block) FROM extents WHERE session = ?3 AND block BETWEEN ?1 AND ?2"""
+        return max(id_ or first for (id_,) in list(self.rows(sql, (first, last, session))))
 
     def block_with(self, session: int, digest: bytes) -> int | None:
-        return self.db.execute(
-            "SELECT block FROM extents INDEXED BY extents_by_digest WHERE session = ? AND digest = ? LIMIT 1",
-            (session, digest),
-        ).get
+        """Returns a sound block of the session that has this content."""
+        for (block,) in list(
+            self.rows("SELECT block FROM extents WHERE session = ? AND digest = ? LIMIT 3", (session, digest))
+        ):
+            try:
+                if sha256(self.block(block)).digest() == digest:
+                    return block
+            except BytesLost:
+                continue
+        return None
 
     def block(self, block: int) -> bytes:
-        return decompress(self.db.execute("SELECT data FROM blocks WHERE id = ?", (block,)).get)
+        try:
+            return decompress(self.db.execute("SELECT data FROM blocks WHERE id = ?", (block,)).get)
+        except _DAMAGE:
+            return decompress(None)
 
     def block_at(self, session: int, source: int, offset: int) -> tuple[int, bytes]:
         """The block that holds an offset, and where it starts. One statement, as an append replaces the last block."""
-        start, data = self.db.execute(
-            """
-            SELECT offset, (SELECT data FROM blocks WHERE id = block) FROM extents
-            WHERE session = ? AND source = ? AND offset <= ? ORDER BY offset DESC LIMIT 1
-            """,
-            (session, source, offset),
-        ).get or (0, None)
-        return start, decompress(data)
+        try:
+            start, length, is_sound, data = self.db.execute(
+                f"""SELECT offset, length, {self.is_sound("extents")}, (SELECT data FROM blocks WHERE id = block)
+                    FROM extents WHERE session = ? AND source = ? AND offset <= ? ORDER BY offset DESC LIMIT 1""",
+                (session, source, offset),
+            ).get or (0, 0, False, None)
+        except _DAMAGE:
+            raise BytesLost("A page of the archive is damaged.") from None
+        if not (is_sound and len(block := decompress(data)) == length and start <= offset < start + length):
+            raise BytesLost("A block of the archive is damaged or gone.")
+        return start, block
 
-    def places_of(self, block: int) -> list[Row]:
-        """Where its session's sources have a block: the version's number, the offset, the length and the digest."""
-        return self.db.execute(
-            "SELECT source, offset, length, digest FROM extents WHERE session = ? AND block = ?",
-            (block >> POSITION_BITS, block),
-        ).fetchall()
+    def next_offset(self, session: int, source: int, offset: int) -> int | None:
+        """Returns where the first block after an offset starts."""
+        sql = """SELECT min(offset) FROM extents
+                 WHERE session = ? AND source = ? AND offset > ? AND typeof(offset) = 'integer' """
+        return next(self.rows(sql, (session, source, offset)))[0]
+
+    def pieces(self, session: int, version: Version) -> Iterator[Piece]:
+        """Yields all of a version in order, each block checked against its digest. A last piece that is lost and
+        empty says that the blocks, though sound, are not those that were archived."""
+        end, combined, is_whole = 0, 0, True
+        for offset, length, block, digest in self.rows(
+            f"""SELECT offset, length, block, digest FROM extents
+                WHERE session = ? AND source = ? AND {self.is_sound("extents")} ORDER BY offset""",
+            (session, version.number),
+        ):
+            if type(offset) is not int or type(length) is not int or offset < end:
+                continue
+            try:
+                data = data if sha256(data := self.block(block)).digest() == digest else None
+            except BytesLost:
+                data = None
+            if offset > end:
+                yield Piece(end, offset - end)
+            yield Piece(offset, length, data, block, digest)
+            is_whole &= offset == end and data is not None
+            end, combined = offset + length, combined ^ (placed_digest(offset, digest) if data else 0)
+        if combined.to_bytes(32) != version.digest and (is_whole or end < version.size):
+            yield Piece(end, max(0, version.size - end))
 
     def replace_block(self, block: int, data: bytes) -> None:
-        self.db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?)", (block, data))
+        frame = zstandard.ZstdCompressor(write_checksum=True).compress(data)
+        self.db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?)", (block, frame))
 
+    def put(self, table: str, *columns: Any) -> None:
+        """Adds or replaces a row, with its checksum."""
+        row = [int(column) if type(column) is bool else column for column in columns]
+        self.db.execute(f"INSERT OR REPLACE INTO {table} VALUES ({'?, ' * len(row)}?)", (*row, checksum_of(*row)))
+
+    def put_version(self, session: int, version: Version) -> None:
+        self.put("sources", session, *msgspec.structs.astuple(version))
+
+    def erase_version(self, session: HeldSession, version: Version) -> None:
+        """Deletes a version's bytes, but for blocks that another has too. The caller holds the transaction."""
+        self.db.execute("DELETE FROM extents WHERE session = ? AND source = ?", (session.id, version.number))
+        self.db.execute(
+            "DELETE FROM blocks WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT block FROM extents WHERE session = ?)",
+            (*id_range(session.id), session.id),
+        )
+        # The row stays, so that an import knows not to bring the version back.
+        left = Version(version.number, version.name, "erased", version.form, version.rank, version.host, version.path)
+        left.modified_at, left.present, left.superseded = version.modified_at, False, True
+        self.put_version(session.id, left)
+        self.put("sessions", *session[:3], self.serial(session.id) + 1, None, None)
+
+    @archive_errors()
     def add(self, frames: Iterable[Frame], session: int) -> None:
         """Takes a staging file's frames up to its `Captured`. The caller holds the transaction."""
         held = self.serial(session)
-        replaced = []
+        replaced: list[Row] = []
         for frame in frames:
             if isinstance(frame, Captured):
                 self._record(frame, held)
@@ -150,10 +320,7 @@ class Archive:
                 ).fetchall()
             if frame.data is not None:
                 self.db.execute("INSERT INTO blocks VALUES (?, ?)", (frame.block, frame.data))
-            self.db.execute(
-                "INSERT OR REPLACE INTO extents VALUES (?, ?, ?, ?, ?, ?)",
-                (session, frame.source, frame.offset, frame.length, frame.block, frame.digest),
-            )
+            self.put("extents", session, frame.source, frame.offset, frame.length, frame.block, frame.digest)
         # A last block that grew is a prefix of its successor, and goes unless another version has it too.
         self.db.executemany(
             """
@@ -168,24 +335,13 @@ class Archive:
             return
         if captured.serial != held + 1:
             raise EngineUnavailable("The archive changed while this session was read.", "Sync again.")
-        self.db.execute(
-            "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, NULL, NULL)",
-            (captured.session, captured.provider, captured.native_id, captured.serial),
-        )
-        self.db.executemany(
-            f"INSERT OR REPLACE INTO sources (session, {_VERSION_COLUMNS}) "
-            f"VALUES (?{', ?' * len(Version.__struct_fields__)})",
-            [(captured.session, *msgspec.structs.astuple(version)) for version in captured.versions],
-        )
+        self.put("sessions", captured.session, captured.provider, captured.native_id, captured.serial, None, None)
+        for version in captured.versions:
+            self.put_version(captured.session, version)
 
 
-def decompress(data: bytes | None) -> bytes:
-    try:
-        if data is not None:
-            return _DECOMPRESSOR.decompress(data)
-    except zstandard.ZstdError:
-        pass
-    raise EngineUnavailable("A block of the archive is damaged or gone.", "Run `backlore reindex`.")
+def _bad_record() -> ArchiveDamaged:
+    return ArchiveDamaged("The archive is damaged (a record of a session or a file is not as it was written).")
 
 
 class SessionBytes:
@@ -193,19 +349,30 @@ class SessionBytes:
 
     def __init__(self, archive: Archive, session: int) -> None:
         self.archive, self.session = archive, session
+        # If set, lost bytes read as one line that is no record, where they would raise `BytesLost`.
+        self.reads_past_damage = False
         self._source, self._start, self._block = -1, 0, b""
 
     def block_at(self, source: int, offset: int) -> tuple[int, bytes]:
         return self.archive.block_at(self.session, source, offset)
 
+    def next_offset(self, source: int, offset: int) -> int | None:
+        return self.archive.next_offset(self.session, source, offset)
+
     def chunks(self, source: int, start: int, end: int) -> Iterator[bytes]:
         while start < end:
             if source != self._source or not 0 <= start - self._start < len(self._block):
-                self._start, self._block = self.block_at(source, start)
+                try:
+                    self._start, self._block = self.block_at(source, start)
+                except BytesLost:
+                    if not self.reads_past_damage:
+                        raise
+                    lost = min(self.next_offset(source, start) or end, end, start + LONGEST_BLOCK) - start
+                    yield _LOST_MARK.ljust(lost, b"\0")[: lost - 1] + b"\n"
+                    start += lost
+                    continue
                 self._source = source
             chunk = self._block[start - self._start : end - self._start]
-            if not chunk:
-                raise EngineUnavailable("The archive lacks bytes that the index refers to.")
             start += len(chunk)
             yield chunk
 
@@ -213,14 +380,27 @@ class SessionBytes:
         return b"".join(self.chunks(source, start, end))
 
     def beyond(self, version: Version, content: Iterable[bytes]) -> Iterator[bytes] | None:
-        """What follows the bytes that are held; None if the content does not begin with them."""
+        """What follows the bytes that are held; None if the content does not begin with them, or they are lost."""
         chunks, offset, rest = iter(content), 0, b""
-        while offset < version.size:
-            chunk = next(chunks, None)
-            if chunk is None:
-                return None
-            shared = min(len(chunk), version.size - offset)
-            if self.read(version.number, offset, offset + shared) != chunk[:shared]:
-                return None
-            offset, rest = offset + shared, chunk[shared:]
+        try:
+            while offset < version.size:
+                chunk = next(chunks, None)
+                if chunk is None:
+                    return None
+                shared = min(len(chunk), version.size - offset)
+                if self.read(version.number, offset, offset + shared) != chunk[:shared]:
+                    return None
+                offset, rest = offset + shared, chunk[shared:]
+        except BytesLost:
+            return None
         return (chunk for part in ([rest], chunks) for chunk in part)
+
+    def is_start_of(self, version: Version, longer: Version, held_in: "SessionBytes | None" = None) -> bool:
+        """Tells whether another version, perhaps of another archive, begins with all of this one."""
+        if version.size > longer.size or version.gap_at not in (None, longer.gap_at):
+            return False
+        if version.gap_at is None and longer.gap_at is not None and version.size > longer.gap_at:
+            return False
+        if (version.size, version.digest) == (longer.size, longer.digest):
+            return True
+        return self.beyond(version, (held_in or self).chunks(longer.number, 0, version.size)) is not None

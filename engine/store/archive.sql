@@ -1,4 +1,7 @@
 -- The archive: every source's bytes. It is often the only copy, so a change here needs a tested migration.
+--
+-- A row's `checksum` is the CRC-32 of its other columns (`checksum_of` in archive.py). Each table but `blocks` has an
+-- index that repeats what identifies its rows, from which salvage.py rebuilds those of a page that is lost.
 
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,
@@ -8,8 +11,11 @@ CREATE TABLE sessions (
     serial INTEGER NOT NULL,
     -- Both NULL unless the config excludes the session, which then has no other rows: see schemas/exclusions.py.
     exclusion_stage TEXT,
-    excluded_project TEXT
+    excluded_project TEXT,
+    checksum INTEGER
 );
+
+CREATE INDEX sessions_by_name ON sessions (provider, native_id);
 
 -- One version of one source. The columns are those of schemas.sources.Version.
 CREATE TABLE sources (
@@ -31,8 +37,11 @@ CREATE TABLE sources (
     edges BLOB NOT NULL,
     gap_at INTEGER,  -- NULL unless only a head and a tail window are held
     gap_bytes INTEGER NOT NULL,
+    checksum INTEGER,
     PRIMARY KEY (session, number)
 ) WITHOUT ROWID;
+
+CREATE INDEX sources_by_path ON sources (path, host, name, role, form, rank);
 
 -- A version is its extents in the order of their offsets. Versions of one session share equal blocks.
 CREATE TABLE extents (
@@ -42,6 +51,7 @@ CREATE TABLE extents (
     length INTEGER NOT NULL,
     block INTEGER NOT NULL,
     digest BLOB NOT NULL,  -- SHA-256 of the block's decompressed bytes
+    checksum INTEGER,
     PRIMARY KEY (session, source, offset)
 ) WITHOUT ROWID;
 

@@ -1,12 +1,14 @@
 """What the coordinator and the workers read of the index: how far each session has been derived."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import apsw
 
 from ...schemas.staging import Row
 from . import database
-from .archive import HeldSession
+from .archive import HeldSession, id_range
 
 _SEEN_IN_MEMORY = 40_000
 
@@ -16,11 +18,32 @@ class Checkpoints:
         self.db = database.connect(index, cache_kib=500)
 
     def close(self) -> None:
-        self.db.close()
+        self.db.close(True)
 
-    def sessions(self) -> list[HeldSession]:
-        """As the archive had them when they were derived."""
-        return [HeldSession(*row) for row in self.db.execute("SELECT id, provider, native_id, serial FROM sessions")]
+    def sessions(self, condition: str = "1", bindings: Any = None) -> Iterator[HeldSession]:
+        """Yields sessions by id, as the archive had them when they were derived."""
+        sql = f"SELECT id, provider, native_id, serial FROM sessions WHERE {condition} ORDER BY id"
+        return map(HeldSession._make, self.db.execute(sql, bindings))
+
+    def standing(self, session: int) -> tuple[str | None, int | None]:
+        """Returns a session's folder and its eligibility, or None for each if the index lacks it."""
+        return self.db.execute("SELECT cwd, eligibility FROM sessions WHERE id = ?", (session,)).get or (None, None)
+
+    def sessions_called(self, provider: str, alias: str, host: str) -> list[HeldSession]:
+        return list(self.sessions("alias = ? AND provider = ? AND ifnull(host, '') = ?", (alias, provider, host)))
+
+    def edited_versions(self, session: int) -> list[int]:
+        """Returns the versions that hold text which an edit has taken out of the session's log."""
+        sql = "SELECT value FROM sessions s, json_each(edited_versions) WHERE s.id = ?"
+        return [number for (number,) in self.db.execute(sql, (session,))]
+
+    def has_events_from(self, session: int, source: int) -> bool:
+        sql = "SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND source = ? LIMIT 1"
+        return bool(self.db.execute(sql, (*id_range(session), source)).get)
+
+    def folders(self) -> dict[str, int]:
+        """Returns how many sessions ran in each folder."""
+        return dict(self.db.execute("SELECT cwd, count(*) FROM sessions WHERE cwd NOT NULL GROUP BY cwd"))
 
     def snapshot_name(self) -> str | None:
         """None before the first commit."""
@@ -63,8 +86,7 @@ class Seen:
         self._recent = {}
         if not last:
             if not self._spilled:
-                self._spilled = apsw.Connection("")
+                self._spilled = database.scratch()
                 self._spilled.execute("CREATE TABLE seen (hash INTEGER PRIMARY KEY, value INTEGER)")
-            with self._spilled:
-                self._spilled.executemany("INSERT OR REPLACE INTO seen VALUES (?2, ?3)", rows)
+            self._spilled.executemany("INSERT OR REPLACE INTO seen VALUES (?2, ?3)", rows)
         return rows

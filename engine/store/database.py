@@ -12,19 +12,42 @@ from ...schemas.errors import DiskFull, EngineTimeout, EngineUnavailable, StoreD
 
 DISK_IS_FULL = "The disk that holds the store is full."
 CHECK_THE_FOLDER = "Check the free space and the permissions of the store's folder, then try again."
+PAGE_BYTES = 8192
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def connect(path: Path, *, write: bool = False, cache_kib: int = 2000) -> apsw.Connection:
-    db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE if write else apsw.SQLITE_OPEN_READONLY)
+    if write:
+        return _open(str(path), apsw.SQLITE_OPEN_READWRITE, cache_kib)
+    try:
+        return _open(str(path), apsw.SQLITE_OPEN_READONLY, cache_kib)
+    except (apsw.CantOpenError, apsw.ReadOnlyError):
+        if not path.is_file() or os.access(path.parent, os.W_OK):
+            raise
+        # On a read-only disk no file of shared memory can be made, and no writer needs one.
+        return _open(
+            f"{path.absolute().as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI, cache_kib
+        )
+
+
+def scratch() -> apsw.Connection:
+    """Opens a nameless database for work that may not fit in memory. It is gone once it is closed."""
+    db = _open("", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE, 2000)
+    db.pragma("journal_mode", "off")
+    db.execute("BEGIN")
+    return db
+
+
+def _open(name: str, flags: int, cache_kib: int) -> apsw.Connection:
+    db = apsw.Connection(name, flags=flags)
     try:
         db.set_busy_timeout(10_000)
         db.pragma("cache_size", -cache_kib)
         # Facts are reached by ranges of ids. Left to itself, SQLite may index a whole table for one statement instead.
         db.pragma("automatic_index", False)
-        if write:
+        if flags & apsw.SQLITE_OPEN_READWRITE:
             db.pragma("journal_size_limit", 16 << 20)
-    except apsw.Error:
+    except BaseException:
         db.close()
         raise
     return db
@@ -37,7 +60,7 @@ def create(path: Path, schema: str, version: int) -> None:
     remove(path)
     os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
     db = connect(draft, write=True)
-    db.pragma("page_size", 8192)
+    db.pragma("page_size", PAGE_BYTES)
     db.pragma("journal_mode", "off")
     with transaction(db):
         db.execute(Path(__file__).with_name(schema).read_text()).fetchall()
@@ -82,3 +105,14 @@ def storage_errors() -> Iterator[None]:
         if getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHMSIZE:
             raise DiskFull(DISK_IS_FULL) from None
         raise EngineUnavailable(f"The store cannot be read or written: {error}.", CHECK_THE_FOLDER) from None
+
+
+@contextmanager
+def reading(db: apsw.Connection) -> Iterator[None]:
+    """Keeps one state of the database in view."""
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")

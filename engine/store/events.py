@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from ...schemas.errors import BytesLost
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, Kind, Role, place_of
 from ...schemas.insights import ContentValue, EventTarget
 from . import keys, revisions
@@ -11,6 +12,7 @@ from .content import Content
 from .snapshot import VISIBLE, Snapshot
 
 PROVIDER_PAYLOAD = "provider-payload"
+_LOST = "[This text is damaged in the archive; see `backlore status --verify`.]"
 _PAYLOAD_KINDS = {
     Kind.CAPABILITY_INVOCATION: "tool-input",
     Kind.CAPABILITY_RESULT: "tool-output",
@@ -105,7 +107,14 @@ def event_at(snapshot: Snapshot, id_: int) -> Event | None:
 
 
 def content_of(snapshot: Snapshot, event: Event) -> Content:
-    """The event's message, input or output; empty if it has none."""
+    """Returns the event's message, input or output for people, who are told in its place if it is lost."""
+    try:
+        return _stored_content(snapshot, event)
+    except BytesLost:
+        return Content(_LOST)
+
+
+def _stored_content(snapshot: Snapshot, event: Event) -> Content:
     if event.content is None:
         return Content("")
     return snapshot.content(event.session).resolve(
@@ -116,7 +125,7 @@ def content_of(snapshot: Snapshot, event: Event) -> Content:
 def payload_of(snapshot: Snapshot, event: Event, kind: str) -> Content:
     if kind == PROVIDER_PAYLOAD:
         return snapshot.content(event.session).provider_payload(event.source, event.offset, event.length)
-    return content_of(snapshot, event)
+    return _stored_content(snapshot, event)
 
 
 def payload_completeness(event: Event, kind: str) -> int:

@@ -1,67 +1,88 @@
-"""Checks of the store's files."""
+"""Checks the store's files: their structure, each row's checksum, each block's digest, and that they fit together."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 
-from ...schemas.errors import EngineUnavailable
-from ...schemas.facts import POSITION_BITS
+from ...schemas.errors import ArchiveDamaged
+from ...schemas.sources import Version
 from . import database
-from .archive import Archive, HeldSession, decompress
+from .archive import CHECKED_COLUMNS, Archive, HeldSession, Piece
 from .checkpoints import Checkpoints
+
+_ORPHANS = """
+    SELECT 1 FROM sources WHERE session NOT IN (SELECT id FROM sessions)
+    UNION ALL SELECT 1 FROM extents e
+    WHERE NOT EXISTS (SELECT 1 FROM sources WHERE session = e.session AND number = source)
+    LIMIT 1"""
 
 
 class IndexAhead(Exception):
     """The index has what the archive lacks: the archive was deleted, or a backup took its place."""
 
 
-def derived_serials(archive: Archive, index: Path) -> dict[int, int]:
-    """For each session of the index, the archive's serial that it reflects. Raises `IndexAhead`."""
+class Loss(NamedTuple):
+    """The parts of one version that the archive cannot give back."""
+
+    session: HeldSession
+    version: Version
+    pieces: list[Piece]
+
+    @property
+    def bytes(self) -> int:
+        return sum(piece.length for piece in self.pieces)
+
+
+def require_index_to_follow(archive: Archive, index: Path) -> None:
+    """Raises `IndexAhead` unless the archive has each session of the index, at the same or a later serial."""
     # The index first: a sync that runs meanwhile commits to it last.
     with closing(Checkpoints(index)) as checkpoints:
         derived = checkpoints.sessions()
-    held, markers = {session.id: session for session in archive.sessions()}, {m.id for m in archive.markers()}
-    for session in derived:
-        own = held.get(session.id)
-        # A purge that was cut off has put the archive's serial back to 0, and not yet the index's.
-        if not own or own[:3] != session[:3] or (session.serial > own.serial and own.id not in markers):
-            raise IndexAhead
-    return {session.id: session.serial for session in derived}
+        held = archive.rows("SELECT id, provider, native_id, serial, exclusion_stage FROM sessions ORDER BY id")
+        for session in derived:
+            own = next((row for row in held if row[0] >= session.id), None)
+            # A purge that was cut off has put the archive's serial back to 0, and not yet the index's.
+            if not own or own[:3] != session[:3] or (type(own[3]) is int and session.serial > own[3] and not own[4]):
+                raise IndexAhead
 
 
-def damage(path: Path) -> str | None:
-    """What SQLite finds wrong with a database, its text index included."""
+def index_damage(path: Path) -> str | None:
+    """Returns what SQLite finds wrong with an index, its text index included."""
     try:
         with closing(database.connect(path)) as db:
-            verdict = db.execute("PRAGMA quick_check(1)").get
-    except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.SQLError) as error:
+            return _verdict(db.execute("PRAGMA quick_check(1)").get)
+    except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.SQLError, UnicodeError) as error:
         return str(error)
-    return None if verdict == "ok" else " ".join(str(verdict).split())
 
 
-def damaged_blocks(archive: Archive) -> list[int]:
-    damaged = []
-    for block, data in archive.db.execute(
-        "SELECT DISTINCT block, NULL FROM extents WHERE block NOT IN (SELECT id FROM blocks) "
-        "UNION ALL SELECT id, data FROM blocks"
-    ):
-        try:
-            decompress(data)
-        except EngineUnavailable:
-            damaged.append(block)
-    return damaged
+def require_sound_records(archive: Archive) -> None:
+    """Raises `ArchiveDamaged` unless the file's structure and every row but the blocks' are as they were written."""
+    (said,), *_ = archive.rows("PRAGMA integrity_check(1)")
+    problem = _verdict(said)
+    for table in CHECKED_COLUMNS:
+        if not problem and list(archive.rows(f"SELECT 1 FROM {table} WHERE NOT {archive.is_sound(table)} LIMIT 1")):
+            problem = f"a row of `{table}` fails its checksum"
+    if not problem and list(archive.rows(_ORPHANS)):
+        problem = "rows belong to no session"
+    if problem:
+        raise ArchiveDamaged(f"The archive is damaged ({problem}).")
 
 
-def sessions_with_damaged_blocks(archive: Archive) -> list[HeldSession]:
-    damaged = {block >> POSITION_BITS for block in damaged_blocks(archive)}
-    return [session for session in archive.sessions() if session.id in damaged]
+def losses(archive: Archive) -> Iterator[Loss]:
+    """Reads every byte of the archive, and yields the versions of which some are not those that were archived."""
+    for session in archive.sessions():
+        for version in archive.versions(session.id):
+            if lost := [piece for piece in archive.pieces(session.id, version) if piece.data is None]:
+                yield Loss(session, version, lost)
 
 
-def session_names(index: Path) -> set[str]:
-    """Of the sessions that it has facts of."""
-    with closing(Checkpoints(index)) as checkpoints:
-        return {session.name for session in checkpoints.sessions() if session.serial}
+def sessions_lacking_in(index: Path, other: Path) -> Iterator[HeldSession]:
+    """Yields the sessions of which the other index has facts, and this one has not even a marker."""
+    with closing(Checkpoints(index)) as own, closing(Checkpoints(other)) as others:
+        yield from (session for session in others.sessions("serial") if own.standing(session.id)[1] is None)
 
 
 def seal(index: Path) -> None:
@@ -70,7 +91,13 @@ def seal(index: Path) -> None:
         db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
 
-def mark_outdated(index: Path) -> None:
-    """Readers then ask for a sync, and that rebuilds it."""
-    with closing(database.connect(index, write=True)) as db:
-        db.pragma("user_version", 0)
+def mark_outdated(index: Path | None) -> None:
+    """Readers then ask for a sync, and that rebuilds it. A damaged index is rebuilt in any case."""
+    with suppress(apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError):
+        if index:
+            with closing(database.connect(index, write=True)) as db:
+                db.pragma("user_version", 0)
+
+
+def _verdict(said: object) -> str | None:
+    return None if said == "ok" else " ".join(str(said).split())

@@ -30,6 +30,9 @@ CREATE TABLE sessions (
     title TEXT,  -- its own title, else one that another session's log gave it
     own_title TEXT,
     prompt_title TEXT,  -- made from its first prompt that names a subject
+    alias TEXT,  -- a name beside its id, after which some of its files are called
+    is_cut INTEGER NOT NULL DEFAULT 0,  -- some of its facts come from lines that no log has any more
+    edited_versions TEXT,  -- JSON array: versions with text that an edit took out of the log; NULL if none
     housekeeping INTEGER NOT NULL DEFAULT 0,  -- the client's own errand: its tokens count, but no list shows it
     revision TEXT NOT NULL DEFAULT '',
     -- Dedupe: forked or copied sessions are no independent support.
@@ -47,6 +50,7 @@ CREATE TABLE sessions (
 );
 
 CREATE INDEX sessions_hidden ON sessions (eligibility) WHERE eligibility != 0;
+CREATE INDEX sessions_by_alias ON sessions (alias) WHERE alias IS NOT NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent_key) WHERE parent_key IS NOT NULL;
 
 -- What queries do not scan, kept apart so that `sessions` stays narrow.

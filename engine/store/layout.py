@@ -2,18 +2,20 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import apsw
 import msgspec
 
-from ...schemas.errors import EngineUnavailable, SecretMissing
+from ...schemas import times
+from ...schemas.errors import EngineUnavailable, NotIndexed, SecretMissing
 from ...schemas.places import Places, private_folder, replacing
 from ...schemas.sync import Outcome
 from . import database, keys
 
-ARCHIVE_VERSION = 1
+ARCHIVE_VERSION = 2
 INDEX_VERSION = 2
 _SECRET_BYTES = 32
 
@@ -32,12 +34,28 @@ def current_index(places: Places) -> Path | None:
     return places.state / name if name.replace("-", "").replace(".", "").isalnum() else None
 
 
+def no_index(places: Places) -> NotIndexed:
+    """Returns the error for a reader that finds no index."""
+    if places.archive.exists():
+        return NotIndexed("The store has no index, but the archive is there, and a sync makes one from it.")
+    return NotIndexed("There is no store yet.")
+
+
 def index_version(index: Path) -> int:
     db = database.connect(index)
     try:
         return db.pragma("user_version")
     finally:
         db.close()
+
+
+def is_current(places: Places) -> bool:
+    """Tells whether the archive and the index are both there, and in this release's formats."""
+    versions = ((places.archive, ARCHIVE_VERSION), (current_index(places), INDEX_VERSION))
+    try:
+        return all(file and file.exists() and index_version(file) == version for file, version in versions)
+    except apsw.Error:
+        return False
 
 
 def index_is_of_earlier_release(places: Places) -> bool:
@@ -85,9 +103,22 @@ def ensure_archive(places: Places) -> None:
         database.create(places.archive, "archive.sql", ARCHIVE_VERSION)
 
 
-def write_secret(places: Places) -> None:
+def write_secret(places: Places, secret: bytes | None = None) -> None:
     with replacing(places.secret) as file:
-        file.write(os.urandom(_SECRET_BYTES))
+        file.write(secret or os.urandom(_SECRET_BYTES))
+
+
+def set_aside(places: Places, file: Path) -> Path:
+    """Keeps a database that is about to be replaced, with its write-ahead log, and returns where."""
+    folder = private_folder(private_folder(places.set_aside) / times.utc_text(times.now()).replace(":", "-"))
+    for part in (file, file.with_name(f"{file.name}-wal")):
+        try:
+            os.link(part, folder / part.name)
+        except FileNotFoundError:
+            continue
+        except OSError:
+            shutil.copy(part, folder)
+    return folder / file.name
 
 
 def read_secret(places: Places) -> bytes:

@@ -4,6 +4,7 @@ Events are compared only between relatives: a parent and its child, or sessions 
 The flags depend on what is stored, never on the order in which it came.
 """
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import apsw
@@ -35,27 +36,55 @@ class _Rank(NamedTuple):
     key: str
 
 
-def standing(db: apsw.Connection, session: int) -> Standing | None:
-    row = db.execute("SELECT parent_key, born_at, eligibility FROM sessions WHERE id = ?", (session,)).get
-    return row and Standing(row[0], row[1], row[2], _relatives(db, session))
+class Ownership:
+    """Collects the changes of one transaction, so that a family of sessions is compared once and not for each."""
 
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self._unsettled: set[int] = set()
+        self._new: set[int] = set()
 
-def settle(db: apsw.Connection, session: int, before: Standing | None, added: list[tuple[int, int]] | None) -> None:
-    """Call after a session changed. `added` has the id ranges of an append; None means that anything may have."""
-    now = standing(db, session)
-    affected = (now.relatives if now else set()) | (before.relatives if before else set())
-    if not affected:
-        return
-    if now and before and added is not None and now[:3] == before[:3]:
-        born_at = _rank(db, session).born_at
-        affected = {other for other in affected if _rank(db, other).born_at == born_at or _shares(db, other, added)}
-        inherits = any(
-            db.execute("SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND inherited LIMIT 1", ids).get for ids in added
-        )
-        if not affected and not inherits:
+    def standing(self, session: int) -> Standing | None:
+        row = self._db.execute("SELECT parent_key, born_at, eligibility FROM sessions WHERE id = ?", (session,)).get
+        return row and Standing(row[0], row[1], row[2], _relatives(self._db, session))
+
+    def note_change(self, session: int, before: Standing | None, added: list[tuple[int, int]] | None) -> None:
+        """Call after a session changed. `added` has the id ranges of an append; None means that anything may have."""
+        if before is None:
+            self._new.add(session)
             return
-    for member in sorted(affected | ({session} if now else set())):
-        _flag(db, member)
+        db, now = self._db, self.standing(session)
+        affected = before.relatives | (now.relatives if now else set())
+        if affected and now and added is not None and now[:3] == before[:3]:
+            born_at = _rank(db, session).born_at
+            affected = {other for other in affected if _rank(db, other).born_at == born_at or _shares(db, other, added)}
+            inherited = "SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND inherited LIMIT 1"
+            if any(db.execute(inherited, ids).get for ids in added):
+                affected.add(session)
+        if affected:
+            self._unsettled |= affected | {session}
+
+    def settle(self) -> None:
+        """Sets the flags of every session that the noted changes may concern."""
+        db = self._db
+        rank, relatives = cache(partial(_rank, db)), cache(partial(_relatives, db))
+        for session in self._new:
+            if relatives(session):
+                self._unsettled |= {session, *(other for other in relatives(session) if rank(other) > rank(session))}
+        earlier = {
+            session: {other for other in relatives(session) if rank(other) < rank(session)}
+            for session in self._unsettled
+            if db.execute("SELECT 1 FROM sessions WHERE id = ?", (session,)).get
+        }
+        has_copies = "SELECT 1 FROM event_counts WHERE id BETWEEN ? AND ? AND copied LIMIT 1"
+        earlier = {
+            id_: others for id_, others in earlier.items() if others or db.execute(has_copies, id_range(id_)).get
+        }
+        if earlier:
+            owners = {session: n for n, session in enumerate(sorted(set().union(*earlier.values()), key=rank))}
+            _list_shared_events(db, list(earlier), owners)
+            for session in sorted(earlier):
+                _flag(db, session, {other: owners[other] for other in earlier[session]})
 
 
 def _relatives(db: apsw.Connection, session: int) -> set[int]:
@@ -98,21 +127,32 @@ def _shares(db: apsw.Connection, other: int, added: list[tuple[int, int]]) -> bo
     )
 
 
-def _flag(db: apsw.Connection, session: int) -> None:
-    ids, rank = id_range(session), _rank(db, session)
-    earlier = [other for other in _relatives(db, session) if _rank(db, other) < rank]
-    if (
-        not earlier
-        and not db.execute("SELECT 1 FROM event_counts WHERE id BETWEEN ? AND ? AND copied LIMIT 1", ids).get
-    ):
-        return
-    db.execute("CREATE TEMP TABLE IF NOT EXISTS owned (identity INTEGER PRIMARY KEY); DELETE FROM owned")
+def _list_shared_events(db: apsw.Connection, sessions: list[int], owners: dict[int, int]) -> None:
+    """Fills `shared` with the events of the possible owners, each by its place in rank, that the sessions have too."""
+    db.execute("""
+        CREATE TEMP TABLE IF NOT EXISTS wanted (identity INTEGER PRIMARY KEY);
+        CREATE TEMP TABLE IF NOT EXISTS owned (identity INTEGER PRIMARY KEY);
+        CREATE TEMP TABLE IF NOT EXISTS shared (identity INTEGER, place INTEGER, PRIMARY KEY (identity, place))
+            WITHOUT ROWID;
+        DELETE FROM wanted; DELETE FROM shared""")
     db.executemany(
-        """
-        INSERT OR IGNORE INTO owned SELECT identity FROM events WHERE id BETWEEN ? AND ?
-        AND identity IN (SELECT identity FROM events WHERE id BETWEEN ? AND ?)
-        """,
-        [(*id_range(other), *ids) for other in earlier],
+        "INSERT OR IGNORE INTO wanted SELECT identity FROM events WHERE id BETWEEN ? AND ? AND identity NOT NULL",
+        map(id_range, sessions),
+    )
+    db.executemany(
+        "INSERT OR IGNORE INTO shared SELECT identity, ? FROM events WHERE id BETWEEN ? AND ? AND identity IN wanted",
+        [(place, *id_range(owner)) for owner, place in owners.items()],
+    )
+
+
+def _flag(db: apsw.Connection, session: int, earlier: dict[int, int]) -> None:
+    """`earlier` has the session's relatives that rank before it, with their places in `shared`."""
+    ids = id_range(session)
+    db.execute(
+        """DELETE FROM owned;
+        INSERT OR IGNORE INTO owned SELECT identity FROM events e WHERE id BETWEEN ? AND ? AND EXISTS (
+            SELECT 1 FROM shared WHERE identity = e.identity AND +place IN (SELECT value FROM json_each(?)))""",
+        (*ids, str(list(earlier.values()))),
     )
     parent = db.execute(
         "SELECT p.id FROM sessions s JOIN sessions p ON p.key = s.parent_key WHERE s.id = ?", (session,)

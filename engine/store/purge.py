@@ -1,7 +1,6 @@
 """Takes sessions out of the store for good. Each step can be repeated, so a cut-off purge is finished later."""
 
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import apsw
@@ -9,7 +8,7 @@ import apsw
 from ...schemas.exclusions import Excluded
 from ...schemas.facts import Eligibility, Scope, SourceState
 from ...schemas.places import Places
-from . import database, keys, layout, ownership, summary
+from . import database, keys, layout, summary
 from .archive import Archive, id_range
 from .text_writer import TEXT_TABLES
 from .writer import IndexWriter
@@ -21,12 +20,6 @@ _READER_WAIT_MS = 1500
 
 def marker_of(session: Excluded) -> int:
     return _MARKERS.get(session.stage, Eligibility.PENDING_PURGE)
-
-
-def indexed_sessions(index: Path) -> dict[int, tuple[str | None, int]]:
-    """The directory and the eligibility of each."""
-    with closing(database.connect(index)) as db:
-        return {id_: (cwd, code) for id_, cwd, code in db.execute("SELECT id, cwd, eligibility FROM sessions")}
 
 
 class Purge(IndexWriter):
@@ -57,7 +50,7 @@ class Purge(IndexWriter):
                 archive.execute("DELETE FROM blocks WHERE id BETWEEN ? AND ?", id_range(session.id))
                 archive.execute("DELETE FROM extents WHERE session = ?", (session.id,))
                 archive.execute("DELETE FROM sources WHERE session = ?", (session.id,))
-                archive.execute("INSERT OR REPLACE INTO sessions VALUES (?1, ?2, ?3, 0, ?5, ?4)", session)
+                self._archive.put("sessions", *session[:3], 0, session.stage, session.project)
         with self.commit():
             for session in sessions:
                 self._remove(session.id)
@@ -108,12 +101,12 @@ class Purge(IndexWriter):
         return _empty_log(self.db) & _empty_log(self._archive.db)
 
     def _remove(self, session: int) -> None:
-        before, titled = ownership.standing(self.db, session), summary.sessions_titled_by(self.db, session)
+        before, titled = self._ownership.standing(session), summary.sessions_titled_by(self.db, session)
         self._delete_facts(session)
         self.db.execute("DELETE FROM session_details WHERE id = ?", (session,))
         if titled:
             summary.retitle(self.db, session, titled)
-        ownership.settle(self.db, session, before, None)
+        self._ownership.note_change(session, before, None)
 
 
 def _empty_log(db: apsw.Connection) -> bool:

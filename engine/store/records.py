@@ -10,6 +10,8 @@ import msgspec
 LIFT_ABOVE = 1 << 20
 # What remains of it may be this long.
 RECORD_LIMIT = 4 << 20
+# And it may have about so many values, each of which takes up to 100 bytes of memory.
+_MOST_VALUES = 300_000
 _STRING_LIMIT = 64 << 10
 _KEPT = 2048
 MARKER_START = "\ue000"
@@ -74,7 +76,7 @@ def lift(chunks: Iterable[bytes], offset: int) -> bytes | None:
         pending, offset = data[at:], offset + at
         if len(kept) > RECORD_LIMIT:
             return None
-    return bytes(kept) + (string or b"")
+    return None if sum(map(kept.count, b",[{")) > _MOST_VALUES else bytes(kept) + (string or b"")
 
 
 def unescape(chunks: Iterable[bytes]) -> Iterator[str]:

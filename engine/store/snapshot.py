@@ -80,6 +80,11 @@ class Snapshot:
     def archive(self) -> Archive:
         return Archive(self.places.archive)
 
+    def is_only_in_archive(self, session: int, source: int) -> bool:
+        """Tells whether the file that an event was read from has lost it, or is gone."""
+        sql = "SELECT 1 FROM sources WHERE session = ? AND number = ? AND (superseded OR NOT present)"
+        return bool(list(self.archive.rows(sql, (session, source))))
+
     def content(self, session: int) -> SessionContent:
         if not self._content or self._content.held.session != session:
             self._content = SessionContent(SessionBytes(self.archive, session))
@@ -127,7 +132,7 @@ def _open_index(places: Places) -> apsw.Connection:
             # A rebuild may have swapped the generation since the pointer was read.
             if index == layout.current_index(places):
                 raise EngineUnavailable("The index file is gone or cannot be opened.", "Run `backlore sync`.") from None
-    raise NotIndexed("There is no store yet.")
+    raise layout.no_index(places)
 
 
 def _sha256(*text: Any) -> str:

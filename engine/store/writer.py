@@ -10,8 +10,9 @@ from ...schemas import times
 from ...schemas.errors import EngineUnavailable
 from ...schemas.facts import POSITION_BITS, Scope
 from ...schemas.staging import Begin, End, Frame, Rows
-from . import database, keys, ownership, rollups, summary
+from . import database, keys, rollups, summary
 from .archive import id_range
+from .ownership import Ownership
 from .text_writer import TextWriter
 
 _TOKEN_COLUMNS = (
@@ -73,7 +74,7 @@ class IndexWriter:
         self.db.pragma("synchronous", "normal")
         self.db.pragma("wal_autocheckpoint", 4000)
         self._secret = secret
-        self._text = TextWriter(self.db)
+        self._text, self._ownership = TextWriter(self.db), Ownership(self.db)
 
     def close(self) -> None:
         self.db.close()
@@ -81,9 +82,10 @@ class IndexWriter:
     @contextmanager
     def commit(self) -> Iterator[None]:
         """One step of the snapshot."""
-        self._text = TextWriter(self.db)
+        self._text, self._ownership = TextWriter(self.db), Ownership(self.db)
         with database.transaction(self.db):
             yield
+            self._ownership.settle()
             self._text.flush()
             self.db.execute("UPDATE snapshot SET seq = seq + 1, committed_at = ?", (times.now(),))
 
@@ -93,7 +95,7 @@ class IndexWriter:
         begin = next(frames)
         assert isinstance(begin, Begin)
         session = begin.session
-        before = ownership.standing(self.db, session)
+        before = self._ownership.standing(session)
         titled = summary.sessions_titled_by(self.db, session) if before else set()
         if begin.extends is None and before:
             self._delete_facts(session)
@@ -106,7 +108,7 @@ class IndexWriter:
                 self._write_session(session, frame)
                 summary.refresh(self.db, session, touched)
                 summary.retitle(self.db, session, titled)
-                ownership.settle(self.db, session, before, added if begin.extends is not None else None)
+                self._ownership.note_change(session, before, added if begin.extends is not None else None)
                 return
             assert isinstance(frame, Rows)
             self._write_rows(frame)
@@ -163,6 +165,9 @@ class IndexWriter:
             title=facts.title,
             own_title=facts.title,
             prompt_title=facts.prompt_title,
+            alias=facts.alias,
+            is_cut=end.is_cut,
+            edited_versions=_json(end.edited_versions) if end.edited_versions else None,
             housekeeping=facts.housekeeping,
             dedupe_key=lineage and keys.digest("lineage", end.provider, lineage.lower()),
             explicit_lineage=bool(lineage),

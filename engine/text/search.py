@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec import UNSET
+
 from ...schemas import times
 from ...schemas.errors import UsageError
 from ...schemas.facts import POSITION_BITS, Place, SourceState
@@ -25,6 +27,7 @@ class Found(NamedTuple):
     session: Session
     event: Event
     snippet: Snippet
+    only_in_archive: bool
 
     def as_hit(self) -> Hit:
         event, session = self.event, self.session
@@ -40,6 +43,7 @@ class Found(NamedTuple):
             place,
             event.tool,
             self.snippet.text,
+            self.only_in_archive or UNSET,
         )
 
 
@@ -63,7 +67,10 @@ def search(
     gave_up = page.fill(Candidates(snapshot, parsed, filters, where))
     chosen = sorted(page.chosen[:limit], key=lambda hit: hit[0])
     sessions = {id_: session_at(snapshot, id_) for id_ in {event.session for _, event, _ in chosen}}
-    found = [Found(sessions[event.session], event, snippet) for _, event, snippet in chosen]
+    found = [
+        Found(sessions[event.session], event, snippet, snapshot.is_only_in_archive(event.session, event.source))
+        for _, event, snippet in chosen
+    ]
     return Results(found, len(page.chosen) > limit or gave_up, gave_up)
 
 

@@ -13,30 +13,24 @@ COMMANDS = {
     **dict.fromkeys(["list", "show"], "sessions"),
     **dict.fromkeys(["fix", "cost", "handoff"], "recall"),
     **dict.fromkeys(["recipe", "fields"], "recipes"),
-    **dict.fromkeys(["restore", "resume", "export"], "restore"),
+    **dict.fromkeys(["resume", "export"], "export"),
+    "restore": "restore",
+    **dict.fromkeys(["backup", "import"], "backup"),
     **dict.fromkeys(["share", "context", "digest", "scan", "stats", "paths"], "hub"),
     "serve": "serve",
     **dict.fromkeys(["mcp", "setup"], "mcp"),
     **dict.fromkeys(["watch", "service"], "watch"),
     "remote": "remote",
-    **dict.fromkeys(["status", "reindex", "exclude", "reset"], "maintenance"),
+    "doctor": "doctor",
+    **dict.fromkeys(["status", "reindex", "exclude", "erase", "reset"], "maintenance"),
     "insights": "insights",
     "schema": "schema",
 }
 # These never read the index, or bring it up to date themselves.
-_NEED_NO_UPGRADE = (
-    "sync",
-    "reindex",
-    "reset",
-    "watch",
-    "service",
-    "setup",
-    "share",
-    "paths",
-    "schema",
-    "fields",
-    "mcp",
-)
+_NEED_NO_UPGRADE = {
+    *("sync", "reindex", "reset", "watch", "mcp", "import"),
+    *("backup", "service", "setup", "share", "paths", "schema", "fields"),
+}
 _ABOUT = """One local, private store of everything that your coding agents did.
 
 \b

@@ -8,8 +8,8 @@ from ...engine.hub.catalog import Catalog, Listed, open_catalog, updated_at
 from ...engine.hub.index_file import rebuild_other_version
 from ...engine.hub.streaming import encoded, object_with_list
 from ...engine.sessions import Filters, session_at, short_names
+from ...engine.store import layout
 from ...schemas import times
-from ...schemas.errors import NotIndexed
 from ...schemas.facts import Scope
 from ...schemas.hub import HubSession, SessionList
 from ...schemas.paths import last_segment
@@ -30,8 +30,10 @@ def print_sessions(filters: Filters, limit: int, *, containing: str | None, remo
     places = Places.from_environment()
     guard_version(places)
     with open_catalog(places) as catalog:
-        if not (catalog.synced_at or catalog.unstored):
-            raise NotIndexed("There is no store yet.")
+        if not (catalog.synced_at or catalog.unstored) or (
+            places.archive.exists() and not layout.current_index(places)
+        ):
+            raise layout.no_index(places)
         found = catalog.fitting(filters, containing=containing, remote=remote)
         if json:
             sessions = encoded(map(catalog.session, found[:limit]))

@@ -1,4 +1,4 @@
-"""`backlore status`, `reindex`, `exclude` and `reset`. `backlore insights` has the same four."""
+"""`backlore status`, `reindex`, `exclude`, `erase` and `reset`. `backlore insights` shares all but `erase`."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import typer
 
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.places import Places
-from . import sync, syncing
+from . import options, sync, syncing
 from .terminal import clean, counted, print_json
 
 if TYPE_CHECKING:
@@ -62,7 +62,26 @@ def exclude(
     json: Json = False,
 ) -> None:
     """Keep an agent, a project or a session out of the store, and erase what it has of it."""
-    run_exclude(_chosen(format_, json), words or ["list"], force=force, bare_prefixes=True)
+    run_exclude(_chosen(format_, json), words or ["list"], force=force, by_name=True)
+
+
+@app.command(epilog="Example: backlore erase claude-code:6661d505")
+def erase(
+    session: options.SessionArgument,
+    versions: Annotated[
+        list[int] | None,
+        typer.Option("--version", min=0, metavar="N", help="This version, as `restore --list` numbers them."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Also if it has lines that no log has any more.")] = False,
+) -> None:
+    """Erase from the archive the text that you edited out of a session's log, such as a secret."""
+    from ...coordinator.removal import erase_versions
+
+    places = Places.from_environment()
+    found, erased = erase_versions(places, session, versions or [], force=force)
+    for version in erased:
+        print(clean(f"Erased version {version.number} of {found.name}: {version.path}"))
+    print("Backups that you made before still have it.", *_set_aside_lines(places), sep="\n")
 
 
 @app.command(epilog="Example: backlore reset")
@@ -123,7 +142,7 @@ def _confirm_new_secret() -> None:
         raise BackloreError("That was not the word, so nothing was changed.", "Run the command again.")
 
 
-def run_exclude(format_: str, words: list[str], *, force: bool, bare_prefixes: bool = False) -> None:
+def run_exclude(format_: str, words: list[str], *, force: bool, by_name: bool = False) -> None:
     from ...coordinator.removal import add_rule, remove_rule
     from ...schemas.config import load_config
     from ...schemas.maintenance import ExclusionList
@@ -136,17 +155,25 @@ def run_exclude(format_: str, words: list[str], *, force: bool, bare_prefixes: b
             return print_json(ExclusionList("threadshare-insights-exclusions@v1", exclusions))
         listed = [f"{kind:<9}{clean(value)}" for kind in KINDS for value in getattr(exclusions, f"{kind}s")]
         return print("\n".join(listed) or "Nothing is excluded.")
-    value = rules.value_of(places, operation, kind, value, bare_prefixes=bare_prefixes)
-    change = add_rule(places, kind, value, force=force) if operation == "add" else remove_rule(places, kind, value)
+    values = rules.values_of(places, operation, kind, value, by_name=by_name)
+    change = add_rule(places, kind, values, force=force) if operation == "add" else remove_rule(places, kind, values)
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
         next_step = "End that program or free some space, then run `backlore sync`."
         raise BackloreError(syncing.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
     if format_ == "json":
         return print_json(_exclusion_update(places, operation, kind, change))
-    lines = [*_exclusion_lines(operation, f"the {kind} {value}", change)]
+    lines = [*_exclusion_lines(operation, f"the {kind} {values[0]}", change)]
     if (operation, kind) == ("add", "project") and change.outcome:
-        lines += rules.left_below(places, value)
+        lines += rules.what_is_left(places, values[0], has_matched=bool(change.hidden or not change.changed))
+    if change.hidden:
+        lines += _set_aside_lines(places)
     return print(*map(clean, lines), sep="\n")
+
+
+def _set_aside_lines(places: Places) -> list[str]:
+    from ...engine.status import set_aside_findings
+
+    return [clean(finding.sentences) for finding in set_aside_findings(places)]
 
 
 def _exclude_arguments(words: list[str]) -> tuple[str, str, str]:

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...schemas.places import from_here
+from ...schemas.errors import UsageError
+from ...schemas.places import Places, from_here
 
 if TYPE_CHECKING:
     from ...engine.sessions import Filters
@@ -16,6 +19,8 @@ Project = Annotated[
     typer.Option(metavar="DIR", help="Only this folder and those below it (. for here), or a project's name."),
 ]
 Host = Annotated[str | None, typer.Option(metavar="NAME", help="Only this SSH host, or `local`.")]
+SESSION_HELP = "agent:id or the id, or a unique prefix of either."
+SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help=SESSION_HELP)]
 SessionName = Annotated[str | None, typer.Option("--session", metavar="ID", help="Only this session.")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time on: 7d, 12h, yesterday, 2026-10-30.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time; a date includes its day.")]
@@ -34,3 +39,20 @@ def filters(
 
     project = project and from_here(project)
     return Filters.typed(agent=agent, project=project, host=host, session=session, since=since, until=until)
+
+
+def typed_path(text: str, option: str) -> Path:
+    if not text.strip():
+        raise UsageError(f"{option} is empty.")
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def require_outside(places: Places, target: Path, next_step: str) -> None:
+    """Refuses a file that is to be replaced, if it may be the archive, the board or a log."""
+    from ...coordinator.roots import local_roots
+    from ...schemas.config import load_config
+
+    roots = (root for roots in local_roots(places, load_config(places)).values() for root in roots)
+    for kept in (*places, *roots):
+        if target.resolve().is_relative_to(Path(kept).resolve()):
+            raise UsageError(f"{target} belongs to Backlore or to an agent.", next_step)

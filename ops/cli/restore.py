@@ -1,150 +1,166 @@
-"""`backlore restore`, `backlore resume` and `backlore export`."""
+"""`backlore restore`."""
 
 import os
-import shlex
 import signal
-import sys
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...schemas import times
-from ...schemas.errors import BackloreError, NotFound, UsageError
-from ...schemas.facts import SourceState
-from ...schemas.places import Places, replacing
+from ...schemas.errors import BackloreError, ConfigError, NotFound, UsageError
+from ...schemas.places import Places
+from . import options
 from .terminal import clean, counted, paint, size_text
 
 if TYPE_CHECKING:
-    from ...engine.restore import File, Member
-    from ...engine.store.snapshot import Snapshot
+    from ...coordinator.restore import Restorer
+    from ...coordinator.write_back import File, Result
+    from ...engine.sessions import Filters
+    from ...engine.store.archive import HeldSession
     from ...schemas.sources import Version
 
 app = typer.Typer()
-SessionArgument = Annotated[
-    str, typer.Argument(metavar="SESSION", help="agent:id or the id, or a unique prefix of either.")
-]
-_RESULTS = {"restored": ("Restored", "green"), "present": ("In place", "dim"), "differs": ("Differs ", "yellow")}
+_RESULTS = {
+    "restored": ("Restored", "green"),
+    "present": ("In place", "dim"),
+    "shorter": ("Shorter ", "yellow"),
+    "differs": ("Differs ", "yellow"),
+    "damaged": ("Damaged ", "red"),
+    "windows": ("In part ", "yellow"),
+}
+_EXAMPLES = """\b
+Examples:
+  backlore restore claude-code:6661d505
+  backlore restore --project shop-api
+  backlore restore --all --to ~/old-laptop
+"""
 
 
-@app.command(epilog="Example: backlore restore claude-code:6661d505")
+@app.command(epilog=_EXAMPLES)
 def restore(
-    session: SessionArgument,
+    session: Annotated[str | None, typer.Argument(metavar="[SESSION]", help=options.SESSION_HELP)] = None,
+    all_: Annotated[bool, typer.Option("--all", help="Every session of the archive.")] = False,
+    project: options.Project = None,
+    agent: options.Agent = None,
     to: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Write below this folder, laid out like the agent's own.")
+        str | None,
+        typer.Option(
+            metavar="DIR", help="Write below this folder: one session as in its agent's folder, several as in a home."
+        ),
     ] = None,
     list_: Annotated[bool, typer.Option("--list", help="Only list the versions that the archive holds.")] = False,
     version: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Take this version of a file that was cut or rewritten.")
     ] = None,
 ) -> None:
-    """Write a deleted log back from the archive.
+    """Write deleted logs back from the archive.
 
-    Its side files and sub-agents come with it. No file is ever overwritten.
+    A session's side files and sub-agents come with it. No file is ever overwritten.
     """
-    from ...coordinator.plan import local_roots
-    from ...engine.restore import files_to_restore, find_member
-    from ...engine.store.snapshot import open_snapshot
-    from ...schemas.config import load_config
+    from ...coordinator.restore import Restorer
+    from ...engine.store.database import storage_errors
 
-    places, folder = Places.from_environment(), None if to is None else _typed_path(to, "--to")
+    is_bulk = all_ or project is not None or agent is not None
+    if is_bulk == (session is not None):
+        raise UsageError("restore takes either a session, or --all, --project or --agent.")
+    if is_bulk and (list_ or version is not None):
+        raise UsageError("--list and --version need one session.")
+    places, folder = Places.from_environment(), None if to is None else options.typed_path(to, "--to")
     if folder and os.path.lexists(folder) and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Give --to a folder; it is made if it does not exist.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_snapshot(places) as snapshot:
-        member = find_member(snapshot, session)
-        if list_:
-            return _list_versions(snapshot.archive.versions(member.id))
-        roots = local_roots(places, load_config(places))[member.provider]
-        files = files_to_restore(snapshot, member, roots, to=folder, number=version)
-        results = _write_back(snapshot, files)
-        if results["restored"]:
-            print(f"Restored {counted(results['restored'], 'file')} of {clean(member.name)}.")
-        elif not results["differs"]:
-            print(f"Nothing to restore: the files of {clean(member.name)} are in place.")
-        if version is None and any(v.superseded and v.form != "extract" for v in snapshot.archive.versions(member.id)):
-            print(paint("The archive also holds earlier versions; --list shows them.", "dim"))
-        if results["differs"]:
-            raise BackloreError(
-                f"{counted(results['differs'], 'file')} in the way differ{'s' * (results['differs'] == 1)} from the "
-                "archive's copy, and nothing is overwritten.",
-                "Restore into another folder with --to, or move what is there away.",
-            )
-        if folder is None:
-            _offer_resume(snapshot, member)
-    return None
+    with storage_errors(), closing(Restorer(places, _roots(places), folder)) as restorer:
+        if session is None:
+            _restore_many(restorer, options.filters(agent=agent, project=project), folder)
+        elif list_:
+            _list_versions(restorer.versions(restorer.find(session)))
+        else:
+            _restore_one(restorer, restorer.find(session), version, folder)
 
 
-@app.command(epilog='Example: eval "$(backlore resume codex:01a2ae3f-2e)"')
-def resume(session: SessionArgument) -> None:
-    """Print the command that resumes a session in its agent."""
-    from ...engine.resume import main_session, resume_command
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
+def _roots(places: Places) -> dict[str, list[str]]:
+    """A slip in the config must not stand between a user and a log."""
+    from ...coordinator.roots import local_roots
+    from ...schemas.config import Config, load_config
 
-    with open_snapshot(Places.from_environment()) as snapshot:
-        named = find_session(snapshot, session)
-        found = main_session(snapshot, named)
-        print(resume_command(snapshot, found), flush=True)
-        logs = [v.path for v in snapshot.archive.versions(found.id) if v.role in ("log", "document") and not v.host]
-    is_gone = not any(map(os.path.exists, logs)) if logs else found.source_state == SourceState.MISSING
-    notes = {
-        f"{named.name} is a sub-agent; this resumes the session that ran it.": found != named,
-        f"Its log is gone. First run: backlore restore {shlex.quote(found.name)}": is_gone,
-        "This needs DSH's terminal profile. Without it, open the session in `dsh web`.": found.provider == "dsh",
-    }
-    for note in (note for note, holds in notes.items() if holds):
-        print(clean(note), file=sys.stderr)
+    try:
+        return local_roots(places, load_config(places))
+    except ConfigError as error:
+        print(paint(f"Warning: {error.problem} Its [roots] are not used.", "yellow"))
+        return local_roots(places, Config())
 
 
-@app.command(epilog="Example: backlore export codex:01a2ae3f-2e --out session.html")
-def export(
-    session: SessionArgument,
-    format_: Annotated[
-        str | None,
-        typer.Option(
-            "--format", metavar="FORMAT", help="markdown, json or html.  [default: by the suffix of --out, or markdown]"
-        ),
-    ] = None,
-    out: Annotated[
-        str | None, typer.Option("--out", "--output", "-o", metavar="FILE", help="Write here, not to standard output.")
-    ] = None,
-    no_tool_output: Annotated[bool, typer.Option("--no-tool-output", help="Keep the calls, not their output.")] = False,
-    no_mask: Annotated[bool, typer.Option("--no-mask", help="Leave likely secrets as they are.")] = False,
-) -> None:
-    """Write a session as Markdown, JSON or one HTML file.
-
-    Likely secrets are masked. That is a guess by their shape, so read an export before you pass it on.
-    """
-    from ...engine.export import FORMATS, export, format_named
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
-
-    target = None if out in (None, "-") else _typed_path(out, "--out")
-    by_suffix = next((name for name, f in FORMATS.items() if target and target.suffix.lower() == f.suffix), "markdown")
-    chosen = format_named(format_ or by_suffix)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    places = Places.from_environment()
-    if target and target.exists():
-        _require_outside(places, target)
-    with open_snapshot(places) as snapshot:
-        found = find_session(snapshot, session)
-        text = export(snapshot, found, chosen, tool_output=not no_tool_output, mask=not no_mask)
-        _deliver(map(str.encode, text), target)
+def _restore_one(restorer: "Restorer", session: "HeldSession", version: int | None, folder: Path | None) -> None:
+    results = _tally(restorer.write(restorer.files_of_family(session, version)), quiet=())
+    if results["restored"]:
+        print(f"Restored {counted(results['restored'], 'file')} of {clean(session.name)}.")
+    elif set(results) == {"present"}:
+        print(f"Nothing to restore: the files of {clean(session.name)} are in place.")
+    versions = restorer.versions(session)
+    if version is None and any(v.superseded and v.form != "extract" and v.role != "erased" for v in versions):
+        print(paint("The archive also holds earlier versions; --list shows them.", "dim"))
+    _explain(results, folder)
+    if folder is None:
+        _offer_resume(restorer, session)
 
 
-def _typed_path(text: str, option: str) -> Path:
-    if not text.strip():
-        raise UsageError(f"{option} is empty.")
-    return Path(os.path.abspath(os.path.expanduser(text)))
+def _restore_many(restorer: "Restorer", filters: "Filters", folder: Path | None) -> None:
+    results, sessions, left_out = Counter[str](), 0, Counter[str]()
+    for session in restorer.sessions(filters):
+        if files := restorer.files_in_home(session):
+            own = _tally(restorer.write(files), quiet=("restored", "present"))
+            results, sessions = results + own, sessions + bool(own["restored"])
+        else:
+            left_out["remote" if any(version.host for version in restorer.versions(session)) else "drawn"] += 1
+    if not (results or left_out):
+        raise NotFound("The archive has no such session.", "`backlore list` shows what it has.")
+    in_place = f"; {results['present']:,} were in place" * bool(results["present"])
+    where = f" below {folder}" * bool(folder)
+    print(clean(f"Restored {counted(results['restored'], 'file')} of {counted(sessions, 'session')}{where}{in_place}."))
+    if left_out["remote"] and not folder:
+        print(f"Left out {counted(left_out['remote'], 'session')} of other machines; --to DIR writes them too.")
+    if drawn := left_out["drawn"] + left_out["remote"] * bool(folder):
+        print(f"Left out {counted(drawn, 'session')} with no file of their own; `backlore export` writes one out.")
+    _explain(results, folder)
+
+
+def _tally(written: "Iterable[tuple[File, Result]]", quiet: tuple[str, ...]) -> Counter[str]:
+    results = Counter[str]()
+    for file, result in written:
+        results[result] += 1
+        if result not in quiet:
+            print(paint(*_RESULTS[result]), clean(str(file.target)), flush=True)
+    return results
+
+
+def _explain(results: Counter[str], folder: Path | None) -> None:
+    """Raises if a file was not written."""
+    if count := results["shorter"]:
+        print(f"The archive has lines that {counted(count, 'log')} in place lost; --to DIR writes them out.")
+    if count := results["damaged"]:
+        rest = "What is left is in each `.partial` file." if folder else "--to DIR writes what is left."
+        problem = f"The archive's copy of {counted(count, 'file')} is damaged."
+        raise BackloreError(problem, f"{rest} `backlore import FILE` mends it from a backup.")
+    if count := results["windows"]:
+        problem = f"Of {counted(count, 'remote file')} only the start and the end are held, and written as `.partial`."
+        raise BackloreError(problem, "If the host still has it, `backlore remote sync --full` fetches the rest.")
+    if count := results["differs"]:
+        raise BackloreError(
+            f"{counted(count, 'file')} in the way differ{'s' * (count == 1)} from the archive's copy, and nothing is "
+            "overwritten.",
+            "Restore into another folder with --to, or move what is there away.",
+        )
 
 
 def _list_versions(versions: "list[Version]") -> None:
     print(paint(f"{'Version':>7}  {'Written':<16}  {'Size':>9}  {'State':<8}  File", "dim"))
     for version in versions:
         states = {
+            "erased": version.role == "erased",
             "extract": version.form == "extract",
             "windows": version.gap_at is not None,
             "earlier": version.superseded,
@@ -156,47 +172,12 @@ def _list_versions(versions: "list[Version]") -> None:
         print(clean(f"{version.number:>7}  {written}  {size_text(version.size):>9}  {state:<8}  {place}"))
 
 
-def _write_back(snapshot: "Snapshot", files: "list[File]") -> Counter[str]:
-    from ...engine.restore import restore
-
-    results: Counter[str] = Counter()
-    for file, result in restore(snapshot, files):
-        results[result] += 1
-        print(paint(*_RESULTS[result]), clean(str(file.target)), flush=True)
-    return results
-
-
-def _offer_resume(snapshot: "Snapshot", member: "Member") -> None:
+def _offer_resume(restorer: "Restorer", session: "HeldSession") -> None:
     from ...engine.resume import NotResumable, resume_command
     from ...engine.sessions import find_session
 
     try:
-        print(f"Resume it with: {resume_command(snapshot, find_session(snapshot, member.key))}")
+        if snapshot := restorer.snapshot:
+            print(f"Resume it with: {resume_command(snapshot, find_session(snapshot, session.name))}")
     except (NotFound, NotResumable):
         return
-
-
-def _require_outside(places: Places, target: Path) -> None:
-    """An export replaces its target, which must not be the archive, the board or a log."""
-    from ...coordinator.plan import local_roots
-    from ...schemas.config import load_config
-
-    roots = (root for roots in local_roots(places, load_config(places)).values() for root in roots)
-    for kept in (*places, *roots):
-        if target.resolve().is_relative_to(Path(kept).resolve()):
-            raise UsageError(f"{target} belongs to Backlore or to an agent.", "Give --out another file.")
-
-
-def _deliver(content: Iterable[bytes], target: Path | None) -> None:
-    if target is None:
-        sys.stdout.buffer.writelines(content)
-    elif target.is_dir():
-        raise UsageError(f"{target} is a folder.", "Give --out the name of a file.")
-    elif target.exists() and not target.is_file():
-        # A pipe or a device must not be replaced by a file.
-        with target.open("wb") as file:
-            file.writelines(content)
-    else:
-        with replacing(target.resolve(), durable=False) as file:
-            file.writelines(content)
-        print(clean(f"Wrote {target} ({size_text(target.stat().st_size)})."))

@@ -88,12 +88,13 @@ def _lines(snapshot: "Snapshot", results: "Results", limit: int) -> Iterator[str
     from ...schemas.paths import last_segment
 
     names, width = short_names(snapshot, [found.session for found in results.found]), columns()
-    for session, event, snippet in results.found:
+    for session, event, snippet, only_in_archive in results.found:
         place = " ".join(filter(None, (Place.names[event.place], event.tool and fit(event.tool, 30))))
         facts = [
             session.cwd and fit(last_segment(session.cwd), 24),
             session.host,
             when(event.at or session.ended_at, snapshot.clock),
+            only_in_archive and "only in the archive",
         ]
         where, about = f"{names[session.id]} #{event.position}", " · ".join(filter(None, facts))
         title = fit(session.title, width and max(12, width - cells(where + place + about) - 7))
@@ -101,7 +102,7 @@ def _lines(snapshot: "Snapshot", results: "Results", limit: int) -> Iterator[str
         yield "  ".join(map(paint, (where, place, title, about), styles))
         yield f"  {_highlighted(snippet)}"
         yield ""
-    session, event, _ = results.found[0]
+    session, event, *_ = results.found[0]
     if results.gave_up:
         yield paint("Time ran out before the oldest texts were read. Add a word, or narrow with --since.", "yellow")
     elif results.more:

@@ -26,9 +26,12 @@ def sync(
     workers: Annotated[
         int | None, typer.Option(min=1, max=64, metavar="N", help="Worker processes.  [default: what fits]")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="End with status 1 if a log was not read in full.")] = False,
 ) -> None:
     """Read what is new in your agents' logs into the store."""
-    run_sync(checked_format(format_, FORMATS), memory=memory, workers=workers)
+    outcome = run_sync(checked_format(format_, FORMATS), memory=memory, workers=workers)
+    if strict and outcome.failures:
+        raise typer.Exit(1)
 
 
 def checked_format(format_: str, allowed: tuple[str, ...]) -> str:

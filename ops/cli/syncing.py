@@ -1,5 +1,6 @@
 """Runs a sync for a command, and shows its progress and its outcome."""
 
+import os
 import shutil
 import sys
 import time
@@ -25,7 +26,7 @@ _LISTED = 10
 SKIPPED_LINES = {"invalid-json-record": "not valid JSON", "oversized-json-record": "too large to parse"}
 
 
-def run_sync(format_: str, *, memory: int | None = None, workers: int | None = None) -> None:
+def run_sync(format_: str, *, memory: int | None = None, workers: int | None = None) -> Outcome:
     from ...coordinator.sync import sync
 
     places = Places.from_environment()
@@ -46,6 +47,7 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
         print_json(SyncResult.of(outcome))
     if outcome.interrupted:
         raise KeyboardInterrupt
+    return outcome
 
 
 def upgrade_store() -> None:
@@ -53,7 +55,7 @@ def upgrade_store() -> None:
     from ...engine.store.layout import index_is_of_earlier_release
 
     places = Places.from_environment()
-    if index_is_of_earlier_release(places):
+    if index_is_of_earlier_release(places) and os.access(places.state, os.W_OK):
         from ...coordinator.sync import upgrade
 
         if sys.stderr.isatty():
@@ -145,7 +147,7 @@ def remarks(outcome: Outcome) -> Iterator[str]:
     for warning in outcome.warnings[:_LISTED]:
         yield paint(f"Warning: {warning}", "yellow")
     for failure in outcome.failures[:_LISTED]:
-        yield paint(f"Skipped {failure.text}", "red")
+        yield paint(f"{'Archived, but did not index' if failure.archived else 'Skipped'} {failure.text}", "red")
     if (unlisted := len(outcome.warnings[_LISTED:]) + len(outcome.failures[_LISTED:])) > 0:
         yield f"…and {unlisted:,} more; `backlore status` lists them."
 
@@ -164,7 +166,7 @@ def drift_lines(drift: list[Drift], limit: int | None = None) -> Iterator[str]:
 
 
 def _nothing_found(places: Places, config: Config) -> Iterator[str]:
-    from ...coordinator.plan import local_roots
+    from ...coordinator.roots import local_roots
 
     yield "Found no session. Looked in:"
     for provider, roots in local_roots(places, config).items():

@@ -41,11 +41,15 @@ def transcript_lines(
         yield paint(note, "yellow")
     if stretch.has_earlier:
         yield paint(f"\n… earlier: backlore show {name}", "dim")
-    call_above = None
+    call_above, source_above, is_kept = None, None, False
     for entry in transcript.entries(snapshot, transcript.with_results_under_calls(snapshot, stretch.ids), whole=around):
         is_hit, is_apart = entry.event.position == around, entry.event.call not in (None, call_above)
+        if session.source_state != SourceState.MISSING and entry.event.source != source_above:
+            was_kept, is_kept = is_kept, snapshot.is_only_in_archive(session.id, entry.event.source)
+            if is_kept != was_kept:
+                yield paint("\nOnly the archive has what follows." if is_kept else "\nThe log goes on here.", "yellow")
         yield from _entry_lines(session, entry, unfolded=full or is_hit, is_hit=is_hit, is_apart=is_apart)
-        call_above = entry.event.call
+        call_above, source_above = entry.event.call, entry.event.source
     if stretch.has_later and stretch.ids:
         yield paint(f"\n… later: backlore show {name} --from {(stretch.ids[-1] & POSITION_MASK) + 1}", "dim")
     elif is_stale(snapshot, session):

@@ -31,10 +31,11 @@ def search(snapshot: Snapshot, given: arguments.Search) -> Reply:
     if not results.found:
         return Reply("", f"Nothing matches. {cut(text_search.scope_text(snapshot, filters, where, results), 2000)}")
     names, blocks = short_names(snapshot, [found.session for found in results.found]), []
-    for session, event, snippet in results.found:
+    for session, event, snippet, only_in_archive in results.found:
         place = " ".join(filter(None, (Place.names[event.place], event.tool)))
         about = [place, session.cwd and paths.last_segment(session.cwd), session.host]
         about += [times.local_text(event.at or session.ended_at)[:10], excerpt(session.title, 60)]
+        about += ["only in the archive"] * only_in_archive
         blocks.append(f"{names[session.id]} #{event.position} · {' · '.join(filter(None, about))}\n  {snippet.text}")
     shown = fitting(blocks)
     more = "There are more: add words or filters. " * (results.more or len(shown) < len(blocks))

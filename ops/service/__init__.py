@@ -7,6 +7,7 @@ import sys
 from datetime import time
 
 from ...schemas.errors import BackloreError, UsageError
+from ...schemas.maintenance import Finding
 from ...schemas.places import Places
 from .launchd import Launchd
 from .manager import Manager, Service
@@ -33,6 +34,25 @@ def manager_for(places: Places, name: str | None = None) -> Manager:
     if manager := _MANAGERS.get(name.strip().lower()):
         return manager(places)
     raise UsageError(f"{name!r} is no service manager.", f"Use {' or '.join(_MANAGERS)}.")
+
+
+def service_finding(places: Places) -> Finding:
+    """Says whether anything keeps the store current."""
+    from ...coordinator.watch.lifetime import is_watched
+
+    manager, install = manager_for(places), "Run `backlore service install`."
+    try:
+        is_installed = bool(manager.installed())
+    except BackloreError as error:
+        return Finding("service", "warning", error.problem, error.next_step)
+    daily = is_installed and manager.daily_time()
+    if is_watched(places):
+        return Finding("service", "ok", "A watcher is running.")
+    if daily and manager.is_active():
+        return Finding("service", "ok", f"A daily sync is scheduled for {daily}.")
+    if is_installed:
+        return Finding("service", "problem", "The service is installed, but does not keep this store current.", install)
+    return Finding("service", "warning", "Nothing syncs by itself, and agents delete old logs.", install)
 
 
 def planned_service(daily: str | None) -> Service:

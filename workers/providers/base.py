@@ -1,6 +1,6 @@
 """What an agent's module provides: where its sessions lie, and what their records mean."""
 
-import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,6 +14,7 @@ from ...engine.store.content import literal
 from ...engine.store.records import parse
 from ...schemas.disk import Disk, FileInfo
 from ...schemas.sources import Source, SourceRole
+from ...schemas.times import recorded_time
 from ..streams import first_line
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ IMAGE_PROMPT = literal("[image]")
 APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
 XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
 _LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_ID_KEYS, _TIME_KEYS = ("uuid", "id", "seq"), ("timestamp", "time", "message_summary_time", "topic_summary_time")
 _BATCH_BYTES = 64 << 10
 _ZSTD_SUFFIXES = (".zst", ".zstd")
 
@@ -44,7 +47,7 @@ class Home(NamedTuple):
         found = [f"{self.folder}/{below}".rstrip("/")]
         for step in pattern.split("/"):
             found = [f"{path}/{name}" for path in found for name in self.names_in(path) if fnmatchcase(name, step)]
-        return sorted(filter(is_utf8, found))
+        return found
 
 
 class Search(NamedTuple):
@@ -65,15 +68,23 @@ class Search(NamedTuple):
         )
 
     def children(self, folder: str) -> list[str]:
-        """The paths directly in a folder of this machine, for agents whose folders hold much that is no log."""
+        """The paths directly in a folder, for agents whose folders hold much that is no log."""
         # A watcher learns from the disk which places matter.
         self.disk.info(folder)
-        try:
-            names = sorted(os.listdir(folder))
-        except OSError as error:
-            self.note_unreachable(folder, error)
-            return []
-        return [f"{folder}/{name}" for name in names if is_utf8(name)]
+        return [f"{folder}/{name}" for name in self.disk.names(folder)]
+
+    def named_after_sessions(self, folder: str, skipped: tuple[str, ...]) -> Iterator[Source]:
+        """Yields the files that have a session's id at the start of their name, or of their folder's.
+
+        They lie one folder below an agent's own, such as `todos/ID-agent.json` or `file-history/ID/…`.
+        """
+        for name in self.disk.names(folder):
+            below = f"{folder}/{name}"
+            if name in skipped or name.startswith(".") or not any(map(_UUID.match, self.disk.names(below))):
+                continue
+            for info in self.disk.walk(below):
+                if (session := _UUID.match(info.path, len(below) + 1)) and not info.path.endswith(".lock"):
+                    yield self.file(info, session[0], f"../{info.path[len(folder) + 1 :]}", "extra")
 
     def text(self, path: str, limit: int = 4 << 20) -> str:
         """A small side file; empty if it cannot be read."""
@@ -119,6 +130,19 @@ class Adapter:
     def __init__(self, out: "Recorder", state: Any, native_id: str) -> None:
         self.out, self.state, self.native_id = out, state, native_id
 
+    @classmethod
+    def record_name(cls, record: Record) -> str | None:
+        """Returns what a record keeps when its text is edited, and what another is unlikely to have.
+
+        By this the versions of a log are compared. None is for a record that says nothing by itself.
+        """
+        marks = [record.get(key) for key in (*_ID_KEYS, *_TIME_KEYS)]
+        return f"{record.get('type')} {marks}" if any(mark is not None for mark in marks) else None
+
+    @classmethod
+    def record_time(cls, record: Record) -> int | None:
+        return next((recorded_time(record[key]) for key in _TIME_KEYS if key in record), None)
+
     def begin_log(self, name: str) -> None:
         """Called before a log's first record."""
 
@@ -142,6 +166,8 @@ class Adapter:
 
 class Provider:
     name: ClassVar[str]
+    # False if the agent itself deletes records to undo them.
+    keeps_cut_history: ClassVar[bool] = True
 
     def roots(self, home: Home) -> list[str]:
         """The default folders. They need not exist."""
@@ -154,6 +180,10 @@ class Provider:
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
         """The content of a source whose form is `extract`."""
         yield source.data or b""
+
+    def parent_in_path(self, path: str) -> str | None:
+        """Returns the session in whose folder a file lies, if a sub-agent's id is unique only within that."""
+        return None
 
     def remote_extra(self, path: str) -> dict[str, Any]:
         """What the hub says of a log's place on an SSH host."""
@@ -173,11 +203,6 @@ def batched(pieces: Iterable[bytes]) -> Generator[bytes]:
             yield bytes(pending)
             pending.clear()
     yield bytes(pending)
-
-
-def is_utf8(name: str) -> bool:
-    """Python gives other file names with lone surrogates, which cannot be stored."""
-    return name.encode(errors="replace").decode() == name
 
 
 def path_of_url(url: str) -> str:

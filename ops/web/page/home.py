@@ -106,8 +106,9 @@ def _search(asked: Asked) -> object:
             "tool": event.tool,
             "snippet": snippet.text,
             "marks": snippet.marks,
+            "onlyInArchive": only_in_archive,
         }
-        for session, event, snippet in results.found
+        for session, event, snippet, only_in_archive in results.found
     ]
     return {
         "hits": hits,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
 from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Adapter, Home, Provider, Search
 
@@ -13,6 +14,11 @@ _SIDE_FILE = re.compile(
     r"|(?P<calls>subagents/model-calls/calls\.jsonl\.record)"
     r"|subagents/(?:.+/)?(?:agent-(?P<agent>[^/]+?)(?P<suffix>\.jsonl|\.meta\.json)|[^/]+))$"
 )
+_IN_SESSION_FOLDER = re.compile(r"/[^/]+/(?P<session>[0-9a-fA-F-]{36})[/.].+")
+_PARENT = re.compile(r".*/([^/]+)/subagents/")
+_PLAN = re.compile(r"(?P<slug>[^/]+?)(?:-agent-(?P<agent>\w+))?\.md")
+# The client's diagnostics can take gigabytes, and a session's environment holds keys.
+_NOT_SIDE_FILES = ("projects", "debug", "session-env")
 
 
 class Claude(Provider):
@@ -32,28 +38,45 @@ class Claude(Provider):
         for root in search.roots:
             projects = f"{root}/projects"
             for info in search.disk.walk(projects):
-                below = info.path[len(projects) :]
-                side = _SIDE_FILE.search(below) if below.count("/") > 2 else None
-                if side is None:
-                    name = below.rpartition("/")[2]
-                    if name.endswith(".jsonl"):
-                        agent = name.startswith("agent-")
-                        yield search.file(info, name[6 * agent : -6], "agent" if agent else "log")
-                elif side["suffix"] == ".jsonl":
-                    yield search.file(info, side["agent"], "agent")
-                elif side["suffix"]:
-                    yield search.file(info, side["agent"], "meta", "note")
-                elif side["attachment"]:
-                    yield search.file(info, side["session"], side["attachment"], "attachment")
-                elif side["note"]:
-                    yield search.file(info, side["session"], "title", "note")
-                elif side["calls"]:
-                    yield search.file(info, side["session"], "model-calls", "side-log")
-                else:
-                    # No transcript, but the session resumes whole only with it.
-                    yield search.file(info, side["session"], below[side.end("session") + 1 :], "attachment")
+                if source := _source_of(search, info, info.path[len(projects) :]):
+                    yield source
+            yield from search.named_after_sessions(root, _NOT_SIDE_FILES)
+            yield from _plans(search, root)
+
+    def parent_in_path(self, path: str) -> str | None:
+        return (found := _PARENT.match(path)) and found[1]
 
     def adapter(self) -> type[Adapter]:
         from .adapter import ClaudeAdapter
 
         return ClaudeAdapter
+
+
+def _source_of(search: Search, info: FileInfo, below: str) -> Source | None:
+    """Tells what a file is from its path below `projects`."""
+    name = below.rpartition("/")[2]
+    if side := _SIDE_FILE.search(below) if below.count("/") > 2 else None:
+        if side["suffix"] == ".jsonl":
+            return search.file(info, side["agent"], "agent")
+        if side["suffix"]:
+            return search.file(info, side["agent"], "meta", "note")
+        if side["note"]:
+            return search.file(info, side["session"], "title", "note")
+        if side["calls"]:
+            return search.file(info, side["session"], "model-calls", "side-log")
+        return search.file(info, side["session"], below[side.end("session") + 1 :], "attachment")
+    owned = _IN_SESSION_FOLDER.fullmatch(below)
+    if name.endswith(".jsonl") and name.startswith("agent-"):
+        return search.file(info, name.removeprefix("agent-").removesuffix(".jsonl"), "agent")
+    if name.endswith(".jsonl") and not (owned and below.count("/") > 2):
+        return search.file(info, name.removesuffix(".jsonl"), "log")
+    return owned and search.file(info, owned["session"], below[owned.end("session") :].lstrip("/"), "extra")
+
+
+def _plans(search: Search, root: str) -> Iterator[Source]:
+    """A plan is named after the `slug` in its session's rows."""
+    for info in search.disk.walk(f"{root}/plans"):
+        if plan := _PLAN.fullmatch(name := info.path.rpartition("/")[2]):
+            source = search.file(info, plan["agent"] or "", f"../plans/{name}", "extra")
+            source.alias = None if plan["agent"] else plan["slug"]
+            yield source

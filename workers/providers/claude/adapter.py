@@ -60,6 +60,8 @@ class ClaudeAdapter(Adapter):
         kind, uuid = record.get("type"), record.get("uuid")
         if facts.cwd is None and "cwd" in record:
             self._read_first_row(record)
+        if "slug" in record and facts.scope == Scope.MAIN:
+            facts.alias = text_or_none(record["slug"], 200)
         if "version" in record:
             facts.client_version = text_or_none(record["version"], 40)
         if record.get("isSidechain") is True and facts.scope == Scope.MAIN:

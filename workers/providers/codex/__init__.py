@@ -9,6 +9,8 @@ from ..base import XCODE_FOLDER, Adapter, Home, Provider, Record, Search, as_dic
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
+# Snapshots of the shell hold its whole environment, keys included.
+_NOT_SIDE_FILES = ("sessions", "archived_sessions", "shell_snapshots", "worktrees", "tmp", "log")
 
 
 class Codex(Provider):
@@ -28,6 +30,7 @@ class Codex(Provider):
                         yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
             yield from _titles(search, f"{root}/session_index.jsonl")
             yield from _imports(search, f"{root}/external_agent_session_imports.json")
+            yield from search.named_after_sessions(root, _NOT_SIDE_FILES)
 
     def remote_extra(self, path: str) -> Record:
         root = re.match(r".*/(archived_)?sessions(?=/)", path)

@@ -49,6 +49,13 @@ class CodexAdapter(Adapter):
         super().__init__(out, state, native_id)
         self._calls = CodexCalls(out, state)
 
+    @classmethod
+    def record_name(cls, record: Record) -> str | None:
+        if "timestamp" in record:
+            return f"{record['timestamp']} {record.get('type')} {follow(record, 'payload/type')}"
+        # Before September 2025 records had no time.
+        return str(record) if "type" in record else None
+
     def begin_log(self, name: str) -> None:
         if not self.state.log:
             self.out.facts.has_header, self.out.facts.lineage = False, self.native_id

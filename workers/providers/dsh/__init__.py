@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
+from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
 from ..base import Adapter, Home, Provider, Search
 
@@ -18,6 +20,9 @@ class Dsh(Provider):
 
     def discover(self, search: Search) -> Iterator[Source]:
         for root in search.roots:
+            # By their folders.
+            sessions: dict[str, str] = {}
+            others: list[FileInfo] = []
             for info in search.disk.walk(f"{root}/sessions"):
                 *_, folder, name = info.path.split("/")
                 if info.size and (log := _LOG.fullmatch(name)):
@@ -25,6 +30,12 @@ class Dsh(Provider):
                     session = session if type(session) is str and _ID.fullmatch(session) else folder
                     # A later generation repeats all of the one before.
                     yield search.file(info, session, "log", rank=int(log["generation"] or 0))
+                    sessions[info.path.rpartition("/")[0]] = session
+                elif info.size and not name.endswith((".lock", ".tmp")):
+                    others.append(info)
+            for info in others:
+                if folder := next((str(up) for up in PurePosixPath(info.path).parents if str(up) in sessions), None):
+                    yield search.file(info, sessions[folder], info.path[len(folder) + 1 :], "extra")
 
     def adapter(self) -> type[Adapter]:
         from .adapter import DshAdapter

@@ -33,6 +33,7 @@ class Gemini(Provider):
             for folder in folders:
                 chats = list(_chats(search, f"{folder}/chats"))
                 yield from chats
+                yield from _side_files(search, folder, {chat.session for chat in chats})
                 if project := projects.get(folder.rpartition("/")[2]):
                     for session in {chat.session for chat in chats}:
                         yield search.extract(project[1], session, "folder", project[0].encode(), "attachment")
@@ -54,6 +55,17 @@ def _chats(search: Search, folder: str) -> Iterator[Source]:
             # Resuming a .json session copies it into a .jsonl of the same name.
             role, rank = ("log", 1) if chat["lines"] else ("document", 0)
             yield search.file(info, session or chat["stem"], chat["name"], role, rank)
+
+
+def _side_files(search: Search, folder: str, sessions: set[str]) -> Iterator[Source]:
+    """Yields a project's files that lie in a folder named after a session, such as plans and long tool output."""
+    places = {name: name for name in search.disk.names(folder)}
+    places |= {
+        f"tool-outputs/{name}": name.removeprefix("session-") for name in search.disk.names(f"{folder}/tool-outputs")
+    }
+    for place, session in places.items():
+        for info in search.disk.walk(f"{folder}/{place}") if session in sessions else ():
+            yield search.file(info, session, f"..{info.path[len(folder) :]}", "extra")
 
 
 def _header_id(search: Search, info: FileInfo) -> str | None:

@@ -24,6 +24,15 @@ class InboxAdapter(Adapter):
     State = InboxState
     state: InboxState
 
+    @classmethod
+    def record_name(cls, record: Record) -> str | None:
+        line = Line(record)
+        return flatten(record) if line.at is None else f"{line.at} {line.role}"
+
+    @classmethod
+    def record_time(cls, record: Record) -> int | None:
+        return Line(record).at
+
     def begin_log(self, name: str) -> None:
         self.state.log, self.state.prefix, self.state.file_time = name, 0, None
         self.out.facts.extra = {"agent": self.native_id.partition("/")[0], "events": 0} | self.out.facts.extra

@@ -14,6 +14,7 @@ _DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
 
 class OpenCode(Provider):
     name = "opencode"
+    keeps_cut_history = False
 
     def roots(self, home: Home) -> list[str]:
         """A root is OpenCode's data folder, or a database itself."""

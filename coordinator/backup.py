@@ -1,0 +1,146 @@
+"""Writes all that is the user's into one file, and merges such a file into a store."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..engine.hub import board_file
+from ..engine.store import database, health, layout
+from ..engine.store.archive import Archive
+from ..engine.store.backup_file import is_backup, user_files_in, write_backup_file
+from ..engine.store.salvage import salvage
+from ..schemas.config import load_config
+from ..schemas.errors import ArchiveDamaged, BackloreError, ConfigError, NotIndexed, UsageError
+from ..schemas.places import Places, private_folder, replacing
+from ..schemas.sync import Outcome
+from .damage import repair_blocks
+from .lock import writer_lock
+from .run import Listener, Run
+from .sync import bring_up_to_date
+
+_BOARD, _CONFIG, _SECRET, _SOURCES = "shared.jsonl", "config.toml", "origin-secret", "sources.json"
+
+
+class Backup(NamedTuple):
+    sessions: int
+    bytes: int
+    # Of how many sessions the store had already lost a part.
+    damaged_sessions: int
+
+
+class Import(NamedTuple):
+    outcome: Outcome
+    board_entries: int
+    # What else was done, or left undone.
+    notes: list[str]
+
+
+def back_up(places: Places, target: Path, *, force: bool) -> Backup:
+    """Takes no lock, so a watcher goes on. The file is read back before it takes the place of an earlier backup."""
+    if not places.archive.exists():
+        raise NotIndexed("There is no store to back up.")
+    files = {name: path.read_bytes() for name, path in _user_files(places).items() if path.is_file()}
+    with database.storage_errors(), closing(Archive(places.archive)) as archive:
+        if target.exists() and not force:
+            _require_replaceable(target, archive)
+        with replacing(target) as draft:
+            draft_path = Path(draft.name)
+            write_backup_file(archive, files, draft_path)
+            with closing(Archive(draft_path)) as copy:
+                health.require_sound_records(copy)
+                damaged, sessions = {loss.session.id for loss in health.losses(copy)}, sum(1 for _ in copy.sessions())
+            if damaged and target.exists() and not force:
+                problem = (
+                    f"A part of {len(damaged):,} sessions is damaged in the store, and {target} may still have it."
+                )
+                raise BackloreError(problem, f"Run `backlore import {target}` first, or add --force.")
+    return Backup(sessions, target.stat().st_size, len(damaged))
+
+
+def import_backup(places: Places, source: Path, listener: Listener) -> Import:
+    """Adds what the backup has and the store lacks. A bare `archive.db` of any release serves too."""
+    if not source.is_file():
+        raise UsageError(f"{source} is not a file.", "Name one that `backlore backup` wrote.")
+    if places.archive.exists() and source.samefile(places.archive):
+        raise UsageError(f"{source} is this store's own archive.", "Name a file that `backlore backup` wrote.")
+    notes: list[str] = []
+    with writer_lock(places), database.storage_errors(), _sound_archive(places, source, notes) as backup:
+        files, is_whole = user_files_in(source)
+        if not is_whole:
+            notes.append("The backup's board or config is damaged, and was left out.")
+        notes += _adopt_settings(places, files)
+        config = load_config(places)
+        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        if repaired := repair_blocks(places, backup):
+            notes.append(f"Damaged blocks of the archive were read again from the backup: {repaired}.")
+            health.mark_outdated(layout.current_index(places))
+            bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        run = Run(places, config, listener, discover=lambda plan: plan.import_from(backup))
+        index = layout.current_index(places)
+        assert index
+        run.update(index)
+        return Import(run.finish(), board_file.merge(places, files.get(_BOARD, b"")), notes)
+
+
+def _user_files(places: Places) -> dict[str, Path]:
+    board, sources = board_file.board_path(places), places.hub / _SOURCES
+    return {_BOARD: board, _CONFIG: places.config, _SECRET: places.secret, _SOURCES: sources}
+
+
+def _require_replaceable(target: Path, archive: Archive) -> None:
+    if not target.is_file() or not is_backup(target):
+        raise UsageError(f"{target} exists, and is no backup.", "Name another file, or add --force to replace it.")
+    with closing(Archive(target)) as earlier, suppress(ArchiveDamaged):
+        excluded = {(marker.provider, marker.native_id) for marker in archive.markers()}
+        for session in earlier.sessions():
+            if session[1:3] not in excluded and not list(
+                archive.sessions("provider = ? AND native_id = ?", session[1:3])
+            ):
+                problem = f"{target} has sessions that this store lacks, such as {session.name}."
+                raise UsageError(problem, f"Run `backlore import {target}` first, name another file, or add --force.")
+
+
+@contextmanager
+def _sound_archive(places: Places, source: Path, notes: list[str]) -> Iterator[Archive]:
+    """Opens the backup, or if that is damaged, a copy of all that can be read of it."""
+    try:
+        with closing(Archive(source)) as archive:
+            health.require_sound_records(archive)
+    except ArchiveDamaged:
+        copy = private_folder(places.staging) / "salvaged.db"
+        if not salvage(source, copy):
+            problem = f"{source} is no backup of Backlore, or nothing of it can be read."
+            raise UsageError(problem, "Name a file that `backlore backup` wrote.") from None
+        notes.append("The backup is damaged. All that could be read of it was imported.")
+        source = copy
+    with closing(Archive(source)) as archive:
+        if damaged := {loss.session.name for loss in health.losses(archive)}:
+            notes.append(f"In the backup, a part of {len(damaged):,} sessions is lost, such as {min(damaged)}.")
+        yield archive
+
+
+def _adopt_settings(places: Places, files: dict[str, bytes]) -> Iterator[str]:
+    """Only a new store takes the backup's settings: in another, its exclusions could erase sessions."""
+    is_new = not places.archive.exists()
+    if is_new and not places.secret.exists() and _SECRET in files:
+        layout.write_secret(places, files[_SECRET])
+    for name in (name for name in (_CONFIG, _SOURCES) if name in files):
+        own = _user_files(places)[name]
+        if own.is_file() and own.read_bytes() == files[name]:
+            continue
+        is_taken = is_new and not own.exists()
+        target = own if is_taken else own.with_stem(f"{own.stem}.imported")
+        with replacing(target) as file:
+            file.write(files[name])
+        if is_taken and name == _CONFIG and not _is_valid_config(places):
+            is_taken, target = False, own.rename(own.with_stem(f"{own.stem}.imported"))
+        yield f"Took the backup's {name}." if is_taken else f"The backup's {name} was not applied; it is in {target}."
+
+
+def _is_valid_config(places: Places) -> bool:
+    try:
+        load_config(places)
+    except ConfigError:
+        return False
+    return True

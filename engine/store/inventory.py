@@ -1,0 +1,86 @@
+"""Keeps what a sync has found and planned in a temporary database, so that its memory stays flat."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from ...schemas.sources import Job, Source
+from . import database
+from .archive import HeldSession
+
+_TABLES = """
+    CREATE TABLE held (provider, key, id, native_id, serial, is_marker, derived, PRIMARY KEY (provider, key))
+        WITHOUT ROWID;
+    CREATE INDEX held_by_id ON held (id);
+    CREATE TABLE found (provider, key, source BLOB);
+    CREATE INDEX found_by_session ON found (provider, key);
+    CREATE TABLE jobs (bytes, job BLOB)"""
+_encode = msgspec.msgpack.Encoder().encode
+_decode_source, _decode_job = msgspec.msgpack.Decoder(Source).decode, msgspec.msgpack.Decoder(Job).decode
+
+
+class Held(NamedTuple):
+    """A session of the archive, and the serial that the index has derived of it."""
+
+    id: int
+    provider: str
+    native_id: str
+    serial: int
+    is_marker: bool
+    derived: int | None
+
+
+class Inventory:
+    """Sessions are known by their provider and their id in lower case."""
+
+    def __init__(self) -> None:
+        self._db = database.scratch()
+        self._db.execute(_TABLES)
+
+    def close(self) -> None:
+        self._db.close(True)
+
+    def add_held(self, sessions: Iterable[HeldSession], *, are_markers: bool = False) -> None:
+        self._db.executemany(
+            "INSERT OR REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, NULL)",
+            ((s.provider, s.native_id.lower(), s.id, s.native_id, s.serial, are_markers) for s in sessions),
+        )
+
+    def add_derived(self, sessions: Iterable[HeldSession]) -> None:
+        self._db.executemany("UPDATE held SET derived = ? WHERE id = ?", ((s.serial, s.id) for s in sessions))
+
+    def add_found(self, provider: str, source: Source) -> None:
+        self._db.execute("INSERT INTO found VALUES (?, ?, ?)", (provider, source.session.lower(), _encode(source)))
+
+    def add_job(self, job: Job) -> None:
+        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (job.bytes, _encode(job)))
+
+    def held(self, provider: str, native_id: str) -> Held | None:
+        sql = f"SELECT {', '.join(Held._fields)} FROM held WHERE provider = ? AND key = ?"
+        return (row := self._db.execute(sql, (provider, native_id.lower())).get) and Held._make(row)
+
+    def found(self, provider: str, native_id: str) -> Iterator[Source]:
+        rows = self._db.execute(
+            "SELECT source FROM found WHERE provider = ? AND key = ?", (provider, native_id.lower())
+        )
+        return (_decode_source(source) for (source,) in rows)
+
+    def sessions(self) -> Iterator[tuple[str, Held | None, list[Source]]]:
+        """Yields each session that was found or is held: its provider, what is held of it, and what was found."""
+        columns = ", ".join(f"h.{column}" for column in Held._fields)
+        rows = self._db.execute(
+            f"""SELECT f.provider, f.key, f.source, {columns} FROM found f LEFT JOIN held h USING (provider, key)
+                ORDER BY f.provider, f.key, f.rowid"""
+        )
+        for (provider, _), group in groupby(rows, lambda row: row[:2]):
+            found = list(group)
+            yield provider, found[0][3] and Held._make(found[0][3:]), [_decode_source(row[2]) for row in found]
+        unseen = "NOT EXISTS (SELECT 1 FROM found f WHERE f.provider = h.provider AND f.key = h.key)"
+        for held in map(Held._make, self._db.execute(f"SELECT {columns} FROM held h WHERE {unseen}")):
+            yield held.provider, held, []
+
+    def jobs(self) -> Iterator[Job]:
+        """Yields the largest first."""
+        return (_decode_job(job) for (job,) in self._db.execute("SELECT job FROM jobs ORDER BY bytes DESC, rowid"))

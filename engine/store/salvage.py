@@ -1,0 +1,163 @@
+"""Makes a sound archive from all that can still be read of a damaged one.
+
+A row that is lost or fails its checksum is rebuilt from its twin in an index. A block is found by its digest.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...schemas.agents import AGENTS
+from ...schemas.errors import BytesLost
+from ...schemas.sources import LOCAL, Version
+from . import database
+from .archive import Archive, checksum_of, decompress, id_range, placed_digest
+from .layout import ARCHIVE_VERSION
+from .pages import Pages, Record
+
+# How far a row can be trusted. Of two with one key, the more trusted holds.
+_DOUBTFUL, _FROM_INDEX, _SOUND = 0, 1, 2
+_FINDINGS = """
+    CREATE TABLE sessions (id, trust, row, PRIMARY KEY (id, trust));
+    CREATE TABLE sources (session, number, trust, row, PRIMARY KEY (session, number, trust));
+    CREATE TABLE extents (session, source, trust, offset, length, digest, PRIMARY KEY (session, source, offset, trust));
+    CREATE TABLE blocks (digest PRIMARY KEY, length, page, cell)"""
+_SESSION_ROW = tuple[str, str, int, str | None, str | None]
+
+
+def salvage(damaged: Path, target: Path) -> int:
+    """Writes the new archive to `target`, and returns how many sessions it holds."""
+    database.create(target, "archive.sql", ARCHIVE_VERSION)
+    with (
+        closing(Pages(damaged)) as pages,
+        closing(database.scratch()) as findings,
+        closing(Archive(target, write=True)) as archive,
+    ):
+        rescue = _Rescue(pages, findings, archive)
+        for record in pages.records():
+            with suppress(msgspec.ValidationError, BytesLost, OverflowError):
+                rescue.note(record)
+        return sum(map(rescue.copy_session, rescue.session_ids()))
+
+
+class _Rescue:
+    def __init__(self, pages: Pages, findings: Any, archive: Archive) -> None:
+        self._pages, self._found, self._archive = pages, findings, archive
+        self._found.execute(_FINDINGS)
+
+    def note(self, record: Record) -> None:
+        """Tells by its shape which table or index a record belongs to. Rows of format 1 have no checksum."""
+        columns, count = record.columns, len(record.columns)
+        if record.rowid is not None and count == 2:
+            block = decompress(columns[1])
+            self._put("blocks", sha256(block).digest(), len(block), record.page, record.cell)
+        elif record.rowid is not None and count in (6, 7) and _fits([record.rowid, *columns[1:]], 6):
+            self._note_session(record.rowid, _SOUND, columns[1:6])
+        elif record.rowid is not None:
+            return
+        elif count == 3:
+            self._note_session(msgspec.convert(columns[2], int), _FROM_INDEX, [*columns[:2], 1, None, None])
+        elif count in (18, 19):
+            self._note_version(columns[0], _SOUND if _fits(columns, 18) else _DOUBTFUL, columns[1:18])
+        elif count == 8:
+            path, host, name, role, form, rank, session, number = columns
+            self._note_version(session, _FROM_INDEX, [number, name, role, form, rank, host, path])
+        elif count in (6, 7) and _fits(columns, 6):
+            session, source, offset, length, _, digest = msgspec.convert(
+                columns[:6], tuple[int, int, int, int, int, bytes]
+            )
+            self._put("extents", session, source, _SOUND, offset, length, digest)
+        elif count == 5:
+            session, digest, _, source, offset = msgspec.convert(columns, tuple[int, bytes, int, int, int])
+            self._put("extents", session, source, _FROM_INDEX, offset, None, digest)
+
+    def session_ids(self) -> Iterator[int]:
+        sound = (
+            f"SELECT session FROM extents WHERE trust = {_SOUND} UNION SELECT id FROM sessions WHERE trust = {_SOUND}"
+        )
+        named = "SELECT id FROM sessions WHERE id IN (SELECT session FROM sources)"
+        return (id_ for (id_,) in self._found.execute(f"{sound} UNION {named}") if 0 < id_ < 1 << 31)
+
+    def copy_session(self, session: int) -> bool:
+        """Returns False for the marker of an excluded session, which has nothing but its row."""
+        row = self._found.execute("SELECT row FROM sessions WHERE id = ? ORDER BY trust DESC LIMIT 1", (session,)).get
+        row = msgspec.msgpack.decode(row) if row else ["inbox", f"salvaged/{session}", 1, None, None]
+        numbers = self._found.execute(
+            f"""SELECT source FROM extents WHERE session = ?1 AND trust = {_SOUND}
+                UNION SELECT number FROM sources WHERE session = ?1
+                    GROUP BY number HAVING max(trust) = {_SOUND} OR count(*) > 1
+                UNION SELECT number FROM sources WHERE session = ?1
+                    AND number IN (SELECT source FROM extents WHERE session = ?1)""",
+            (session,),
+        ).fetchall()
+        with database.transaction(self._archive.db):
+            self._archive.put("sessions", session, *row)
+            blocks: dict[bytes, int] = {}
+            versions = [] if row[3] else [self._copy_version(session, number, blocks) for (number,) in numbers]
+            latest = {version.place: version for version in versions if not version.superseded}
+            for version in versions:
+                version.superseded |= latest.get(version.place) is not version
+                self._archive.put_version(session, version)
+        return not row[3]
+
+    def _copy_version(self, session: int, number: int, blocks: dict[bytes, int]) -> Version:
+        rows = self._found.execute("SELECT trust, row FROM sources WHERE session = ? AND number = ?", (session, number))
+        found = {trust: msgspec.msgpack.decode(row, type=Version) for trust, row in rows}
+        end, digest = self._copy_extents(session, number, blocks, found[_SOUND].size if _SOUND in found else None)
+        if _SOUND in found:
+            return found[_SOUND]
+        path = f"/salvaged/{session}-{number}"
+        version = (
+            found.get(_FROM_INDEX) or found.get(_DOUBTFUL) or Version(number, path, "extra", "plain", 0, LOCAL, path)
+        )
+        # Its file, if that is still there, is compared in full by the next sync.
+        version.size, version.digest, version.present, version.stamp, version.resume_at = end, digest, False, "", 0
+        version.superseded |= version.role == "erased"
+        if (doubtful := found.get(_DOUBTFUL)) and doubtful.gap_at and doubtful.gap_at <= end and version.host:
+            version.gap_at, version.gap_bytes = doubtful.gap_at, doubtful.gap_bytes
+        return version
+
+    def _copy_extents(self, session: int, number: int, blocks: dict[bytes, int], size: int | None) -> tuple[int, bytes]:
+        """Returns where the last extent ends, and the digest of them all."""
+        end = combined = 0
+        rows = self._found.execute(
+            f"""SELECT offset, ifnull(e.length, b.length), e.digest, page, cell
+                FROM extents e LEFT JOIN blocks b USING (digest)
+                WHERE session = ?1 AND source = ?2 AND (trust = {_SOUND} OR b.length NOT NULL AND ifnull((
+                    SELECT own.offset + own.length <= e.offset FROM extents own
+                    WHERE own.session = ?1 AND own.source = ?2 AND own.offset < e.offset + b.length
+                        AND own.trust = {_SOUND}
+                    ORDER BY own.offset DESC LIMIT 1), 1))
+                ORDER BY offset""",
+            (session, number),
+        )
+        for offset, length, digest, page, cell in rows:
+            if offset < end or (size is not None and offset + length > size):
+                continue
+            if digest not in blocks:
+                blocks[digest] = id_range(session)[0] + len(blocks) + 1
+                if page:
+                    frame = self._pages.record(page, cell).columns[1]
+                    self._archive.db.execute("INSERT INTO blocks VALUES (?, ?)", (blocks[digest], frame))
+            self._archive.put("extents", session, number, offset, length, blocks[digest], digest)
+            end, combined = offset + length, combined ^ placed_digest(offset, digest)
+        return end, combined.to_bytes(32)
+
+    def _note_session(self, session: int, trust: int, columns: list[Any]) -> None:
+        if msgspec.convert(columns, _SESSION_ROW)[0] in AGENTS:
+            self._put("sessions", session, trust, msgspec.msgpack.encode(columns))
+
+    def _note_version(self, session: Any, trust: int, columns: list[Any]) -> None:
+        version = msgspec.convert(columns, Version, strict=False)
+        self._put("sources", msgspec.convert(session, int), version.number, trust, msgspec.msgpack.encode(version))
+
+    def _put(self, table: str, *row: Any) -> None:
+        self._found.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _fits(columns: list[Any], checked: int) -> bool:
+    return len(columns) == checked or columns[checked] == checksum_of(*columns[:checked])
