@@ -88,20 +88,18 @@ class Restorer:
     def files_in_home(self, session: HeldSession) -> list[File]:
         """Returns a session's own files, each in its agent's folder of this home, or of `to` as if that were a home."""
         files, roots, home = [], self._roots[session.provider], Path.home()
-        folders = sorted(roots, key=len, reverse=True)
-        for version in self._chosen(session, None):
+        folders, chosen = sorted(roots, key=len, reverse=True), self._chosen(session, None)
+        is_drawn = any(version.role in LOG_ROLES and version.form == "extract" for version in self.versions(session))
+        if is_drawn and not any(version.role in LOG_ROLES for version in chosen):
+            return []
+        for version in chosen:
             folder, below = _split(version, folders)
-            root = Path(folder)
-            if root.is_relative_to(home) and root != home and not version.host:
-                in_home = root.relative_to(home)
+            if self._to is None and folder in roots:
+                root = Path(folder)
             else:
-                in_home = Path(root.name if root.name.startswith(".") else Path(roots[0]).name)
-            base = self._to / "hosts" / version.host if self._to and version.host else self._to
-            files.append(
-                File(
-                    session, version, (base / in_home if base else root if folder in roots else home / in_home) / below
-                )
-            )
+                base = self._to / "hosts" / version.host if self._to and version.host else self._to
+                root = (base or home) / _place_in_home(Path(folder), [Path(root) for root in roots], home)
+            files.append(File(session, version, root / below))
         return files[::-1]
 
     def write(self, files: list[File]) -> Iterator[tuple[File, Result]]:
@@ -176,3 +174,13 @@ def _split(version: Version, folders: list[str]) -> tuple[str, str]:
     if folder is None:
         folders.append(folder := found[0] if (found := _AGENT_FOLDER.match(path)) else posixpath.dirname(path))
     return folder, path[len(folder) :].lstrip("/")
+
+
+def _place_in_home(folder: Path, roots: list[Path], home: Path) -> Path:
+    """Returns where an agent's folder lies in a home. It may be of another machine, or of a disk that is gone."""
+    own = [root.relative_to(home) for root in roots if root.is_relative_to(home) and root != home]
+    if folder in roots and folder.is_relative_to(home) and folder != home:
+        return folder.relative_to(home)
+    if alike := next((place for place in own if folder.parts[-len(place.parts) :] == place.parts), None):
+        return alike
+    return Path(folder.name) if folder.name.startswith(".") else next(iter(own), Path(roots[0].name))

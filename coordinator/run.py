@@ -234,6 +234,7 @@ class Run:
         outcome = self.outcome
         self.progress.committed += 1
         self.progress.canonical_bytes += staged.canonical_bytes
+        outcome.notices += staged.notices
         if staged.warnings:
             outcome.warnings += staged.warnings
             outcome.warning_counts[provider] = outcome.warning_counts.get(provider, 0) + len(staged.warnings)

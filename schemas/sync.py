@@ -83,7 +83,9 @@ class Outcome(Struct, rename="camel"):
     interrupted: bool = False
     failures: list[Failure] = []
     warnings: list[str] = []
-    # How many of them concern each provider.
+    # What happened to logs. Unlike a warning, it is told once.
+    notices: list[str] = []
+    # How many warnings concern each provider.
     warning_counts: dict[str, int] = {}
     # By provider, then by code: what this run's records gave cause to count.
     counters: dict[str, dict[str, int]] = {}

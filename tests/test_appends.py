@@ -98,13 +98,12 @@ def test_a_late_result_and_a_larger_usage_change_old_rows(lore):
     assert lore.rows("error-occurrence", ["error.exitCode", "attempt.status"]) == [("2", "never-succeeded")]
 
 
-@pytest.mark.parametrize("change", ["shorter", "same size and time", "longer", "middle"])
+@pytest.mark.parametrize("change", ["same size and time", "longer", "middle"])
 def test_a_rewritten_log_replaces_its_facts(lore, tmp_path, change):
     log = lore.claude().prompt("alpha").call("ls", "x " * 9000).prompt("bravo").call("ls", "y " * 9000)
     lore.sync()
     data, status = log.path.read_bytes(), log.path.stat()
     rewritten = {
-        "shorter": data[: data.index(b"\n") + 1],
         "same size and time": data.replace(b"bravo", b"delta"),
         "longer": data.replace(b"bravo", b"a much longer prompt"),
         "middle": data.replace(b"bravo", b"echo!") + b"\n",

@@ -127,20 +127,23 @@ def test_100_mb_cost_two_windows_and_then_nothing(lore, host):
     assert host.sent < OVERHEAD
 
 
-def test_windows_follow_a_growing_log(lore, host, tmp_path):
-    log = ClaudeLog(host.home).prompt("one").answer("ok")
+def test_a_log_that_grows_gives_up_nothing_that_was_held(lore, host, tmp_path):
+    whole = ClaudeLog(host.home).prompt("one").answer("ok")
+    windowed = pad(ClaudeLog(host.home).prompt("start"), 900_000).prompt("tail")
     fetch(lore)
-    assert states(lore) == ["complete"]
-    pad(log, 500_000).prompt("two")
-    assert fetch(lore)["bytesFetched"] <= WINDOW_BYTES
-    log.prompt("three")
+    for log, words in ((whole, "two"), (windowed, "later tail")):
+        pad(log, 400_000).prompt(words)
+    fetch(lore)
+    assert (sorted(prompts(lore)), sorted(states(lore))) == (
+        ["later tail", "one", "start", "tail", "two"],
+        ["complete", "windowed"],
+    )
+    whole.prompt("three")
     assert fetch(lore)["bytesFetched"] < 10_000
-    assert (prompts(lore), states(lore)) == (["one", "two", "three"], ["windowed"])
-    pad(log, 200_000).prompt("four")
-    assert fetch(lore)["bytesFetched"] < TAIL_BYTES + 10_000
-    assert prompts(lore) == ["one", "four"]
+    lore.run("restore", whole.id, "--to", tmp_path / "restored")
+    assert [file.read_bytes() for file in (tmp_path / "restored").rglob("*.jsonl")] == [whole.path.read_bytes()]
     lore.run("remote", "add", "box", "--full")
-    assert fetch(lore)["bytesFetched"] < log.path.stat().st_size - HEAD_BYTES + 10_000
+    assert fetch(lore)["bytesFetched"] < windowed.path.stat().st_size - HEAD_BYTES + 20_000
     assert figures(lore) == figures(local_twin(lore, host.home, tmp_path))
 
 

@@ -7,14 +7,10 @@ import time
 import apsw
 import pytest
 import zstandard
+from harness import leaf
 from logs import log_content
 
-from backlore.coordinator.roots import local_roots
-from backlore.engine.restore import files_to_restore, find_member, restore
-from backlore.engine.sessions import select_sessions
-from backlore.engine.store.snapshot import open_snapshot
-from backlore.schemas.config import Config
-from backlore.schemas.facts import Scope
+from backlore.engine.store.archive import CHECKED_COLUMNS, checksum_of
 
 AGENT_FOLDERS = (".codex", ".claude", ".dsh")
 
@@ -41,24 +37,23 @@ def frames(data):
 
 def change_archive(lore, sql, *values):
     db = apsw.Connection(str(lore.places.archive))
+    db.create_scalar_function("checksum_of", checksum_of)
     db.execute(sql, values)
+    db.execute(f"UPDATE sources SET checksum = checksum_of({CHECKED_COLUMNS['sources']})")
     db.close()
 
 
-def test_delete_sync_reindex_and_restore_gives_back_every_log_of_the_samples(samples_copy, monkeypatch):
+def test_delete_sync_reindex_and_restore_gives_back_every_log_of_the_samples(samples_copy):
     lore, originals = samples_copy, agent_files(samples_copy.home)
     lore.sync()
     for folder in AGENT_FOLDERS:
         shutil.rmtree(lore.home / folder)
     lore.sync()
     lore.run("reindex")
-    monkeypatch.setenv("HOME", str(lore.home))
-    roots = local_roots(lore.places, Config())
-    with open_snapshot(lore.places) as snapshot:
-        # Sub-agents must come back with their parents.
-        for session in select_sessions(snapshot, f"provider IN ('codex', 'claude', 'dsh') AND scope = {Scope.MAIN}"):
-            files = files_to_restore(snapshot, find_member(snapshot, session.name), roots[session.provider])
-            assert "differs" not in [result for _, result in restore(snapshot, files)]
+    # Sub-agents must come back with their parents.
+    for agent in ("codex", "claude", "dsh"):
+        for id in lore.rows("session", "session.id", leaf("provider", "eq", agent), leaf("originScope", "eq", "main")):
+            lore.run("restore", f"{agent}:{id}")
     assert len(originals) > 60
     assert agent_files(lore.home) == originals
     for log in (lore.home / ".dsh").rglob("*.zstd"):

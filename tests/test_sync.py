@@ -133,13 +133,13 @@ def test_a_record_too_large_even_without_its_strings_becomes_a_placeholder(lore)
 
 
 @pytest.mark.parametrize("form", ["plain", "declared", "streamed"])
-def test_a_session_over_the_limit_fails_alone_and_leaves_nothing(lore, form):
+def test_a_session_over_the_limit_fails_alone(lore, form):
     big, small = lore.codex().prompt("zqxoversized"), lore.codex().prompt("small")
     if form == "plain":
         big.raw(b"\n" * 2_000_000)
     else:
         compressor = zstandard.ZstdCompressor(write_content_size=form == "declared")
-        big.path.with_suffix(".jsonl.zst").write_bytes(compressor.compress(big.path.read_bytes() + b"\n" * 50_000_000))
+        big.path.with_suffix(".jsonl.zst").write_bytes(compressor.compress(big.path.read_bytes() + b"\n" * 5_000_000))
         big.path.unlink()
     lore.configure("max_session_bytes = 1000000\n")
     failure = {

@@ -1,6 +1,7 @@
 """Runs each command in a fork of an interpreter that has done the imports, which are most of a short command's time.
 
-The fork is a process of its own, with the command's environment, folder and streams. A sync's workers start as usual.
+The fork is a process of its own, with the command's environment, folder and streams. A sync's first workers
+are forks too. The fault tests, and any test that gives an `env`, start real interpreters throughout.
 """
 
 import gc
@@ -13,11 +14,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 STREAMS = ("stdin", "stdout", "stderr")
 TIMEOUT_SECONDS = 180
+_MAY_SYNC = {"sync", "reindex", "exclude", "erase", "import"}
 
 
 @cache
@@ -37,15 +41,66 @@ def run(command, stdin, env, cwd):
 
 
 def _import_what_commands_share():
+    import backlore.coordinator
     import backlore.engine
+    import backlore.workers
     from backlore.ops.cli.commands import build
 
     build()
-    for module in pkgutil.walk_packages(backlore.engine.__path__, "backlore.engine."):
-        importlib.import_module(module.name)
-    for name in ("coordinator.pool", "coordinator.rebuild", "coordinator.removal", "ops.cli.app"):
-        importlib.import_module(f"backlore.{name}")
+    for package in (backlore.engine, backlore.workers):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+    for name in ("child", "pool", "rebuild", "removal", "backup"):
+        importlib.import_module(f"backlore.coordinator.{name}")
+    importlib.import_module("backlore.ops.cli.app")
     gc.freeze()
+
+
+class _Spare:
+    """A worker or committer to be. It is forked before the command opens a database, which a fork must not inherit."""
+
+    def __init__(self):
+        (their_in, own_in), (own_out, their_out) = os.pipe(), os.pipe()
+        if not (pid := os.fork()):
+            os.dup2(their_in, 0)
+            os.dup2(their_out, 1)
+            os.closerange(3, 256)
+            self._serve()
+        os.close(their_in)
+        os.close(their_out)
+        self.pid, self.stdin, self.stdout = pid, os.fdopen(own_in, "wb", 0), os.fdopen(own_out, "rb", 0)
+
+    def _serve(self):
+        from backlore.coordinator import child
+
+        try:
+            if role := os.read(0, 16).strip():
+                os.umask(0o077)
+                child.main(role.decode(), str(os.getppid()))
+        except BaseException:
+            traceback.print_exc()
+        os._exit(0)
+
+    def become(self, role):
+        self.stdin.write(role.encode().ljust(16))
+        return self
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+
+    def wait(self):
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def _offer_spares():
+    from backlore.coordinator import processes
+
+    spares = [_Spare() for _ in range(3)]
+
+    def start(command, **options):
+        return spares.pop().become(command[-2]) if spares else subprocess.Popen(command, **options)
+
+    processes.subprocess = SimpleNamespace(Popen=start, PIPE=subprocess.PIPE)
 
 
 def _become(command, env, cwd, folder):
@@ -59,6 +114,8 @@ def _become(command, env, cwd, folder):
     os.environ.update(env)
     os.chdir(cwd)
     time.tzset()
+    if _MAY_SYNC.intersection(command[1:3]):
+        _offer_spares()
     signal.alarm(TIMEOUT_SECONDS)
     main()
 

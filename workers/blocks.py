@@ -1,5 +1,6 @@
 """Cuts a source into the archive's blocks, and reads them back before they are committed."""
 
+import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,8 @@ from ..schemas.sources import Version
 from ..schemas.staging import Extent, frame_at, write_frame
 
 _SHORTEST = 48 << 10
+_LINES_MEASURED = 100
+_FITTING_LINE = re.compile(rb"\n[^\n]{7}(?:[^\n]{8})*+\n")
 _REMEMBERED_DIGESTS = 8192
 # Most sessions are smaller than this, and so are parsed without being read back.
 _KEPT_BYTES = 2 << 20
@@ -41,10 +44,15 @@ def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def _block_end(data: bytes, start: int) -> int | None:
     limit = start + LONGEST_BLOCK
     line = data.find(b"\n", start + _SHORTEST, limit)
-    while line >= 0:
+    for _ in range(_LINES_MEASURED):
+        if line < 0:
+            break
         previous, line = line, data.find(b"\n", line + 1, limit)
         if line >= 0 and (line - previous) % 8 == 0:
             return line + 1
+    # The same rule, in a form that is quicker for very many short lines.
+    if line >= 0 and (found := _FITTING_LINE.search(data, line, limit)):
+        return found.end()
     return limit if len(data) >= limit else None
 
 

@@ -1,7 +1,10 @@
 """The only writer. Each session commits whole: first its bytes to the archive, then its facts to the index."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+import apsw
 
 from ..engine.store import database, layout
 from ..engine.store.archive import Archive
@@ -17,9 +20,12 @@ class Committer:
         self._index = index and IndexWriter(index, layout.read_secret(places))
 
     def close(self) -> None:
-        if self._index:
-            self._index.close()
-        self._archive.close()
+        """Moves what was committed into the files themselves, which SQLite leaves to the last connection."""
+        for store in filter(None, (self._index, self._archive)):
+            store.db.set_busy_timeout(0)
+            with suppress(apsw.Error):
+                store.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            store.close()
 
     def commit(self, batch: list[Staged]) -> tuple[dict[int, Exception], dict[int, Exception]]:
         """Commits the sessions together. A failure costs only its own session.

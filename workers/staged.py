@@ -26,6 +26,7 @@ class Staged(Struct):
     canonical_bytes: int = 0
     counters: dict[str, int] = {}
     warnings: list[str] = []
+    notices: list[str] = []
     drift: list[Drift] = []
     # Set, with no path, if the session turned out to lie in a project that the config excludes.
     excluded_project: str | None = None

@@ -143,6 +143,9 @@ def remarks(outcome: Outcome) -> Iterator[str]:
                 f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where.",
                 "yellow",
             )
+    yield from (paint(notice, "yellow") for notice in outcome.notices[:_LISTED])
+    if unlisted := len(outcome.notices[_LISTED:]):
+        yield f"…and {counted(unlisted, 'more log')} that changed so."
     yield from drift_lines(outcome.drift, _LISTED)
     for warning in outcome.warnings[:_LISTED]:
         yield paint(f"Warning: {warning}", "yellow")

@@ -73,12 +73,14 @@ class Search(NamedTuple):
         self.disk.info(folder)
         return [f"{folder}/{name}" for name in self.disk.names(folder)]
 
-    def named_after_sessions(self, folder: str, skipped: tuple[str, ...]) -> Iterator[Source]:
+    def named_after_sessions(self, folder: str, logs: str, skipped: tuple[str, ...]) -> Iterator[Source]:
         """Yields the files that have a session's id at the start of their name, or of their folder's.
 
-        They lie one folder below an agent's own, such as `todos/ID-agent.json` or `file-history/ID/…`.
+        They lie one folder below an agent's own, such as `todos/ID-agent.json` or `file-history/ID/…`. A folder
+        that lacks the folder `logs` is no agent's own.
         """
-        for name in self.disk.names(folder):
+        names = self.disk.names(folder)
+        for name in names if logs in names else ():
             below = f"{folder}/{name}"
             if name in skipped or name.startswith(".") or not any(map(_UUID.match, self.disk.names(below))):
                 continue

@@ -40,7 +40,7 @@ class Claude(Provider):
             for info in search.disk.walk(projects):
                 if source := _source_of(search, info, info.path[len(projects) :]):
                     yield source
-            yield from search.named_after_sessions(root, _NOT_SIDE_FILES)
+            yield from search.named_after_sessions(root, "projects", _NOT_SIDE_FILES)
             yield from _plans(search, root)
 
     def parent_in_path(self, path: str) -> str | None:

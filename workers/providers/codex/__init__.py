@@ -30,7 +30,7 @@ class Codex(Provider):
                         yield search.file(info, thread, f"log {name['revert'].lower()}" if name["revert"] else "log")
             yield from _titles(search, f"{root}/session_index.jsonl")
             yield from _imports(search, f"{root}/external_agent_session_imports.json")
-            yield from search.named_after_sessions(root, _NOT_SIDE_FILES)
+            yield from search.named_after_sessions(root, "sessions", _NOT_SIDE_FILES)
 
     def remote_extra(self, path: str) -> Record:
         root = re.match(r".*/(archived_)?sessions(?=/)", path)
