@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from ..engine.hub import board_file
 from ..engine.store import database, health, layout
-from ..engine.store.archive import Archive
+from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.backup_file import is_backup, user_files_in, write_backup_file
 from ..engine.store.salvage import salvage
 from ..schemas.config import load_config
 from ..schemas.errors import ArchiveDamaged, BackloreError, ConfigError, NotIndexed, UsageError
 from ..schemas.places import Places, private_folder, replacing
+from ..schemas.sources import Version
 from ..schemas.sync import Outcome
-from .damage import repair_blocks
+from .damage import drop_replaced_losses, repair_blocks
 from .lock import writer_lock
 from .run import Listener, Run
 from .sync import bring_up_to_date
@@ -80,6 +81,7 @@ def import_backup(places: Places, source: Path, listener: Listener) -> Import:
         index = layout.current_index(places)
         assert index
         run.update(index)
+        drop_replaced_losses(places, config)
         return Import(run.finish(), board_file.merge(places, files.get(_BOARD, b"")), notes)
 
 
@@ -94,11 +96,31 @@ def _require_replaceable(target: Path, archive: Archive) -> None:
     with closing(Archive(target)) as earlier, suppress(ArchiveDamaged):
         excluded = {(marker.provider, marker.native_id) for marker in archive.markers()}
         for session in earlier.sessions():
-            if session[1:3] not in excluded and not list(
-                archive.sessions("provider = ? AND native_id = ?", session[1:3])
-            ):
-                problem = f"{target} has sessions that this store lacks, such as {session.name}."
+            if session[1:3] not in excluded and not _has_all_of(archive, earlier, session):
+                problem = f"{target} has sessions that this store lacks in whole or in part, such as {session.name}."
                 raise UsageError(problem, f"Run `backlore import {target}` first, name another file, or add --force.")
+
+
+def _has_all_of(archive: Archive, backup: Archive, session: HeldSession) -> bool:
+    if not (own := list(archive.sessions("provider = ? AND native_id = ?", session[1:3]))):
+        return False
+    held, versions, theirs = (
+        SessionBytes(archive, own[0].id),
+        archive.versions(own[0].id),
+        SessionBytes(backup, session.id),
+    )
+    # What was erased here may stand in the backup in an earlier state, and is to go there too.
+    erased = [version for version in versions if version.role == "erased"]
+    return all(
+        version.role == "erased"
+        or any(_may_have_become(version, marker) for marker in erased)
+        or held.has_all_of(version, theirs, versions)
+        for version in backup.versions(session.id)
+    )
+
+
+def _may_have_become(version: Version, erased: Version) -> bool:
+    return (version.place, version.number) == (erased.place, erased.number) and version.size <= erased.resume_at
 
 
 @contextmanager

@@ -7,10 +7,12 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 
 import apsw
+from msgspec.structs import replace
 
 from ..engine.store import database, health, layout
-from ..engine.store.archive import Archive, HeldSession, Piece
+from ..engine.store.archive import Archive, HeldSession, Piece, SessionBytes
 from ..engine.store.health import Loss
+from ..schemas.config import Config
 from ..schemas.errors import ArchiveDamaged, BackloreError, DiskFull, StoreDamaged
 from ..schemas.places import Places
 from ..schemas.sources import LOCAL, Version
@@ -96,6 +98,29 @@ def repair_blocks(places: Places, backup: Archive | None = None) -> int:
                     archive.replace_block(piece.block, data)
                     repaired += 1
     return repaired
+
+
+def drop_replaced_losses(places: Places, config: Config) -> None:
+    """Drops each damaged version of which a whole one has all that is left, so that it no longer counts as a loss."""
+    with closing(Archive(places.archive, write=True)) as archive:
+        replaced = [loss for loss in list(health.losses(archive)) if _is_replaced(archive, loss)]
+        for loss in replaced:
+            with database.transaction(archive.db):
+                archive.erase_version(loss.session, replace(loss.version, modified_at=0, size=0))
+    if replaced and (index := layout.current_index(places)):
+        Run(places, config, discover=lambda plan: None).update(index)
+
+
+def _is_replaced(archive: Archive, loss: Loss) -> bool:
+    held, damaged = SessionBytes(archive, loss.session.id), loss.version
+    return not damaged.is_live and any(
+        all(
+            piece.data is None or held.read(other.number, piece.offset, piece.offset + piece.length) == piece.data
+            for piece in archive.pieces(loss.session.id, damaged)
+        )
+        for other in archive.versions(loss.session.id)
+        if other.name == damaged.name and other.size >= max(damaged.size, 1) and held.is_whole(other)
+    )
 
 
 def _in_backup(backup: Archive, session: HeldSession, piece: Piece) -> bytes:

@@ -13,7 +13,14 @@ from ..schemas.config import Config
 from ..schemas.errors import ArchiveDamaged, BackloreError
 from ..schemas.maintenance import ReindexResult
 from ..schemas.places import Places
-from .damage import naming_damage, open_archive, repair_blocks, require_sound_archive, salvage_archive
+from .damage import (
+    drop_replaced_losses,
+    naming_damage,
+    open_archive,
+    repair_blocks,
+    require_sound_archive,
+    salvage_archive,
+)
 from .lock import writer_lock
 from .run import Listener, Run
 
@@ -44,6 +51,8 @@ def reindex(places: Places, config: Config, listener: Listener, *, new_secret: b
         if repaired := repair_blocks(places):
             run.outcome.warnings.append(f"Damaged blocks of the archive were read again from the logs: {repaired}.")
         rebuild(places, run, compare=not warning)
+        if not run.outcome.interrupted:
+            drop_replaced_losses(places, config)
         return run, ReindexResult.of(run.finish(), epoch, before, required, new_secret=new_secret)
 
 

@@ -144,7 +144,8 @@ class Restorer:
             return [next((version for version in versions if version.size), versions[0])]
         held = SessionBytes(self.archive, session.id)
         held.reads_past_damage = True
-        read = {part.number for part in history_of(versions, held, PROVIDERS[session.provider]).parts}
+        history = history_of(versions, held, PROVIDERS[session.provider])
+        read = {part.number for part in history.parts} - set(history.edited)
         useful: list[Version] = []
         # Sorting keeps the order of preference between equals.
         for version in sorted((v for v in versions if v.number in read), key=lambda v: (v.gap_at is not None, -v.size)):

@@ -1,5 +1,6 @@
 """`backup`, `import` and `restore --all`."""
 
+import os
 import shutil
 import stat
 import tarfile
@@ -114,3 +115,20 @@ def test_the_bare_archive_of_the_first_release_is_imported(lore, tmp_path):
     lore.run("import", archive)
     assert lore.search("分页") and not lore.search("keep this out")
     assert archive.read_bytes() == before
+
+
+def test_a_fuller_backup_is_not_replaced_and_a_whole_one_mends_a_cut_one(lore, other, tmp_path):
+    log, whole, cut = lore.claude().prompt("alpha"), tmp_path / "whole", tmp_path / "cut"
+    for _ in range(4):
+        log.call("make", os.urandom(150_000).hex())
+    lore.sync()
+    lore.run("backup", whole)
+    cut.write_bytes(whole.read_bytes()[: whole.stat().st_size * 6 // 10])
+    other.run("import", cut)
+    other.run("import", whole)
+    other.run("status", "--verify")
+
+    log.path.write_bytes(log.path.read_bytes().splitlines(keepends=True)[0])
+    lore.run("reset", "--force")
+    lore.sync()
+    assert "lacks in whole or in part" in lore.run("backup", whole, status=1).stderr

@@ -168,3 +168,43 @@ def test_archiving_does_not_depend_on_the_index_or_the_secret(lore, tmp_path, lo
     done = lore.run("sync", status=int(lost == "secret"))
     assert list(restored(lore, log.id, tmp_path / "restored").values()) == [log.path.read_bytes()]
     assert "were archived" in done.stderr if lost == "secret" else lore.search("bravo")
+
+
+def test_a_secret_is_erased_from_every_place_where_it_lay(lore):
+    moved, saved, summed = talk(lore.codex(), "before", CANARY, "after"), *(talk(lore.claude(), "hi") for _ in range(2))
+    (output := saved.path.with_suffix("") / "tool-results/b1.txt").parent.mkdir(parents=True)
+    output.write_text(f"key {CANARY}")
+    talk(summed.write({"type": "last-prompt", "lastPrompt": CANARY}), "more")
+    lore.sync()
+    (lore.home / ".codex/archived_sessions").mkdir()
+    moved.path = moved.path.rename(lore.home / ".codex/archived_sessions" / moved.path.name)
+    lore.sync()
+    for path in (moved.path, output, summed.path):
+        path.write_bytes(b"".join(line for line in path.read_bytes().splitlines(True) if CANARY.encode() not in line))
+    output.write_text("key withheld")
+    lore.sync()
+    assert not lore.search(CANARY)
+    for log in (moved, saved, summed):
+        lore.run("erase", log.id)
+    assert files_with_canary(lore) == []
+
+
+def test_a_log_that_was_edited_and_cut_is_restored_as_edited(lore, tmp_path):
+    log = talk(lore.claude(), "before", CANARY, "after")
+    lore.sync()
+    log.path.write_bytes(log.path.read_bytes().replace(CANARY.encode(), b"withheld"))
+    keep_lines(log, 5)
+    lore.sync()
+    assert list(restored(lore, log.id, tmp_path / "out").values()) == [log.path.read_bytes()]
+
+
+def test_a_trimmed_log_is_not_taken_for_an_edited_one(lore):
+    trimmed, parallel = talk(lore.codex(), *(f"word{n}x" for n in range(12))), lore.codex().prompt("go")
+    for word in ("alpha", "bravo", "charlie"):
+        parallel.wait(seconds=-1).item("message", role="assistant", content=[{"type": "output_text", "text": word}])
+    lore.sync()
+    for log, head, tail in ((trimmed, 1, 7), (parallel, 0, 2)):
+        lines = log.path.read_bytes().splitlines(keepends=True)
+        log.path.write_bytes(b"".join(lines[:head] + lines[-tail:]))
+    assert "was edited" not in lore.run("sync").stdout
+    assert [marks(lore, word) for word in ("word3x", "alpha", "bravo")] == [[True], [True], [False]]

@@ -126,19 +126,10 @@ class Capture:
             with closing(Archive(Path(path))) as other:
                 theirs, own = SessionBytes(other, session), list(self.versions)
                 for version in other.trusted_versions(session):
-                    namesakes = [v for v in own if (v.name, v.rank) == (version.name, version.rank)]
-                    if version.role != "erased" and not any(self._covers(v, version, theirs) for v in namesakes):
+                    if not self._held.has_all_of(version, theirs, own):
                         self._held.copy(self._add_imported(version), other.pieces(session, version))
         except ArchiveDamaged as error:
             raise BackloreError(f"{path}: {error.problem}", code="source-unreadable") from None
-
-    def _covers(self, own: Version, imported: Version, theirs: SessionBytes) -> bool:
-        if own.role == "erased":
-            return imported.modified_at <= own.modified_at
-        # A version with lost blocks is no substitute for a whole one.
-        return theirs.is_start_of(imported, own, self._held) and (
-            _is_whole(self._held, own) or not _is_whole(theirs, imported)
-        )
 
     def _add_imported(self, version: Version) -> Version:
         imported = self._add_version(replace(version, present=False))
@@ -167,10 +158,6 @@ class Capture:
 
 def _version_of(source: Source) -> Version:
     return Version(0, source.name, source.role, source.form, source.rank, source.host, source.path)
-
-
-def _is_whole(held: SessionBytes, version: Version) -> bool:
-    return all(piece.data is not None for piece in held.archive.pieces(held.session, version))
 
 
 def _unreadable(source: Source, error: OSError) -> str:

@@ -1,7 +1,7 @@
 """The second half of a job: derive facts from what the archive holds beyond the session's checkpoint."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import BinaryIO
 
@@ -160,6 +160,14 @@ class Derivation:
                     out.gap()
                     adapter.skip_gap()
 
+    def _edited_versions(self) -> Iterator[int]:
+        """An agent never changes a tool's saved output, so another version of that is a person's edit."""
+        yield from (number for history in self._histories for number in history.edited)
+        for followed, *others in (group for group in self._files if group[0].role == "attachment"):
+            for version in others if followed.form != "extract" else ():
+                if not (version.is_live or self._held.is_start_of(version, followed)):
+                    yield version.number
+
     def _end(self, serial: int, checkpoint: Checkpoint, parts: list[Part], *, partial: bool) -> End:
         logs, recording = [version for version in self._followed if version.role in LOG_ROLES], checkpoint.recording
         saved = msgspec.msgpack.encode(checkpoint)
@@ -193,7 +201,7 @@ class Derivation:
             modified_at=max((log.modified_at for log in logs), default=0),
             drift=[],
             is_cut=any(not version.is_live for version in others),
-            edited_versions=sorted(number for history in self._histories for number in history.edited),
+            edited_versions=sorted(self._edited_versions()),
             source_state=source_state,
             eligibility=eligibility,
         )

@@ -21,6 +21,8 @@ from .providers.base import Provider
 
 # A version's number, and an offset in it.
 _Point = tuple[int, int]
+# So many records in a row, if they are most of the log, were trimmed off and are no edit.
+_TRIMMED_RECORDS = 20
 
 
 class Part(Struct, array_like=True, frozen=True):
@@ -41,7 +43,10 @@ class History(NamedTuple):
 
 
 class _Record(NamedTuple):
-    key: int
+    # None for one that cannot be told from others but by its whole text.
+    name: int | None
+    # Among those of its name and time.
+    ordinal: int
     start: int
     end: int
     crc: int
@@ -57,6 +62,7 @@ def history_of(versions: list[Version], held: SessionBytes, provider: Provider) 
             merge = _Merge(db, held, provider, followed)
             edited = [version.number for version in others if merge.add(version)]
             parts = merge.parts
+        edited += _copies_of(edited, versions, held)
     gaps = {version.number: version.gap_at for version in versions}
     return History(followed, [piece for part in parts for piece in _around_gap(part, gaps[part.number])], edited)
 
@@ -70,9 +76,22 @@ def distinct_versions(versions: list[Version], held: SessionBytes, provider: Pro
         is_needless_window = version.gap_at is not None and followed.gap_at is None and followed.is_live
         if version.rank != followed.rank or version.form == "raw" or has_grown or is_needless_window:
             continue
-        if not any(held.is_start_of(version, kept) for kept in distinct):
+        # A file that was moved and then edited is judged by what stood in the edited one's place.
+        replaced = [other for other in versions if other.superseded and not (version.present or version.superseded)]
+        if not any(held.is_start_of(version, kept) for kept in (*distinct, *replaced)):
             distinct.append(version)
     return distinct
+
+
+def _copies_of(numbers: list[int], versions: list[Version], held: SessionBytes) -> list[int]:
+    """Returns the other versions that are no more than the start of one of these, unless the log still begins so."""
+    originals = [version for version in versions if version.number in numbers]
+    return [
+        version.number
+        for version in versions
+        if not (version.is_live or version.number in numbers or held.is_start_of(version, versions[0]))
+        and any(held.is_start_of(version, original) for original in originals)
+    ]
 
 
 def lines_of(
@@ -90,7 +109,9 @@ class _Merge:
     def __init__(self, db: apsw.Connection, held: SessionBytes, provider: Provider, followed: Version) -> None:
         self._db, self._held, self._adapter, self._followed = db, held, provider.adapter(), followed
         self.parts = [Part(followed.number, 0, followed.size)]
-        db.execute("CREATE TABLE known (key INTEGER PRIMARY KEY, number, start, end, crc)")
+        db.execute("CREATE TABLE known (name, ordinal, number, start, end, crc, claimed_by)")
+        db.execute("CREATE INDEX known_by_text ON known (name, crc)")
+        db.execute("CREATE INDEX known_by_order ON known (name, ordinal)")
         db.execute("CREATE INDEX known_by_place ON known (number, start)")
         self._started_at: int | None = None
         for record in self._records(followed):
@@ -99,44 +120,62 @@ class _Merge:
 
     def add(self, version: Version) -> bool:
         """Adds the records that only this version has. Returns whether an edit leaves some of its text out."""
-        is_edited, after = False, None
-        run_start, first_of_run = 0, None
+        is_edited, after, strays = False, None, list[int]()
+        run_start, run_length, first_of_run = 0, 0, None
         for record in self._records(version):
-            known = self._db.execute("SELECT number, start, end, crc FROM known WHERE key = ?", (record.key,)).get
-            if known is None or known[0] == version.number:
-                first_of_run = first_of_run or record
+            sql = "UPDATE known SET claimed_by = ? WHERE name IS ? AND crc = ?"
+            self._db.execute(sql, (version.number, record.name, record.crc))
+        for record in self._records(version):
+            if not (known := self._counterpart(version, record)):
                 self._note(version, record)
+                if record.name is None:
+                    strays.append(record.start)
+                else:
+                    first_of_run, run_length = first_of_run or record, run_length + 1
+            if not known or record.name is None:
                 continue
             number, start, end, crc = known
-            if first_of_run and after and version.superseded:
+            is_trimmed = run_length >= _TRIMMED_RECORDS and record.start - run_start > version.size / 2
+            if first_of_run and after and version.superseded and not is_trimmed:
                 is_edited = True
                 self._forget(version, run_start, after)
             elif first_of_run:
                 self._insert(Part(version.number, run_start, record.start), after or (number, start))
             is_edited |= crc != record.crc
-            run_start, first_of_run, after = record.end, None, (number, end)
+            run_start, run_length, first_of_run, after = record.end, 0, None, (number, end)
         if first_of_run and after:
             self._insert(Part(version.number, run_start, version.size), after)
         elif first_of_run:
             is_later = not version.superseded and (first_of_run.at or 0) > (self._started_at or first_of_run.at or 0)
             self.parts.insert(len(self.parts) if is_later else 0, Part(version.number, 0, version.size))
+        kept = [range(part.start, part.end) for part in self.parts if part.number == version.number]
+        is_edited |= version.superseded and not all(any(offset in part for part in kept) for offset in strays)
         return is_edited and not version.is_live
 
+    def _counterpart(self, version: Version, record: _Record) -> tuple[int, int, int, int | None] | None:
+        """Returns where another version has the same record, or else what an edit has made of it."""
+        columns = "SELECT number, start, end, crc FROM known WHERE number != ?1"
+        same = f"{columns} AND name IS ?2 AND crc = ?3 ORDER BY ordinal != ?4 LIMIT 1"
+        edited = f"{columns} AND name = ?2 AND ordinal = ?4 AND claimed_by IS NOT ?1 LIMIT 1"
+        values = (version.number, record.name, record.crc, record.ordinal)
+        return self._db.execute(same, values).get or self._db.execute(edited, values).get
+
     def _records(self, version: Version) -> Iterator[_Record]:
-        """Yields the records that can be told from others. Those of one time and kind go by their order."""
         moment, counts = None, {}
         for part in _around_gap(Part(version.number, 0, version.size), version.gap_at):
             for offset, length, crc, record in lines_of(self._held, version, part, part.start, closed=True)[1]:
+                end = min(offset + length + 1, version.size)
                 if record is not None and (name := self._adapter.record_name(record)):
-                    at = self._adapter.record_time(record)
+                    at, key = self._adapter.record_time(record), short_hash(name)
                     moment, counts = at, counts if at == moment else {}
-                    key = short_hash(name)
-                    counts[key] = count = counts.get(key, 0) + 1
-                    yield _Record(key ^ count, offset, min(offset + length + 1, version.size), crc, at)
+                    counts[key] = counts.get(key, 0) + 1
+                    yield _Record(key, counts[key], offset, end, crc, at)
+                elif record is not None:
+                    yield _Record(None, 0, offset, end, crc, None)
 
     def _note(self, version: Version, record: _Record) -> None:
         self._db.execute(
-            "INSERT OR IGNORE INTO known VALUES (?, ?, ?, ?, ?)", (record.key, version.number, *record[1:4])
+            "INSERT INTO known VALUES (?, ?, ?, ?, ?, ?, NULL)", (*record[:2], version.number, *record[2:5])
         )
 
     def _forget(self, version: Version, start: int, place: _Point) -> None:

@@ -62,7 +62,7 @@ class Stager:
         else:
             staged.facts_at, staged.canonical_bytes, folder = facts_at, end.size, end.facts.cwd
             staged.counters, staged.drift = derivation.counters, derivation.drift
-            staged.notices = _changes_told(end) if capture.has_replaced and not job.imported else []
+            staged.notices = _changes_told(end) if capture.has_replaced else []
         # A session that is only in the archive is erased only when the user insists.
         if job.imported or any(source.role in LOG_ROLES for source in job.sources):
             staged.excluded_project = self._rules.project(folder or None)

@@ -300,6 +300,8 @@ class Archive:
         # The row stays, so that an import knows not to bring the version back.
         left = Version(version.number, version.name, "erased", version.form, version.rank, version.host, version.path)
         left.modified_at, left.present, left.superseded = version.modified_at, False, True
+        # How long it was tells a backup of an earlier state of it from other history.
+        left.resume_at = version.size
         self.put_version(session.id, left)
         self.put("sessions", *session[:3], self.serial(session.id) + 1, None, None)
 
@@ -404,3 +406,18 @@ class SessionBytes:
         if (version.size, version.digest) == (longer.size, longer.digest):
             return True
         return self.beyond(version, (held_in or self).chunks(longer.number, 0, version.size)) is not None
+
+    def is_whole(self, version: Version) -> bool:
+        return all(piece.data is not None for piece in self.archive.pieces(self.session, version))
+
+    def has_all_of(self, version: Version, held_in: "SessionBytes", own: list[Version]) -> bool:
+        """Tells whether a version of another archive adds nothing to these, or is one that was erased here."""
+        for namesake in (other for other in own if (other.name, other.rank) == (version.name, version.rank)):
+            if namesake.role == "erased" and namesake.modified_at == version.modified_at:
+                return True
+            if "erased" in (version.role, namesake.role) or not held_in.is_start_of(version, namesake, self):
+                continue
+            # A version with lost blocks is no substitute for a whole one.
+            if self.is_whole(namesake) or not held_in.is_whole(version):
+                return True
+        return False

@@ -110,10 +110,13 @@ def _restore_one(restorer: "Restorer", session: "HeldSession", version: int | No
 
 def _restore_many(restorer: "Restorer", filters: "Filters", folder: Path | None) -> None:
     results, sessions, left_out = Counter[str](), 0, Counter[str]()
+    rewritten: list[str] = []
     for session in restorer.sessions(filters):
         if files := restorer.files_in_home(session):
             own = _tally(restorer.write(files), quiet=("restored", "present"))
             results, sessions = results + own, sessions + bool(own["restored"])
+            if any(version.superseded and version.role == "log" for version in restorer.versions(session)):
+                rewritten.append(session.name)
         else:
             left_out["remote" if any(version.host for version in restorer.versions(session)) else "drawn"] += 1
     if not (results or left_out):
@@ -121,6 +124,9 @@ def _restore_many(restorer: "Restorer", filters: "Filters", folder: Path | None)
     in_place = f"; {results['present']:,} were in place" * bool(results["present"])
     where = f" below {folder}" * bool(folder)
     print(clean(f"Restored {counted(results['restored'], 'file')} of {counted(sessions, 'session')}{where}{in_place}."))
+    if rewritten:
+        print(f"Of {counted(len(rewritten), 'log')} the archive has further versions, which may have other lines.")
+        print(clean(f"`backlore restore {rewritten[0]} --list` shows the first."))
     if left_out["remote"] and not folder:
         print(f"Left out {counted(left_out['remote'], 'session')} of other machines; --to DIR writes them too.")
     if drawn := left_out["drawn"] + left_out["remote"] * bool(folder):

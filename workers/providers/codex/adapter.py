@@ -52,7 +52,7 @@ class CodexAdapter(Adapter):
     @classmethod
     def record_name(cls, record: Record) -> str | None:
         if "timestamp" in record:
-            return f"{record['timestamp']} {record.get('type')} {follow(record, 'payload/type')}"
+            return str([follow(record, path) for path in ("timestamp", "type", "payload/type", "payload/call_id")])
         # Before September 2025 records had no time.
         return str(record) if "type" in record else None
 
