@@ -17,8 +17,7 @@ demo: .venv/installed
 	$(call shown,search --limit 3 AssertionError)
 	$(call shown,search --limit 2 分页)
 	$(call shown,fix --limit 1 "AssertionError: 47 != 37")
-	$(call shown,insights query --request samples/requests/query-aggregate-tokens-by-model.json --format json) > .demo/reply.json
-	@$(BIN)/python -c "import json; print(*json.load(open('.demo/reply.json'))['groups'], sep='\n')"
+	$(call shown,cost --by model)
 
 test: .venv/installed
 	$(BIN)/pytest -n auto
@@ -37,7 +36,7 @@ bench: .venv/installed
 	$(BIN)/python bench/run.py $(BENCH)
 
 torture: .venv/installed
-	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/test_appends.py tests/test_query_oracle.py
+	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/coordinator/test_appends.py tests/engine/test_query_oracle.py
 
 clean:
 	rm -rf .venv .demo .bench build *.egg-info

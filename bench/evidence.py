@@ -7,8 +7,7 @@ from typing import Any
 import measure
 from workload import MEASURED, WARM_UP, Workload
 
-from backlore.engine.evidence.run import run_evidence
-from backlore.engine.evidence.targets import chain_revision, turn_revision
+from backlore.engine.compat.insights.evidence import chain_revision, run_evidence, turn_revision
 from backlore.engine.store import events, keys
 from backlore.engine.store.snapshot import Snapshot
 from backlore.schemas.evidence import ChainTarget, EvidenceRequest, EvidenceResponse, SessionTarget, Target, TurnTarget

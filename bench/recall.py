@@ -7,10 +7,7 @@ from pathlib import Path
 import measure
 from corpus import ERRORS
 
-from backlore.engine.recipes.asking import ask_recipe
-from backlore.engine.recipes.own.alike import condensed
-from backlore.engine.recipes.run import recipe_named
-from backlore.engine.sessions import Filters
+from backlore.engine.library import Library
 from backlore.engine.store import events
 from backlore.engine.store.snapshot import Snapshot, open_snapshot
 from backlore.schemas.facts import POSITION_MASK, ChainStatus
@@ -29,9 +26,8 @@ def resolved_failures(snapshot: Snapshot, rng: random.Random) -> list[str]:
 
 
 def first_three(state: Path, text: str) -> list:
-    with open_snapshot(measure.places(state)) as snapshot:
-        recipe = recipe_named("fix-recall")
-        return ask_recipe(snapshot, recipe, Filters(), condensed([text]), None, 3, details=True).items
+    with Library(measure.places(state)) as library:
+        return library.fix(text)
 
 
 def recall(state: Path, lines: list[str], texts: list[str]) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import measure
 from workload import TEXTS, UNFILTERED_EVERY, Workload, example
 
-from backlore.engine.recipes.run import RECIPES, STANDARD, run_recipe
+from backlore.engine.compat.insights.recipes.run import RECIPES, STANDARD, run_recipe
 from backlore.engine.store import keys
 from backlore.schemas.times import DAY, utc_text
 

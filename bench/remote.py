@@ -16,7 +16,7 @@ from pathlib import Path
 import measure
 from corpus import ClaudeLog, CodexLog, Log, Text, write_turn
 
-from backlore.schemas.fragments import read_fragments
+from backlore.schemas.remotes import read_fragments
 from backlore.schemas.sources import WINDOW_BYTES
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))

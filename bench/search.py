@@ -12,9 +12,8 @@ import measure
 from corpus import CHINESE
 from workload import Workload
 
-from backlore.engine.sessions import Filters
-from backlore.engine.text.candidates import Where
-from backlore.engine.text.search import search
+from backlore.engine.model.filters import Filters, Subset
+from backlore.engine.search.hits import Where, search
 from backlore.schemas.facts import Place
 
 _PROCESS_RUNS = 30
@@ -55,7 +54,7 @@ def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]
 
 def _attempt(load: Workload, draw: Callable[[], Search], _: int) -> object:
     text, filters, where = draw()
-    return load.answer(lambda snapshot: [found.as_hit() for found in search(snapshot, text, filters, where, 20).found])
+    return load.answer(lambda snapshot: [hit.snippet for hit in search(Subset(snapshot, filters), text, where, 20)])
 
 
 def _processes(env: dict[str, str], texts: list[str]) -> dict[str, dict[str, float]]:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from measure import COMMAND, environment, main, peak_rss_mib, places, timed
 from playwright.sync_api import Browser
 
-from backlore.engine.sessions import select_sessions
+from backlore.engine.model.sessions import select_sessions
 from backlore.engine.store.archive import id_range
 from backlore.engine.store.snapshot import open_snapshot
 

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.hub import board_file
+from ..engine import board
 from ..engine.store import database, health, layout
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.backup_file import is_backup, user_files_in, write_backup_file
@@ -82,12 +82,11 @@ def import_backup(places: Places, source: Path, listener: Listener) -> Import:
         assert index
         run.update(index)
         drop_replaced_losses(places, config)
-        return Import(run.finish(), board_file.merge(places, files.get(_BOARD, b"")), notes)
+        return Import(run.finish(), board.merge(places, files.get(_BOARD, b"")), notes)
 
 
 def _user_files(places: Places) -> dict[str, Path]:
-    board, sources = board_file.board_path(places), places.hub / _SOURCES
-    return {_BOARD: board, _CONFIG: places.config, _SECRET: places.secret, _SOURCES: sources}
+    return {_BOARD: places.board, _CONFIG: places.config, _SECRET: places.secret, _SOURCES: places.hub / _SOURCES}
 
 
 def _require_replaceable(target: Path, archive: Archive) -> None:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..engine import status
+from ..engine.model import status
 from ..engine.store import database, layout
 from ..engine.store.snapshot import open_snapshot
 from ..schemas import times
-from ..schemas.agents import AGENTS
+from ..schemas.agents import AGENTS, INBOX
 from ..schemas.config import Config, load_config
 from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError, ConfigError, SecretMissing
@@ -17,6 +17,7 @@ from ..schemas.places import Places
 from ..schemas.sources import LOG_ROLES
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
+from .agents import registration_findings
 from .exclusions import rule_warnings
 from .roots import local_roots, root_warnings
 
@@ -34,6 +35,7 @@ def checkup(places: Places) -> Iterator[Finding]:
         yield Finding("config", "problem", f"{error.problem} No sync runs until it is mended.", error.next_step)
     yield from _agents(places, config)
     yield from _store(places)
+    yield from registration_findings()
 
 
 def _config(places: Places, config: Config) -> Iterator[Finding]:
@@ -68,10 +70,10 @@ def _agents(places: Places, config: Config) -> Iterator[Finding]:
                 yield Finding("agents", "warning", f"{text} The store does not have it yet.", "Run `backlore sync`.")
             else:
                 yield Finding("agents", "ok", text)
-        elif folders and provider != "inbox":
+        elif folders and provider != INBOX:
             next_step = f"If you use it, name the folder of its logs under [roots] in {places.config}."
             yield Finding("agents", "note", f"{name}: {folders} holds no log.", next_step)
-        elif provider != "inbox":
+        elif provider != INBOX:
             absent.append(name)
     if absent:
         next_step = f"If you use one, name its folder under [roots] in {places.config}."

@@ -14,7 +14,7 @@ from ..engine.store.database import storage_errors
 from ..schemas.errors import BackloreError
 from ..schemas.places import Places
 from ..workers.staged import trouble_of
-from .messages import NO_SESSION, Commit, Committed, Done, Failed, Setup, Took, receive, send
+from .messages import NO_SESSION, Commit, Committed, Failed, Setup, Took, receive, send
 
 _IN, _OUT = 0, 1
 _ORPHAN_CHECK_SECONDS = 0.2
@@ -25,19 +25,12 @@ def work(setup: Setup, places: Places) -> None:
     from .queue import JobQueue
 
     with storage_errors():
-        queue, stager = JobQueue(places), Stager(places, setup.config, _index_of(setup))
+        queue = JobQueue(places, Stager(places, setup.config, _index_of(setup)).stage)
     _calm_collector()
     # There is one committer, and every worker waits whenever it falls behind.
     os.nice(10)
     while receive(_IN):
-        job = queue.take()
-        send(_OUT, Took(job and job.session))
-        if job:
-            try:
-                with storage_errors():
-                    reply = Done(stager.stage(job))
-            except Exception as error:
-                reply = Failed(job.session, trouble_of(error))
+        if reply := queue.run_next(lambda session: send(_OUT, Took(session))):
             send(_OUT, reply)
             # A job's recorder is in a cycle, and holds its buffers.
             gc.collect(1)

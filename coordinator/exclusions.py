@@ -102,7 +102,7 @@ def rule_warnings(places: Places, config: Config, index: Path) -> list[str]:
         causes = [
             (rule, why_no_project(rule, folders))
             for rule in exclusions.projects
-            if same_value("project", rule) not in projects
+            if same_value("project", rule) not in projects and rule not in (exclusions.with_folders or ())
         ]
         for rule in (rule for rule in exclusions.sessions if same_value("session", rule) not in ids):
             fitting = list(archive.sessions("instr(lower(native_id), ?) = 1 LIMIT 1", (same_value("session", rule),)))

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..engine.store import layout
-from ..engine.store.progress import is_running
+from ..engine.store.layout import is_running
 from ..schemas.errors import BackloreError, WriterLocked
-from ..schemas.fragments import fragment_folder
 from ..schemas.places import Places, private_folder
+from ..schemas.remotes import fragment_folder
 
 _WAIT_SECONDS = 10
 # As `replacing` names the file that it writes.

@@ -40,6 +40,10 @@ class Done(Struct, tag=True):
     staged: Staged
 
 
+class Retrying(Struct, tag=True):
+    """The job failed, and huey has put it back on the queue."""
+
+
 class Failed(Struct, tag=True):
     session: int
     trouble: Trouble
@@ -55,7 +59,7 @@ class Committed(Struct, tag=True):
     failures: list[Failed]
 
 
-Message = Setup | TakeJob | Commit | Took | Done | Failed | Committed
+Message = Setup | TakeJob | Commit | Took | Done | Retrying | Failed | Committed
 _decode = msgspec.msgpack.Decoder(Message).decode
 
 

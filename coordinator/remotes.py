@@ -14,8 +14,6 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from ..engine.fragments import write_fragment
-from ..engine.hub.index_file import write_index
 from ..engine.store import layout
 from ..engine.store.archive import Archive
 from ..engine.store.database import storage_errors
@@ -32,12 +30,12 @@ from ..schemas.sources import Job
 from ..schemas.sync import Progress
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home
+from .exports import publish_fragment, publish_index, room_for_copies
 from .fetch import Fetch, bytes_to_fetch, remove_copies
 from .guard import workers_that_fit
-from .remote_files import room_for_copies
 from .sync import Listener, sync
 
-_REMOTE_PROVIDERS = ("codex", "claude", "dsh")
+_REMOTE_PROVIDERS = [name for name, provider in PROVIDERS.items() if provider.is_read_over_ssh]
 # Measured: what paramiko and the bytes in flight add to the coordinator.
 _SSH_MIB = 28
 _PROGRESS_SECONDS = 0.1
@@ -59,7 +57,9 @@ class _Host:
         self.report = HostReport(name)
         for agent in self._remote.roots:
             if provider_named(agent) not in _REMOTE_PROVIDERS:
-                raise ConfigError(f"config.toml: roots of {name} name {agent!r}; hosts have codex, claude and dsh.")
+                raise ConfigError(
+                    f"config.toml: roots of {name} name {agent!r}; hosts have {', '.join(_REMOTE_PROVIDERS)}."
+                )
 
     def batches(self) -> Iterator[list[Job]]:
         held = _held_stamps(self._places, self._name)
@@ -86,7 +86,7 @@ class _Host:
             report.problem, report.next_step = error.problem, error.next_step
             state = HostState(self._state.synced_at, error.problem)
         else:
-            report.sessions = write_fragment(self._places, self._name, self._address, report.duration_ms)
+            report.sessions = publish_fragment(self._places, self._name, self._address, report.duration_ms)
             state = HostState(times.now(), None, None if report.failures or report.warnings else self._fingerprint())
         write_host_state(self._places, self._name, state)
         return report
@@ -145,7 +145,7 @@ def sync_remotes(
                 else:
                     raise arrival
         if any(host.report.committed for host in hosts):
-            write_index(places)
+            publish_index(places)
     return [host.report for host in hosts]
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import apsw
+import msgspec
 
 from ..engine.store import health, layout
 from ..engine.store.archive import Archive, HeldSession
@@ -35,47 +36,55 @@ class RuleChange(NamedTuple):
     exclusions: Exclusions
     # None if the store had no part in it.
     outcome: Outcome | None = None
+    secret_epoch: str = ""
     bytes_before: int = 0
     scanned: int = 0
     hidden: int = 0
 
 
-def add_rule(places: Places, kind: str, spellings: list[str], *, force: bool) -> RuleChange:
-    """Excludes an agent, a session, or a project under each spelling of its folder."""
+def add_rule(places: Places, kind: str, value: str, folders: list[str] | None = None, *, force: bool) -> RuleChange:
+    """Excludes an agent, a session or a folder. With `folders`, that is a whole project, which has these too."""
     with writer_lock(places), storage_errors():
-        config = load_config(places)
-        values = getattr(config.exclude, f"{kind}s")
+        config, new = load_config(places), msgspec.convert({f"{kind}s": [value]}, Exclusions)
+        if folders is not None:
+            new.with_folders = {value: folders}
         if not places.archive.exists():
-            return RuleChange(_add(places, kind, values, spellings), config.exclude)
+            return RuleChange(_add(places, config.exclude, kind, value, folders), config.exclude)
         # Sessions that the index does not have yet are found by their directory only once it does.
         bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
         index = layout.current_index(places)
         assert index
-        new = Exclusions(**{f"{kind}s": spellings})
         enforcement = Enforcement(places, config, index, Rules(new), [], force=force)
         if enforcement.only_copies:
             raise _refusal(enforcement.only_copies, "Nothing was changed")
-        changed = _add(places, kind, values, spellings)
+        changed = _add(places, config.exclude, kind, value, folders)
         enforcement.rules = Rules(config.exclude)
         run, before = Run(places, config), layout.store_bytes(places)
         run.enforce(index, enforcement)
-        return RuleChange(changed, config.exclude, run.outcome, before, enforcement.scanned, len(enforcement.to_erase))
+        counts = (enforcement.scanned, len(enforcement.to_erase))
+        return RuleChange(changed, config.exclude, run.outcome, layout.secret_epoch(places), before, *counts)
 
 
-def remove_rule(places: Places, kind: str, spellings: list[str]) -> RuleChange:
+def remove_rule(places: Places, kind: str, value: str) -> RuleChange:
     with writer_lock(places), storage_errors():
         config = load_config(places)
-        values = getattr(config.exclude, f"{kind}s")
-        unwanted = {same_value(kind, value) for value in spellings}
-        kept = [value for value in values if same_value(kind, value) not in unwanted]
-        if changed := kept != values:
-            values[:] = kept
-            _save(places, kind, kept)
+        rules, before = config.exclude, msgspec.to_builtins(config.exclude)
+
+        def kept(values: list[str]) -> list[str]:
+            return [other for other in values if same_value(kind, other) != same_value(kind, value)]
+
+        setattr(rules, f"{kind}s", kept(getattr(rules, f"{kind}s")))
+        if kind == "project" and rules.with_folders:
+            rules.with_folders = {
+                main: kept(more) for main, more in rules.with_folders.items() if main in rules.projects
+            }
+        if changed := msgspec.to_builtins(rules) != before:
+            _save(places, kind, rules)
         if not (changed and places.archive.exists()):
-            return RuleChange(changed, config.exclude)
-        run, before = Run(places, config), layout.store_bytes(places)
+            return RuleChange(changed, rules)
+        run, size = Run(places, config), layout.store_bytes(places)
         bring_up_to_date(places, run)
-        return RuleChange(changed, config.exclude, run.finish(), before)
+        return RuleChange(changed, rules, run.finish(), layout.secret_epoch(places), size)
 
 
 def reset(places: Places, *, force: bool) -> bool:
@@ -156,18 +165,27 @@ def _to_erase(
     return [by_number[number] for number in dict.fromkeys(numbers)]
 
 
-def _add(places: Places, kind: str, values: list[str], spellings: list[str]) -> bool:
-    known = {same_value(kind, value) for value in values}
-    if new := [value for value in spellings if same_value(kind, value) not in known]:
-        values += new
-        _save(places, kind, values)
-    return bool(new)
+def _add(places: Places, rules: Exclusions, kind: str, value: str, folders: list[str] | None) -> bool:
+    values, before = getattr(rules, f"{kind}s"), msgspec.to_builtins(rules)
+    if not (known := next((other for other in values if same_value(kind, other) == same_value(kind, value)), None)):
+        values.append(known := value)
+    if folders is not None:
+        listed = rules.with_folders or {}
+        rules.with_folders = listed | {known: sorted({*listed.get(known, ()), *folders})}
+    if changed := msgspec.to_builtins(rules) != before:
+        _save(places, kind, rules)
+    return changed
 
 
-def _save(places: Places, kind: str, values: list[str]) -> None:
+def _save(places: Places, kind: str, rules: Exclusions) -> None:
     with editing_config(places) as document:
         document.setdefault("exclude", {})
-        document["exclude"][f"{kind}s"] = values
+        table = document["exclude"]
+        table[f"{kind}s"] = getattr(rules, f"{kind}s")
+        if kind == "project" and rules.with_folders:
+            table["with_folders"] = rules.with_folders
+        elif kind == "project":
+            table.pop("with_folders", None)
 
 
 def _refusal(only_copies: Sequence[Excluded | HeldSession], consequence: str) -> BackloreError:

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any, Self
 
-from ..engine.family import ids_of_family, ids_to_restore
-from ..engine.sessions import Filters, find_session, only_session
-from ..engine.store import health
+from ..engine.model.filters import FilterArguments, Filters, Subset
+from ..engine.model.sessions import family_ids, find_session, only_session
+from ..engine.store import database, health
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.snapshot import Snapshot, open_snapshot
 from ..schemas.agents import AGENTS
@@ -20,8 +21,7 @@ from ..workers.history import history_of
 from ..workers.providers import PROVIDERS
 from .write_back import File, Result, write_back
 
-# For a file from a folder that is not read now: the agent's own folder ends above the last of these.
-_AGENT_FOLDER = re.compile(r".*(?=/(?:sessions|archived_sessions|tmp|memory(?=/projects/)|(?<!/memory/)projects)/)")
+_WITH_BASES = [name for name, provider in PROVIDERS.items() if provider.forks_need_base]
 
 
 def find_held(archive: Archive, name: str) -> HeldSession:
@@ -43,8 +43,12 @@ class Restorer:
         # A sync may go on meanwhile, and must not change a file between its rows and its blocks.
         self.archive.db.execute("BEGIN")
 
-    def close(self) -> None:
-        self._opened.close()
+    def __enter__(self) -> Self:
+        self._opened.enter_context(database.storage_errors())
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._opened.__exit__(*failure)
 
     def find(self, name: str) -> HeldSession:
         if self.snapshot:
@@ -52,15 +56,15 @@ class Restorer:
                 name = find_session(self.snapshot, name).name
         return find_held(self.archive, name)
 
-    def sessions(self, filters: Filters) -> Iterator[HeldSession]:
+    def sessions(self, arguments: FilterArguments) -> Iterator[HeldSession]:
         """Yields every session of the archive that fits, also those that no list shows."""
         # A session or a file whose row cannot be found would be left out without a word.
         health.require_sound_records(self.archive)
-        if filters == Filters():
+        if (filters := Filters.parse(arguments)) == Filters():
             return self.archive.sessions()
         if not self.snapshot:
             raise NotIndexed("Sessions can be chosen only with the index, and that is missing or out of date.")
-        ids = ids_to_restore(self.snapshot, filters)
+        ids = set(family_ids(self.snapshot, " AND ".join(Subset(self.snapshot, filters).conditions), _WITH_BASES))
         return (session for session in self.archive.sessions() if session.id in ids)
 
     def files_of_family(self, session: HeldSession, number: int | None = None) -> list[File]:
@@ -76,7 +80,7 @@ class Restorer:
             if member == session:
                 self._require_log(session, versions)
             for version in versions:
-                folder, below = _split(version, folders)
+                folder, below = _split(session, version, folders)
                 if self._to is None and folder not in roots:
                     raise BackloreError(
                         f"{version.path} lies in no folder that {AGENTS[member.provider].label} uses now.",
@@ -93,7 +97,7 @@ class Restorer:
         if is_drawn and not any(version.role in LOG_ROLES for version in chosen):
             return []
         for version in chosen:
-            folder, below = _split(version, folders)
+            folder, below = _split(session, version, folders)
             if self._to is None and folder in roots:
                 root = Path(folder)
             else:
@@ -106,7 +110,7 @@ class Restorer:
         return write_back(self.archive, files, keep_partial=self._to is not None)
 
     def _family(self, session: HeldSession) -> list[HeldSession]:
-        ids = self.snapshot and ids_of_family(self.snapshot, session.id)
+        ids = self.snapshot and family_ids(self.snapshot, f"id = {session.id}", _WITH_BASES)
         # Without the index, a sub-agent is known only if its files lie in its parent's folder.
         in_folder = "id IN (SELECT session FROM sources WHERE instr(path, ?))"
         inside = self.archive.sessions(f"provider = ? AND {in_folder}", (session.provider, f"/{session.native_id}/"))
@@ -167,13 +171,14 @@ class Restorer:
         )
 
 
-def _split(version: Version, folders: list[str]) -> tuple[str, str]:
+def _split(session: HeldSession, version: Version, folders: list[str]) -> tuple[str, str]:
     """Returns the agent's folder that a file lay in, and its path below that. A folder that is new joins `folders`,
     so that the files after this one keep their places beside it."""
     path = posixpath.normpath("/" + version.path.replace("\0", "").lstrip("/"))
     folder = next((folder for folder in folders if path.startswith(folder.rstrip("/") + "/")), None)
     if folder is None:
-        folders.append(folder := found[0] if (found := _AGENT_FOLDER.match(path)) else posixpath.dirname(path))
+        found = re.match(rf".*(?=/(?:{PROVIDERS[session.provider].log_folder})/)", path)
+        folders.append(folder := found[0] if found else posixpath.dirname(path))
     return folder, path[len(folder) :].lstrip("/")
 
 

@@ -162,10 +162,10 @@ class Run:
 
     def _publish_index(self, snapshot: str | None) -> None:
         """Only then is it noted as done, so that the sync after one that was killed here writes it."""
-        from ..engine.hub.index_file import write_index
+        from . import exports
 
         try:
-            write_index(self._places)
+            exports.publish_index(self._places)
         except (OSError, BackloreError) as error:
             self.outcome.warnings.append(f"The hub's index.json could not be written: {error}")
         else:

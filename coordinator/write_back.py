@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import zstandard
 from msgspec.structs import replace
 
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..schemas.errors import BackloreError, BytesLost
 from ..schemas.places import private_folder
 from ..schemas.sources import Version
+from ..workers.providers import PROVIDERS
 from ..workers.streams import stream_of
 
 # present: a file is there that holds all of it. shorter: a later state of it is there, which lacks some of it.
@@ -95,7 +95,8 @@ def _create(file: File, content: Iterator[bytes], drafts: Path) -> bool:
     draft = drafts / f".backlore-{os.urandom(8).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-            _write(file, content, out)
+            is_packed = file.version.form == "zstd"
+            out.writelines(PROVIDERS[file.owner.provider].packed(content, file.version) if is_packed else content)
             out.flush()
             os.fsync(out.fileno())
         _move_without_replacing(draft, file.target)
@@ -119,29 +120,3 @@ def _move_without_replacing(draft: Path, target: Path) -> None:
         except OSError:
             target.unlink()
             raise
-
-
-def _write(file: File, content: Iterator[bytes], out: BinaryIO) -> None:
-    compressor = zstandard.ZstdCompressor(write_checksum=True)
-    if file.version.form != "zstd":
-        out.writelines(content)
-    elif file.owner.provider == "dsh":
-        out.writelines(_line_frames(content, compressor, torn=not file.version.resume_at))
-    else:
-        frame = compressor.compressobj(file.version.size)
-        out.writelines(map(frame.compress, content))
-        out.write(frame.flush())
-
-
-def _line_frames(content: Iterator[bytes], compressor: zstandard.ZstdCompressor, *, torn: bool) -> Iterator[bytes]:
-    """As DSH writes them: the header in a frame of its own, then frames of whole lines."""
-    frame, in_header, in_line = compressor.compressobj(), True, False
-    for rest in content:
-        while end := (rest.find(b"\n") if in_header else rest.rfind(b"\n")) + 1:
-            yield frame.compress(rest[:end]) + frame.flush()
-            frame, in_header, rest = compressor.compressobj(), False, rest[end:]
-        in_line = bool(rest)
-        yield frame.compress(rest)
-    if in_line:
-        # A frame that a crash tore stays open, since that is how DSH knows to cut off its half line.
-        yield frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK if torn else zstandard.COMPRESSOBJ_FLUSH_FINISH)

@@ -8,8 +8,7 @@ from typing import Any
 
 from typer.main import get_command
 
-from backlore.engine.query.fields import Field
-from backlore.engine.query.registry import RESOURCES
+from backlore.engine.query.registry import RESOURCES, Field
 from backlore.ops.cli.commands import build
 
 USES = {"S": "select", "F": "filter", "G": "group", "O": "sort"}

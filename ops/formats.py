@@ -2,23 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from ..engine.recipes.run import RECIPES
-from ..schemas import (
-    evidence,
-    hub,
-    maintenance,
-    query,
-    recall,
-    recipes,
-    report_requests,
-    reports,
-    search,
-    sync,
-    turn_reports,
-)
+from ..engine.compat.insights.recipes.run import RECIPES
+from ..schemas import evidence, hub, maintenance, query, recall, recipes, report_requests, reports, sync, turn_reports
 from ..schemas.config import Config
 from ..schemas.errors import UsageError
-from ..schemas.json_schema import json_schema
+from ..schemas.json_text import json_schema
 
 
 class Format(NamedTuple):
@@ -54,7 +42,7 @@ FORMATS = {
     "exclusions": Format(maintenance.ExclusionList, "insights exclude list"),
     "exclusion-update": Format(maintenance.ExclusionUpdate, "insights exclude add, and remove"),
     "reset": Format(maintenance.ResetResult, "insights reset"),
-    "hits": Format(search.SearchPage, "search --json"),
+    "hits": Format(recall.SearchPage, "search --json"),
     "sessions": Format(hub.SessionList, "list --json"),
     "transcript": Format(hub.Transcript, "show --json"),
     "costs": Format(recall.CostReport, "cost --json"),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..engine.remote_text import wanted_text
+from ..engine.compat.hub.fragments import wanted_text
 from ..schemas.agents import AGENTS
 from ..schemas.errors import BackloreError, RemoteReadFailed
 from ..schemas.places import Places

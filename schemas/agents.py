@@ -12,6 +12,9 @@ class Agent(NamedTuple):
     order: int
 
 
+# Through it, any other agent can join.
+INBOX = "inbox"
+# Each has a package of its provider's name in workers/providers, which knows all else about it.
 AGENTS = {
     agent.provider: agent
     for agent in (
@@ -21,7 +24,7 @@ AGENTS = {
         Agent("trae", "trae", "Trae", 40),
         Agent("gemini", "gemini", "Gemini CLI", 50),
         Agent("opencode", "opencode", "OpenCode", 60),
-        Agent("inbox", "inbox", "通用接入", 90),
+        Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
 _PROVIDERS = {name: agent.provider for agent in AGENTS.values() for name in (agent.provider, agent.hub_id)}

@@ -20,6 +20,13 @@ class Exclusions(Struct, forbid_unknown_fields=True):
     providers: list[str] = []
     projects: list[str] = []
     sessions: list[str] = []
+    # For a rule of `projects` that means a whole project: its further folders. Agents' worktrees need not be listed.
+    with_folders: dict[str, list[str]] | msgspec.UnsetType = msgspec.UNSET
+
+    def by_folder(self) -> "Exclusions":
+        """Returns the same with a rule for each folder that is listed, as the JSON of `exclude` has it."""
+        further = (folder for main in self.projects for folder in (self.with_folders or {}).get(main, ()))
+        return Exclusions(self.providers, list(dict.fromkeys([*self.projects, *further])), self.sessions)
 
     def __post_init__(self) -> None:
         # A misspelt rule must not let in what it was to keep out.

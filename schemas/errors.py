@@ -17,6 +17,17 @@ class UsageError(BackloreError):
     next_step = "Run the command with --help."
 
 
+class EmptyEntry(UsageError):
+    def __init__(self) -> None:
+        super().__init__("An entry needs a title or a body.", "Give at least one of the two.")
+
+
+class UnknownKind(UsageError):
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        super().__init__(f"{kind!r} is not a kind of entry.", "Use one of decision, handoff, task, note.")
+
+
 class ConfigError(BackloreError):
     next_step = "Correct config.toml; `backlore paths` shows where it is."
 

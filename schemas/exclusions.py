@@ -25,7 +25,11 @@ class Excluded(NamedTuple):
 class Rules:
     def __init__(self, exclusions: Exclusions) -> None:
         self._providers = {provider_named(name) for name in exclusions.providers}
-        self._projects = {same_value("project", path) for path in exclusions.projects}
+        self._projects = {same_value("project", path) for path in exclusions.by_folder().projects}
+        whole = {
+            main: folders for main, folders in (exclusions.with_folders or {}).items() if main in exclusions.projects
+        }
+        self._with_worktrees = {paths.normalize(path) for main, folders in whole.items() for path in (main, *folders)}
         self._sessions = {same_value("session", name) for name in exclusions.sessions}
 
     def __bool__(self) -> bool:
@@ -37,7 +41,10 @@ class Rules:
 
     def project(self, cwd: str | None) -> str | None:
         """The directory, if a rule names it."""
-        return cwd if cwd and paths.tidy(cwd) in self._projects else None
+        if not cwd:
+            return None
+        worktree = paths.WORKTREE.match(paths.normalize(cwd))
+        return cwd if paths.tidy(cwd) in self._projects or (worktree and worktree[1] in self._with_worktrees) else None
 
     def cover(self, provider: str, native_id: str, cwd: str | None = None) -> bool:
         return provider in self._providers or native_id.lower() in self._sessions or self.project(cwd) is not None

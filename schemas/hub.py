@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 HUB_INDEX_VERSION = 5
 
@@ -28,9 +28,18 @@ class HubSession(Struct, rename="camel"):
     extra: dict[str, Any]
 
 
+class ListedSession(HubSession):
+    """A session of `list --json`, which has Backlore's common keys beside the hub's."""
+
+    session: str
+    project: str | None
+    started_at: str
+    ended_at: str
+
+
 class SessionList(Struct):
     total: int
-    sessions: list[HubSession]
+    sessions: list[ListedSession]
 
 
 class HubSource(Struct):
@@ -125,6 +134,11 @@ class Transcript(Struct, rename="camel"):
     host: str | UnsetType = UNSET
     fetch_ms: int | UnsetType = UNSET
     summary_only: bool | UnsetType = UNSET
+    # Backlore's common keys, which only `show --json` has.
+    session: str | UnsetType = UNSET
+    project: str | UnsetType | None = UNSET
+    started_at: str | UnsetType = UNSET
+    ended_at: str | UnsetType = UNSET
 
 
 class BoardEntry(Struct):
@@ -138,6 +152,8 @@ class BoardEntry(Struct):
     refs: list[str]
     # None for an entry that is seen from every project.
     cwd: str | None
+    # Of a hand-off that is no longer open: the entry that took it up. It is worked out, and never stored.
+    closed_by: str | UnsetType = field(default=UNSET, name="closedBy")
 
 
 class Shared(Struct, omit_defaults=True):

@@ -5,6 +5,8 @@ import re
 import unicodedata
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+# Agents put their worktrees here, inside the main folder.
+WORKTREE = re.compile(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
 _DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 

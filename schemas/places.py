@@ -13,9 +13,10 @@ class Places(NamedTuple):
     hub: Path
 
     @classmethod
-    def from_environment(cls) -> "Places":
+    def from_environment(cls, home: str | None = None) -> "Places":
+        """`home` takes the place of `$BACKLORE_HOME`."""
         hub = os.environ.get("DSH_AGENT_CONTEXT_HOME", "").strip()
-        if home := os.environ.get("BACKLORE_HOME", "").strip():
+        if home := (home or os.environ.get("BACKLORE_HOME", "")).strip():
             state = _absolute(home)
             return cls(state, state / "config.toml", _absolute(hub) if hub else state / "hub")
         import platformdirs
@@ -54,6 +55,10 @@ class Places(NamedTuple):
     def set_aside(self) -> Path:
         """Holds the files that a repair has replaced, until the user deletes them."""
         return self.state / "set-aside"
+
+    @property
+    def board(self) -> Path:
+        return self.hub / "shared.jsonl"
 
     @property
     def last_sync(self) -> Path:

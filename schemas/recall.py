@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from .insights import Decimal, EventTarget, Timestamp, Wire
 from .recipes import RecipeFilters, RecipeRequest
 
+MOST_HITS = 1000
 Period = Literal["day", "week", "month"]
 CostGrouping = Literal[Period, "project", "model", "agent", "session"]
 FailureGrouping = Literal["command", "error"]
@@ -48,6 +49,9 @@ class Step(Wire):
 class FixCase(Wire):
     """One command of one session that failed with such an error, and what followed."""
 
+    session: str
+    at: Timestamp | None
+    failures: int
     resolved: bool
     title: str
     project: str | None
@@ -74,6 +78,10 @@ class FailureRequest(RecipeRequest):
 class RecurringFailure(Wire):
     """`tool`, `command` and `errorLine` are those of the last failure."""
 
+    session: str
+    at: Timestamp
+    failures: int
+    sessions: int
     kind: FailureGrouping
     tool: str | None
     command: str | None
@@ -101,6 +109,8 @@ class FileRequest(RecipeRequest):
 
 
 class FileTouch(Wire):
+    session: str
+    at: Timestamp | None
     source: Source
     provider: str
     title: str
@@ -133,6 +143,10 @@ class Tokens(Wire):
 
 
 class CostRow(Wire):
+    session: str | None
+    responses: int
+    total_tokens: int
+    usd: float | None
     # A day, a week's Monday, a month, a project's folder, a model, an agent or a session.
     key: str
     title: str | None
@@ -161,3 +175,22 @@ class Handoff(Wire):
     project: str | None
     markdown: str
     estimated_tokens: int
+
+
+class HitJson(Struct, rename="camel"):
+    session: str
+    event_key: str
+    position: int
+    at: str | None
+    project: str | None
+    title: str
+    place: str = field(name="in")
+    tool: str | None
+    snippet: str
+    # True if no log has this text any more; else left out.
+    only_in_archive: bool | UnsetType = UNSET
+
+
+class SearchPage(Struct):
+    hits: list[HitJson]
+    more: bool

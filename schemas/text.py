@@ -1,6 +1,8 @@
 """A log's text, made fit to show."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 # Whole escape sequences first, so that coloured tool output does not leave "[31m" behind. Then every other control
 # character, and the marks that reorder text.
@@ -18,3 +20,35 @@ def excerpt(text: str, characters: int) -> str:
     """Returns the text on one line, cut to so many characters."""
     line = " ".join(text.split())
     return line if len(line) <= characters else line[:characters] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Moment(NamedTuple):
+    """A time in a table."""
+
+    at: int
+
+
+# A number is set flush right, and None is unknown. Long text is cut to fit a terminal.
+
+
+Cell = str | int | Moment | None
+
+
+class Table(NamedTuple):
+    columns: tuple[str, ...]
+    rows: Sequence[tuple[Cell, ...]]
+    # Printed below it: how to read it, or what to run next.
+    note: str = ""
+
+    def without(self, column: str) -> "Table":
+        n = self.columns.index(column)
+        return Table(self.columns[:n] + self.columns[n + 1 :], [row[:n] + row[n + 1 :] for row in self.rows], self.note)
+
+
+def joined(*parts: object) -> str:
+    """Returns the parts that are not empty, with dots between them."""
+    return " · ".join(str(part) for part in parts if part)

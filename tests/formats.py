@@ -5,7 +5,7 @@ from functools import cache
 from jsonschema import Draft202012Validator
 
 from backlore.ops.formats import format_named
-from backlore.schemas.json_schema import json_schema
+from backlore.schemas.json_text import json_schema
 
 
 @cache

@@ -5,12 +5,11 @@ import json
 import msgspec
 from formats import valid
 
-from backlore.engine.reports.activity import run_activity
-from backlore.engine.reports.capabilities import run_capabilities
-from backlore.engine.reports.overview import run_overview
-from backlore.engine.reports.search import run_search
-from backlore.engine.reports.turn_evidence import run_turn_evidence
-from backlore.engine.reports.usage import run_usage
+from backlore.engine.compat.insights.reports.activity import run_activity
+from backlore.engine.compat.insights.reports.overview import run_overview
+from backlore.engine.compat.insights.reports.search import run_search
+from backlore.engine.compat.insights.reports.turn_evidence import run_turn_evidence
+from backlore.engine.compat.insights.reports.usage import run_capabilities, run_usage
 from backlore.engine.store.snapshot import open_snapshot
 from backlore.schemas.insights import as_request
 from backlore.schemas.report_requests import ActivityRequest, SearchRequest, UsageRequest

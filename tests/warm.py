@@ -93,14 +93,14 @@ class _Spare:
 
 
 def _offer_spares():
-    from backlore.coordinator import processes
+    from backlore.coordinator import pool
 
     spares = [_Spare() for _ in range(3)]
 
     def start(command, **options):
         return spares.pop().become(command[-2]) if spares else subprocess.Popen(command, **options)
 
-    processes.subprocess = SimpleNamespace(Popen=start, PIPE=subprocess.PIPE)
+    pool.subprocess = SimpleNamespace(Popen=start, PIPE=subprocess.PIPE)
 
 
 def _become(command, env, cwd, folder):

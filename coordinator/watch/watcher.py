@@ -1,13 +1,16 @@
 """The watcher's loop. A log that has grown is synced by itself, and any other change leads to a whole sync."""
 
 import math
+import signal
+import subprocess
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import IO, Protocol
 
 from ...engine.store import layout
-from ...engine.store.progress import clear_progress, write_progress
+from ...engine.store.layout import clear_progress, write_progress
 from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError, ConfigError, WriterLocked
 from ...schemas.places import Places
@@ -16,11 +19,8 @@ from ...schemas.sync import Outcome, Progress
 from ..plan import Plan
 from ..roots import local_roots
 from ..sync import sync, sync_growth
-from .backoff import Backoff, delay_after
-from .changes import ANYTHING, Changes
-from .fetch import Fetch
-from .schedule import Schedule
-from .survey import Survey, mark_of
+from .changes import ANYTHING, Changes, Survey, mark_of
+from .timing import Backoff, Schedule, delay_after
 
 _BACKFILL_MINUTES, _FETCH_MINUTES = 5, 15
 _INDEX_SECONDS, _INDEX_SHARE_OF_TIME = 60, 0.005
@@ -28,6 +28,8 @@ _PROGRESS_SECONDS = 0.3
 _LONGEST_PAUSE_SECONDS = 300
 # Each attempt waits for the lock too.
 _ATTEMPTS_AT_LOCK = 60
+_STOP_SECONDS = 5
+_OUTPUT_BYTES = 16 << 10
 
 
 class Reporter(Protocol):
@@ -178,11 +180,11 @@ class Watcher:
 
     def _write_index(self) -> None:
         # Not before the first sync, when memory is tightest.
-        from ...engine.hub.index_file import write_index
+        from ..exports import publish_index
 
         started = time.monotonic()
         try:
-            write_index(self._places)
+            publish_index(self._places)
         except (BackloreError, OSError) as error:
             self._reporter.say(f"The hub's index.json could not be written: {_explained(error)}")
         # Its cost grows with the history, so a large one's is written more seldom.
@@ -198,3 +200,43 @@ def _usable_config(places: Places) -> Config:
 
 def _explained(error: BackloreError | OSError) -> str:
     return f"{error.problem} {error.next_step}" if isinstance(error, BackloreError) else f"{error}."
+
+
+class Fetch:
+    def __init__(self, command: Sequence[str], say: Callable[[str], None]) -> None:
+        self._command, self._say = command, say
+        self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+
+    def start(self) -> None:
+        """Does nothing while the last one still runs."""
+        if not self._running:
+            output = tempfile.TemporaryFile()  # noqa: SIM115
+            # With no terminal, nothing that ssh starts can stop to ask a question.
+            process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            )
+            self._running = process, output
+
+    def collect(self, *, wait: bool = False) -> None:
+        """Passes on what it said, once it has ended."""
+        if not self._running:
+            return
+        process, output = self._running
+        if (status := process.wait() if wait else process.poll()) is not None:
+            self._running = None
+            with output:
+                output.seek(0)
+                for line in output.read(_OUTPUT_BYTES).decode(errors="replace").splitlines():
+                    self._say(line)
+            if status < 0:
+                self._say(f"The remote fetch was ended by signal {-status}.")
+
+    def stop(self) -> None:
+        if self._running:
+            process = self._running[0]
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            self.collect(wait=True)

@@ -6,24 +6,15 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...schemas import times
-from ...schemas.facts import POSITION_MASK, Completeness, Place, Scope, SourceState, State
+from ...schemas.facts import Place, SourceState
 from ...schemas.text import clean, excerpt
-from .. import transcript
-from ..diffs import FileDiff, diffs_at
-from ..hub.sessions import hub_session
-from ..sessions import Session, subagents_of
-from ..store import events
+from ..model.diffs import FileDiff
+from ..model.sessions import Session, figures, subagents_of
+from ..model.transcript import Item, Transcript
 from ..store.snapshot import Snapshot
 from .secrets import MASK, masked
 
-_PAGE = 500
 _SUMMARY_CHARACTERS = 120
-_LABELS = {
-    Place.ANSWER: "Agent",
-    Place.THINKING: "Thinking",
-    Place.CONTEXT: "Context",
-    Place.SUMMARY: "Compaction",
-}
 
 
 class Heading(Struct, rename="camel"):
@@ -83,7 +74,8 @@ class Document:
         self._snapshot, self._session, self._tool_output, self._mask = snapshot, session, tool_output, mask
 
     def heading(self) -> Heading:
-        session, listed = self._session, hub_session(self._snapshot, self._session)
+        session = self._session
+        model = figures(self._snapshot, session).model
         children = subagents_of(self._snapshot, session)
         notes = {
             "Only the start and the end of this session are held.": session.source_state == SourceState.WINDOWED,
@@ -95,53 +87,35 @@ class Document:
             title=self._line(session.title),
             cwd=session.cwd and self._line(session.cwd),
             host=session.host and self._line(session.host),
-            model=listed.model and self._line(listed.model),
-            created_at=listed.created_at,
-            updated_at=listed.updated_at,
+            model=model and self._line(model),
+            created_at=times.local_text(session.started_at),
+            updated_at=times.local_text(session.ended_at),
             sub_agents=[self._line(child.name) for child in children],
             notes=[note for note, holds in notes.items() if holds],
         )
 
     def parts(self, *, in_log_order: bool = False) -> Iterator[Part]:
         """Yields the parts with each result under its call. Each part's text must be taken before the next part."""
-        snapshot, start = self._snapshot, 0
-        while True:
-            # The time limit is for one page: a long session, or a slow reader, may take any time in all.
-            snapshot.begin_request()
-            stretch = transcript.choose(snapshot, self._session, transcript.WITHOUT_INJECTED, _PAGE, start=start)
-            for id_ in stretch.ids if in_log_order else transcript.with_results_under_calls(snapshot, stretch.ids):
-                yield from map(self._part, transcript.entries(snapshot, [id_], whole=id_ & POSITION_MASK))
-            if not stretch.has_later:
-                return
-            start = (stretch.ids[-1] & POSITION_MASK) + 1
+        for page in Transcript(self._snapshot, self._session, "unfolded").pages():
+            yield from map(self._part, page if in_log_order else page.with_results_under_calls())
 
-    def _part(self, entry: transcript.Entry) -> Part:
-        event, place = entry.event, entry.event.place
-        flags = {
-            "sub-agent": event.scope != self._session.scope,
-            "copied from an earlier session": event.copied and place == Place.PROMPT,
-            "undone": entry.undone and place == Place.PROMPT,
-            "cut by the agent": event.completeness == Completeness.TRUNCATED,
-        }
-        diffs = diffs_at(self._snapshot, event.id) if place == Place.INPUT and not entry.cut else []
-        if place in (Place.OUTPUT, Place.ERROR) and not self._tool_output:
+    def _part(self, item: Item) -> Part:
+        diffs = [] if item.is_cut else item.diffs
+        if item.kind in ("output", "error") and not self._tool_output:
             text = ""
-        elif entry.cut:
-            text = self._shown(events.content_of(self._snapshot, event).texts())
         else:
-            text = "".join(self._shown(iter([entry.text])))
-        given = entry.command or ", ".join(diff.path for diff in diffs) or entry.text
+            text = self._shown(item.pieces()) if item.is_cut else "".join(self._shown(iter([item.text])))
         return Part(
-            position=event.position,
-            place=place,
-            at=None if event.at is None else times.local_text(event.at),
-            label=self._line(_label(entry)),
-            tool=event.tool and self._line(event.tool),
-            call=event.call,
-            exit_code=entry.exit_code if place != Place.INPUT else None,
-            flags=[flag for flag, holds in flags.items() if holds],
+            position=item.position,
+            place=item.event.place,
+            at=None if item.at is None else times.local_text(item.at),
+            label=self._line(item.label),
+            tool=item.tool and self._line(item.tool),
+            call=item.event.call,
+            exit_code=None if item.is_call else item.exit_code,
+            flags=item.remarks,
             text=text,
-            summary=excerpt(self._line(given[:4000]), _SUMMARY_CHARACTERS) if place == Place.INPUT else "",
+            summary=excerpt(self._line(item.gist[:4000]), _SUMMARY_CHARACTERS) if item.is_call else "",
             diff="".join(self._shown(map(_unified, diffs))) or None,
         )
 
@@ -150,21 +124,6 @@ class Document:
 
     def _line(self, text: str) -> str:
         return " ".join("".join(self._shown(iter([text]))).split())
-
-
-def _label(entry: transcript.Entry) -> str:
-    event, place = entry.event, entry.event.place
-    if event.content is None and event.completeness > Completeness.TRUNCATED:
-        return "A part of the log is not held" if event.completeness == Completeness.UNLOADED else "Unreadable record"
-    if place == Place.PROMPT:
-        return "You" if event.scope == Scope.MAIN else "Task"
-    if place == Place.INPUT:
-        return event.tool or "Call"
-    if place == Place.ERROR:
-        return "Failed" if entry.exit_code is None else f"Failed with exit code {entry.exit_code}"
-    if place == Place.OUTPUT:
-        return "Interrupted" if entry.state == State.CANCELLED else "Output"
-    return _LABELS[place]
 
 
 def _unified(diff: FileDiff) -> str:

@@ -6,8 +6,9 @@ from msgspec import UNSET
 
 from ...schemas.errors import RequestInvalid, TooBroad
 from ...schemas.query import AggregateShape, Metric, Order
-from .coverage import Tally, tally_columns, tally_of
-from .fields import Field, Resource, nest
+from ..model.filters import Tally
+from .coverage import tally_columns, tally_of
+from .registry import Field, Resource, nest
 from .selection import Selection
 
 # These bound only what no rollup answers. Distinct values are bounded by the rows, and are counted on disk.

@@ -2,22 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from ...schemas.facts import Completeness, Eligibility
 from ...schemas.insights import Coverage, IndexedHistory, MatchingCoverage, TextCoverage
+from ..model.filters import Subset, Tally
 from ..store.snapshot import Snapshot
 from .selection import Selection
-
-
-class Tally(NamedTuple):
-    """Counts over a whole matching set."""
-
-    rows: int
-    undated: int
-    null_numbers: int
-    # By Completeness; the rows that are not here are full.
-    incomplete: dict[int, int]
 
 
 def tally_columns(selection: Selection, rolled: bool) -> list[str]:
@@ -90,3 +80,17 @@ def indexed_history(snapshot: Snapshot) -> IndexedHistory:
         missing_coverage_rollup_session_count="0",
         fts=TextCoverage(*(str(round(number)) for number in text)),
     )
+
+
+def gaps(subset: Subset) -> list[str]:
+    """Says in sentences what the figures of a subset leave out."""
+    incomplete, history = subset.tally_events().incomplete, indexed_history(subset.snapshot)
+    counts = {
+        "remote session{s} held without the middle": incomplete.get(Completeness.UNLOADED, 0),
+        "record{s} of which the agent kept only a summary": incomplete.get(Completeness.SUMMARY, 0),
+        "unreadable record{s}": incomplete.get(Completeness.UNAVAILABLE, 0),
+        "excluded session{s}": int(history.excluded_session_count) + int(history.purged_session_count),
+        "log{s} of unknown origin": int(history.unknown_eligibility_session_count),
+    }
+    missing = ", ".join(f"{n:,} {what.format(s='s' if n > 1 else '')}" for what, n in counts.items() if n)
+    return [f"Not counted in full: {missing}."] if missing else []

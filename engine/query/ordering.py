@@ -6,9 +6,9 @@ from typing import Any
 from ...schemas.errors import RequestInvalid
 from ...schemas.facts import POSITION_BITS
 from ...schemas.query import Order
+from ..model.filters import Tally
 from ..store.snapshot import SPANS
-from .coverage import Tally
-from .fields import Field, Resource
+from .registry import Field, Resource
 from .selection import Selection
 
 _FIRST_REACH = 6

@@ -11,9 +11,8 @@ from msgspec import UNSET
 from ...schemas.errors import RequestInvalid
 from ...schemas.query import Predicate
 from ...schemas.times import END_OF_TIME, utc_text
-from ..text import matches
-from .fields import Field, Resource
-from .registry import KIND_ALIASES
+from ..search import matches
+from .registry import KIND_ALIASES, Field, Resource
 
 _DEPTH, _LEAVES = 8, 64
 _COMPARISONS = {"eq": "=", "ne": "!=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}

@@ -1,16 +1,21 @@
-"""The field registry. It drives validation, SQL and the reference docs."""
+"""What a field is: its type, what it may be used for, and its SQL."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ...schemas import facts
+from ...schemas.errors import RequestInvalid
 from ...schemas.facts import Kind, Lifecycle, SourceState, State, Vocabulary
+from ...schemas.times import utc_text
 from ..store import revisions
 from ..store.keys import row_key_sql
 from ..store.revisions import BASE
 from ..store.rollups import EVENT_NULL_NUMBERS, NULL_NUMBERS, TOKEN_NUMBERS
-from .fields import Field, Resource
 
+FieldType = Literal["str", "enum", "key", "time", "num", "bool", "content", "array", "text"]
+_SCALAR_OPERATORS = ("eq", "ne", "in", "not-in", "exists")
+_ORDERED_OPERATORS = (*_SCALAR_OPERATORS, "lt", "lte", "gt", "gte", "between")
 QUIESCENCE_SECONDS = 300
 CLOSURES = {0: "hard-sealed", 1: "quiescent", 2: "open"}
 OUTCOMES = {Lifecycle.COMPLETED: "provider-completed", Lifecycle.ABORTED: "abandoned", 2: "unknown"}
@@ -23,6 +28,86 @@ SELECT_ALIASES = {
 # Not public. Recipes place an undated event at the nearest earlier time.
 EFFECTIVE_TIME = "effectiveAt"
 _IS_CALL = f"b.kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})"
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """`sql` gives the stored value, over the resource's row `b` and its session `s`."""
+
+    name: str
+    type: FieldType
+    sql: str
+    note: str
+    nullable: bool = False
+    # S selectable, F filterable, G groupable, O sortable.
+    uses: str = "SFGO"
+    # Set for a derived field: the versioned rule that gives it.
+    method: str | None = None
+    # Of an enum: the name of each stored code.
+    names: Mapping[int, str] | None = None
+    # What the resource's rollup knows of it: its value, bounds of it, its sum, or only whether it is null.
+    rolled: Literal["value", "bounds", "sum", "null"] | None = None
+    # Of a key that locates its row: its domain, and SQL for the position.
+    locates: tuple[str, str] | None = None
+    # Of content: which payload of the event at `sql`.
+    payload: Literal["content", "provider"] | None = None
+    # The field depends on the session alone.
+    of_session: bool = False
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        if "F" not in self.uses:
+            return ()
+        if self.type in ("text", "bool"):
+            return ("match",) if self.type == "text" else _SCALAR_OPERATORS
+        return _ORDERED_OPERATORS if self.type == "num" else (*_ORDERED_OPERATORS, "prefix", "contains")
+
+    def named(self, sql: str) -> str:
+        """SQL that orders as the public value does."""
+        if self.names is None:
+            return sql
+        cases = " ".join(f"WHEN {code} THEN '{name}'" for code, name in self.names.items())
+        return f"CASE {sql} {cases} END"
+
+    def public(self, stored: Any) -> Any:
+        if stored is None:
+            return None
+        if self.names is not None:
+            return self.names.get(stored, stored)
+        return {"time": utc_text, "num": str, "bool": bool}.get(self.type, lambda value: value)(stored)
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    name: str
+    note: str
+    table: str
+    rollup: str | None
+    # The fields that make its order total.
+    key: tuple[str, ...]
+    fields: Mapping[str, Field]
+    # Whether an event behind the row is among those in the table `{hits}`.
+    matches: str = "b.id IN {hits}"
+    # SQL for `missingTokenMetricCount` of one row, in the table and in the rollup.
+    null_numbers: tuple[str, str] = ("0", "0")
+
+    def field(self, name: str, use: str) -> Field:
+        field = self.fields.get(name)
+        if field is None or not field.uses:
+            raise RequestInvalid(f"The resource {self.name} has no field {name!r}.")
+        if use not in field.uses:
+            verb = {"S": "selected", "F": "filtered", "G": "grouped or aggregated", "O": "sorted by"}[use]
+            raise RequestInvalid(f"The field {name} cannot be {verb}.")
+        return field
+
+
+def nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"event.kind": k}` becomes `{"event": {"kind": k}}`."""
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        group, _, member = name.rpartition(".")
+        (nested.setdefault(group, {}) if group else nested)[member] = value
+    return nested
 
 
 def closure_sql(t: str) -> str:

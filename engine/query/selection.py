@@ -8,11 +8,11 @@ from apsw import format_sql_value as quoted
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, State, place_of
 from ...schemas.query import Predicate
 from ...schemas.times import END_OF_TIME
+from ..search import matches
+from ..search.matches import Documents
 from ..store.snapshot import SPANS, VISIBLE, Snapshot, through_spans
-from ..text import matches
-from ..text.documents import Documents
 from . import predicates
-from .fields import Field, Resource
+from .registry import Field, Resource
 
 _MOST_EDGES = 32
 # Gives the columns of one row of the table (False) or of the rollup (True).

@@ -15,7 +15,7 @@ from typing import Any
 
 from . import records
 from .archive import SessionBytes
-from .canonical import canonical_json, sorted_json
+from .keys import canonical_json, sorted_json
 
 _JSON_STARTS = ("{", "[")
 # JSON that nests deeper counts as plain text, so that no reader of it runs out of stack.

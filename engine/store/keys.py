@@ -4,6 +4,9 @@ import hmac
 import struct
 from functools import lru_cache
 from hashlib import blake2b, sha256
+from typing import Any
+
+import msgspec
 
 from ...schemas import paths
 from ...schemas.facts import POSITION_MASK, CapabilityKind
@@ -13,6 +16,7 @@ from ...schemas.facts import POSITION_MASK, CapabilityKind
 SESSION_PREFIX = 40
 # Nearly every record is hashed, and a copy takes half the time of a new hash.
 _SHORT_HASH, _SIGNED = blake2b(digest_size=8).copy, struct.Struct(">q").unpack
+sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest(domain: str, *parts: object) -> str:
@@ -70,3 +74,42 @@ def split_row_key(domain: str, key: str) -> tuple[str, int] | None:
     if len(key) != 64 or not key.endswith(_tag(domain)) or position.strip("0123456789abcdef"):
         return None
     return key[:SESSION_PREFIX], int(position, 16)
+
+
+def canonical_json(value: Any) -> bytes:
+    return sorted_json(value) if _is_plain(value) else _spelled(value)
+
+
+def _is_plain(value: Any) -> bool:
+    """msgspec differs from the RFC only in floats, and in the order of keys beyond the Basic Multilingual Plane."""
+    if type(value) is dict:
+        if not (names := "".join(value)).isascii() and max(names) > "\uffff":
+            return False
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) is not float
+    for item in value:  # noqa: SIM110 (a generator would double the time)
+        if type(item) is not str and type(item) is not int and not _is_plain(item):
+            return False
+    return True
+
+
+def _spelled(value: Any) -> bytes:
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
+        return b"{%s}" % b",".join([sorted_json(key) + b":" + _spelled(value[key]) for key in keys])
+    if isinstance(value, list):
+        return b"[%s]" % b",".join([_spelled(item) for item in value])
+    return _number(value).encode() if isinstance(value, float) else sorted_json(value)
+
+
+def _number(value: float) -> str:
+    if value == 0:
+        return "0"
+    mantissa, _, exponent = repr(value).partition("e")
+    if not exponent:
+        return mantissa.removesuffix(".0")
+    sign, digits, power = "-" * (value < 0), mantissa.lstrip("-").replace(".", ""), int(exponent)
+    if not -7 < power < 21:
+        return f"{mantissa}e{power:+}"
+    return sign + (digits.ljust(power + 1, "0") if power > 0 else "0." + "0" * (-power - 1) + digits)

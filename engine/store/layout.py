@@ -12,7 +12,7 @@ import msgspec
 from ...schemas import times
 from ...schemas.errors import EngineUnavailable, NotIndexed, SecretMissing
 from ...schemas.places import Places, private_folder, replacing
-from ...schemas.sync import Outcome
+from ...schemas.sync import Outcome, Progress
 from . import database, keys
 
 ARCHIVE_VERSION = 2
@@ -170,3 +170,40 @@ def file_bytes(file: Path) -> int:
         return file.stat().st_size
     except FileNotFoundError:
         return 0
+
+
+class _Running(msgspec.Struct):
+    pid: int
+    progress: Progress
+
+
+def _file(places: Places) -> Path:
+    return places.state / "progress.json"
+
+
+def read_progress(places: Places) -> Progress | None:
+    """None unless a watcher is syncing now. It needs no index, so it answers during the first sync too."""
+    try:
+        running = msgspec.json.decode(_file(places).read_bytes(), type=_Running)
+    except (OSError, msgspec.DecodeError):
+        return None
+    # A watcher that was killed leaves its file behind.
+    return running.progress if is_running(running.pid) else None
+
+
+def is_running(pid: int) -> bool:
+    """Whether it is a process of this user's."""
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
+def write_progress(places: Places, progress: Progress) -> None:
+    with replacing(_file(places), durable=False) as file:
+        file.write(msgspec.json.encode(_Running(os.getpid(), progress)))
+
+
+def clear_progress(places: Places) -> None:
+    _file(places).unlink(missing_ok=True)

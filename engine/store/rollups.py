@@ -1,23 +1,22 @@
 """Exact counts per span, and the attempt chains. Both are recomputed from the facts, never adjusted."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 import apsw
 import msgspec
 
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, Scope, State
+from ...schemas.staging import Row
 from ...schemas.times import DAY
-from . import turn_tools
-from .turn_tools import time_of
 
 TOKEN_NUMBERS = ("input", "cached_input", "cache_write_input", "output", "reasoning", "total", "uncached_input")
 NULL_NUMBERS = " + ".join(f"({number} IS NULL)" for number in TOKEN_NUMBERS[:6])
 EVENT_NULL_NUMBERS = f"iif(b.kind = {Kind.TOKEN_USAGE}, (SELECT {NULL_NUMBERS} FROM tokens WHERE id = b.id), 0)"
 WHOLE_INPUT = "ifnull(uncached_input, 0) + ifnull(cached_input, 0) + ifnull(cache_write_input, 0)"
 BILLED_SEARCHES = "iif(searches, searches, tool_searches)"
-# False only if no file of the span `p` has the text `:name` in its path.
-SPAN_NAMES_FILE = "p.id IN (SELECT id FROM span_paths WHERE instr(paths, :name))"
 _SHARED = "min(id), count(*), min(at), max(at), min(turn)"
 _IN_SPAN = "id BETWEEN ?1 AND ?2"
 _NULLS = "(at IS NULL) + 2 * (turn IS NULL)"
@@ -57,6 +56,12 @@ _COUNTS = {
 _OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_paths", "span_times")
 TABLES = (*_OF_SPAN, "chains")
 
+
+def time_of(row: str) -> str:
+    """The time of a fact for a window. An undated one takes that of the nearest earlier event."""
+    return f"ifnull({row}.at, (SELECT near FROM events WHERE id = {row}.id))"
+
+
 _SPAN_PATHS = f"""
     INSERT INTO span_paths SELECT ?1, group_concat(DISTINCT path) FROM files WHERE {_IN_SPAN} HAVING count(*)"""
 
@@ -90,6 +95,9 @@ _CHAINS = f"""
         WHERE id BETWEEN :first AND :last AND NOT copied AND kind = {CapabilityKind.TOOL}
           AND (state = {State.FAILED} OR completeness OR (result IS NULL AND state != {State.PENDING})))
     GROUP BY chain"""
+# (kind, name)
+Tool = tuple[int, str]
+UNDATED = -1
 
 
 def spans_of(db: apsw.Connection, ids: Iterable[int]) -> set[int]:
@@ -104,7 +112,7 @@ def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
                 db.execute(f"DELETE FROM {table} WHERE {_IN_SPAN}", span)
         for table, counts in _COUNTS.items():
             db.execute(f"INSERT INTO {table} {counts}", span)
-        turn_tools.roll_up(db, span)
+        roll_up(db, span)
         db.execute(_SPAN_PATHS, span)
         _list_times(db, span)
         db.execute(_SPAN_BOUNDS, span)
@@ -124,3 +132,39 @@ def rechain(db: apsw.Connection, changed: int) -> None:
     first = db.execute("SELECT max(id) FROM turns WHERE id BETWEEN ? AND ?", (base, changed)).get or base
     db.execute("DELETE FROM chains WHERE id BETWEEN ? AND ?", (first, base | POSITION_MASK))
     db.execute(_CHAINS, {"base": base, "first": first, "last": base | POSITION_MASK})
+
+
+class Usage(NamedTuple):
+    uses: int
+    last_at: int
+
+
+def by_turn(
+    db: apsw.Connection, span: tuple[int, int], condition: str = "1"
+) -> Iterator[tuple[int, dict[Tool, Usage]]]:
+    """Each turn that opens in the span and has main-scope uses `u` that satisfy the condition. Tools are sorted."""
+    rows: list[Row] = db.execute(
+        f"""SELECT t.id, u.kind, u.tool, count(*), ifnull(max(u.at), {UNDATED})
+            FROM turns t CROSS JOIN uses u ON u.id BETWEEN t.id AND t.last_id
+            WHERE t.id BETWEEN ? AND ? AND +u.scope = {Scope.MAIN} AND NOT u.copied AND {condition}
+            GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
+        span,
+    ).fetchall()
+    for turn, of_turn in groupby(rows, lambda row: row[0]):
+        yield turn, {(kind, tool): Usage(uses, at) for _, kind, tool, uses, at in of_turn}
+
+
+def roll_up(db: apsw.Connection, span: tuple[int, int]) -> None:
+    sets: dict[tuple[Tool, ...], list[int]] = {}
+    peaks: dict[Tool, Usage] = {}
+    for turn, used in by_turn(db, span):
+        sets.setdefault(tuple(used), []).append(turn)
+        for tool, usage in used.items():
+            peaks[tool] = max(usage, peaks.get(tool, usage))
+    db.executemany(
+        "INSERT INTO tool_sets VALUES (?, ?, ?)",
+        [(turns[0], len(turns), msgspec.json.encode(tools).decode()) for tools, turns in sets.items()],
+    )
+    db.executemany(
+        "INSERT INTO tool_peaks VALUES (?, ?, ?, ?, ?)", [(span[0], *tool, *peak) for tool, peak in peaks.items()]
+    )

@@ -5,7 +5,8 @@ import os
 import sys
 
 from ...schemas.errors import BackloreError, NotFound, NotIndexed, NotReady
-from .terminal import clean
+from ...schemas.text import clean
+from .terminal import print_json
 
 NOTHING_FOUND = 3
 
@@ -58,5 +59,7 @@ def _fail(error: BackloreError, arguments: list[str]) -> int:
         )
         return 1
     next_step = "Run `backlore sync`." if isinstance(error, NotIndexed | NotReady) else error.next_step
+    if "--json" in arguments:
+        print_json({"error": {"code": error.code, "message": problem, "nextStep": next_step}})
     print(f"backlore: {problem}\n{clean(next_step)}", file=sys.stderr)
     return NOTHING_FOUND if isinstance(error, NotFound) else 1

@@ -7,8 +7,9 @@ import typer
 
 from ...schemas.errors import UsageError
 from ...schemas.places import Places
+from ...schemas.text import clean, counted
 from . import options, syncing
-from .terminal import clean, counted, paint, size_text
+from .terminal import paint, size_text
 
 app = typer.Typer()
 

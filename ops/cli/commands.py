@@ -1,31 +1,27 @@
 """The table of commands, and the parser that finds one."""
 
 import importlib
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from ...schemas.errors import UsageError
 
-# Each command's module, in the order of the help. A module offers its commands as `app`.
-COMMANDS = {
-    "sync": "sync",
-    "search": "search",
-    **dict.fromkeys(["list", "show"], "sessions"),
-    **dict.fromkeys(["fix", "cost", "handoff"], "recall"),
-    **dict.fromkeys(["recipe", "fields"], "recipes"),
-    **dict.fromkeys(["resume", "export"], "export"),
-    "restore": "restore",
-    **dict.fromkeys(["backup", "import"], "backup"),
-    **dict.fromkeys(["share", "context", "digest", "scan", "stats", "paths"], "hub"),
-    "serve": "serve",
-    **dict.fromkeys(["mcp", "setup"], "mcp"),
-    **dict.fromkeys(["watch", "service"], "watch"),
-    "remote": "remote",
-    "doctor": "doctor",
-    **dict.fromkeys(["status", "reindex", "exclude", "erase", "reset"], "maintenance"),
-    "insights": "insights",
-    "schema": "schema",
+# The commands by what a person wants to do, each with its module. A module offers its commands as `app`.
+_GROUPS = {
+    "Find what was said and done": {"search": "search", "list": "sessions", "show": "sessions", "serve": "serve"},
+    "Carry on work": {"fix": "recall", "handoff": "recall", "resume": "export", "export": "export"},
+    "Count and analyse": {"cost": "recall", "recipe": "recipes", "stats": "hub"},
+    "Leave and read notes": dict.fromkeys(["share", "context", "digest"], "hub"),
+    "Keep the store current": {"sync": "sync", "watch": "watch", "service": "watch", "remote": "remote"},
+    "Give your agents access": {"setup": "mcp", "mcp": "mcp"},
+    "Keep it safe": {"backup": "backup", "import": "backup", "restore": "restore"},
+    "Check and mend": {"status": "maintenance", "doctor": "status", "reindex": "maintenance", "paths": "hub"},
+    "Take things out": dict.fromkeys(["exclude", "erase", "reset"], "maintenance"),
+    "For scripts": {"insights": "insights", "fields": "recipes", "schema": "recipes", "scan": "hub"},
 }
+COMMANDS = {command: module for group in _GROUPS.values() for command, module in group.items()}
 # These never read the index, or bring it up to date themselves.
 _NEED_NO_UPGRADE = {
     *("sync", "reindex", "reset", "watch", "mcp", "import"),
@@ -40,11 +36,22 @@ Start with:
 """
 
 
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _GROUPS.items():
+            if listed := [
+                (f"{name:<8}", self.commands[name].get_short_help_str(84)) for name in names if name in self.commands
+            ]:
+                with formatter.section(heading):
+                    formatter.write_dl(listed)
+
+
 def build(only: str | None = None) -> typer.Typer:
     """All commands, or just the module that has this one."""
     app = typer.Typer(
         name="backlore",
         help=_ABOUT,
+        cls=_Grouped,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,

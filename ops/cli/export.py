@@ -1,20 +1,20 @@
 """`backlore resume` and `backlore export`."""
 
-import os
-import shlex
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ...engine.library import Library
 from ...schemas.errors import UsageError
-from ...schemas.facts import SourceState
-from ...schemas.places import Places, replacing
+from ...schemas.places import replacing
+from ...schemas.text import clean
 from .options import SessionArgument, require_outside, typed_path
-from .terminal import clean, size_text
+from .terminal import size_text
 
 app = typer.Typer()
 
@@ -22,23 +22,13 @@ app = typer.Typer()
 @app.command(epilog='Example: eval "$(backlore resume codex:01a2ae3f-2e)"')
 def resume(session: SessionArgument) -> None:
     """Print the command that resumes a session in its agent."""
-    from ...engine.resume import main_session, resume_command
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
+    from ...coordinator.agents import resume_command, resume_notes
 
-    with open_snapshot(Places.from_environment()) as snapshot:
-        named = find_session(snapshot, session)
-        found = main_session(snapshot, named)
-        print(resume_command(snapshot, found), flush=True)
-        logs = [v.path for v in snapshot.archive.versions(found.id) if v.role in ("log", "document") and not v.host]
-    is_gone = not any(map(os.path.exists, logs)) if logs else found.source_state == SourceState.MISSING
-    notes = {
-        f"{named.name} is a sub-agent; this resumes the session that ran it.": found != named,
-        f"Its log is gone. First run: backlore restore {shlex.quote(found.name)}": is_gone,
-        "This needs DSH's terminal profile. Without it, open the session in `dsh web`.": found.provider == "dsh",
-    }
-    for note in (note for note, holds in notes.items() if holds):
-        print(clean(note), file=sys.stderr)
+    with Library.open() as library:
+        found = library.session(session)
+        print(resume_command(library, found), flush=True)
+        for note in resume_notes(library, found):
+            print(clean(note), file=sys.stderr)
 
 
 @app.command(epilog="Example: backlore export codex:01a2ae3f-2e --out session.html")
@@ -60,21 +50,19 @@ def export(
 
     Likely secrets are masked. That is a guess by their shape, so read an export before you pass it on.
     """
-    from ...engine.export import FORMATS, export, format_named
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
-
     target = None if out in (None, "-") else typed_path(out, "--out")
-    by_suffix = next((name for name, f in FORMATS.items() if target and target.suffix.lower() == f.suffix), "markdown")
-    chosen = format_named(format_ or by_suffix)
+    chosen = format_ or "markdown"
+    if target and not format_:
+        with suppress(UsageError):
+            chosen = Library.export_format(target.suffix).suffix
+    Library.export_format(chosen)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    places = Places.from_environment()
-    if target and target.exists():
-        require_outside(places, target, "Give --out another file.")
-    with open_snapshot(places) as snapshot:
-        found = find_session(snapshot, session)
-        text = export(snapshot, found, chosen, tool_output=not no_tool_output, mask=not no_mask)
-        _deliver(map(str.encode, text), target)
+    with Library.open() as library:
+        if target and target.exists():
+            require_outside(library.places, target, "Give --out another file.")
+        _deliver(
+            map(str.encode, library.export(session, chosen, tool_output=not no_tool_output, mask=not no_mask)), target
+        )
 
 
 def _deliver(content: Iterable[bytes], target: Path | None) -> None:

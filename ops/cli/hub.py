@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.library import Library
 from ...schemas import times
 from ...schemas.errors import UsageError
 from ...schemas.paths import is_absolute, last_segment, normalize
 from ...schemas.places import Places, replacing
+from ...schemas.text import clean, counted, joined
 from . import options
-from .terminal import cells, clean, counted, fit, pad, page, paint, print_json, size_text, when
+from .terminal import fit, page, paint, print_json, size_text, table_lines, when
 
 if TYPE_CHECKING:
     from ...schemas.hub import Board, BoardEntry, Overview
@@ -44,14 +46,11 @@ def share(
     ] = None,
 ) -> None:
     """Leave a decision, hand-off, task or note on the board."""
-    from ...engine.hub import board
 
     if body == "-" or (body is None and _has_piped_input(wait=not title.strip())):
         body = _standard_input()
     fields = {"title": title, "body": body, "kind": kind, "agent": agent, "cwd": _folder(cwd)}
-    shared = board.append(
-        Places.from_environment(), fields | {"tags": ",".join(tags or ()), "refs": ",".join(refs or ())}
-    )
+    shared = Library.open().share(fields | {"tags": ",".join(tags or ()), "refs": ",".join(refs or ())})
     _warn(shared.warnings)
     entry = shared.entry
     print(clean(f"Shared {entry.kind} {entry.id} with {entry.cwd or 'every project'}: {fit(entry.title, None)}"))
@@ -71,9 +70,9 @@ def context(
     json: options.Json = False,
 ) -> None:
     """Read the board, newest first."""
-    from ...engine.hub import board
 
-    found = board.list_entries(Places.from_environment(), q=q, agent=agent, kind=kind, cwd=_folder(cwd), limit=limit)
+    with Library.open() as library:
+        found = library.notes(q, agent=agent, kind=kind, cwd=_folder(cwd), limit=limit)
     if json:
         print_json(found)
     else:
@@ -90,9 +89,9 @@ def digest(
     json: options.Json = False,
 ) -> None:
     """Print the board's newest entries as Markdown for a prompt."""
-    from ...engine.hub import board
 
-    found = board.digest(Places.from_environment(), cwd=_folder(cwd), limit=limit)
+    with Library.open() as library:
+        found = library.digest(cwd=_folder(cwd), limit=limit)
     if json:
         print_json(found)
     else:
@@ -116,9 +115,9 @@ def scan(
     import shutil
 
     from ...coordinator.sync import sync
-    from ...engine.hub.index_file import index_path, version_notice, write_index
-    from .listing import print_json_pieces
+    from ...engine.compat.hub.index import index_path, version_notice, write_index
     from .syncing import configured, progress_shown, summary
+    from .terminal import print_json_pieces
 
     places = Places.from_environment()
     config, copy = configured(places), out and _output_file(out)
@@ -144,10 +143,10 @@ def scan(
 @app.command(epilog="Example: backlore stats")
 def stats(json: options.Json = False) -> None:
     """Count the sessions of each agent."""
-    from ...engine.hub.catalog import open_catalog
-    from ...engine.hub.index import Index
+    from ...engine.compat.hub.catalog import open_catalog
+    from ...engine.compat.hub.index import Index
     from ...schemas.hub import StatsReport
-    from .listing import guard_version
+    from .sessions import guard_version
 
     places = Places.from_environment()
     guard_version(places)
@@ -162,10 +161,8 @@ def stats(json: options.Json = False) -> None:
 @app.command(epilog="Example: backlore paths")
 def paths(json: options.Json = False) -> None:
     """Show where the store, the config and the hub's files lie."""
-    from ...engine.hub.board_file import board_path
-    from ...engine.hub.index import inbox_paths
-    from ...engine.hub.index_file import index_path
-    from ...schemas.fragments import fragment_folder
+    from ...engine.compat.hub.index import inbox_paths, index_path
+    from ...schemas.remotes import fragment_folder
 
     places = Places.from_environment()
     inbox, sources = inbox_paths(places)
@@ -173,15 +170,19 @@ def paths(json: options.Json = False) -> None:
         ("dataHome", "Hub folder", places.hub),
         ("indexPath", "Hub index", index_path(places)),
         ("remoteDir", "Remote fragments", fragment_folder(places)),
-        ("sharedFile", "Board", board_path(places)),
+        ("sharedFile", "Board", places.board),
         ("inboxDir", "Inbox", inbox),
         ("sourcesFile", "Inbox sources", sources),
     ]
     if json:
         print_json({key: str(path) for key, _, path in hub})
         return
-    for *_, label, path in [("Store", places.state), ("Config", places.config), *hub]:
-        print(f"{label:<17} {paint(str(path))}{'' if path.exists() else paint('  (not there yet)', 'dim')}")
+    named = [("Store", places.state), ("Config", places.config), *((label, path) for _, label, path in hub)]
+    page(
+        table_lines(
+            (), [(label, f"{path}{'' if path.exists() else ' (not there yet)'}") for label, path in named], cut=False
+        )
+    )
 
 
 def _has_piped_input(*, wait: bool) -> bool:
@@ -242,14 +243,15 @@ def _entry_lines(entry: "BoardEntry") -> Iterator[str]:
     at = times.recorded_time(entry.at)
     facts = (
         entry.agent,
-        entry.at if at is None else when(at, times.now()),
+        entry.at if at is None else when(at),
         last_segment(entry.cwd) if entry.cwd else "every project",
         " ".join(f"#{tag}" for tag in entry.tags),
         entry.id,
+        entry.closed_by and f"closed by {entry.closed_by}",
     )
     kind, title = fit(entry.kind, None), fit(entry.title, None)
     yield f"{paint(kind, _KIND_COLOURS.get(kind, 'cyan'))}  {paint(title, 'bold')}"
-    yield "  " + paint(fit(" · ".join(filter(None, facts)), None), "dim")
+    yield "  " + paint(fit(joined(*facts), None), "dim")
     body = clean(entry.body).rstrip().splitlines()
     yield from (f"  {line}".rstrip() for line in body[body[:1] == [title] :])
     yield from ("  " + paint(f"→ {fit(ref, None)}", "dim") for ref in entry.refs)
@@ -258,27 +260,20 @@ def _entry_lines(entry: "BoardEntry") -> Iterator[str]:
 def _stats_lines(overview: "Overview", synced_at: int) -> Iterator[str]:
     totals = overview.stats
     rows = [
-        (s.label, f"{s.sessions:,}", f"{totals.by_agent[s.id].remote:,}", f"{s.files:,}", size_text(s.bytes))
+        (s.label, s.sessions, totals.by_agent[s.id].remote, s.files, size_text(s.bytes))
         for s in overview.sources
         if s.sessions
     ]
     if rows:
-        sums = (totals.sessions, totals.remote_sessions, totals.files)
-        rows = [
-            ("", "Sessions", "Remote", "Files", "Size"),
-            *rows,
-            ("All", *(f"{n:,}" for n in sums), size_text(totals.total_bytes)),
-        ]
-        widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            line = "  ".join([pad(row[0], widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            yield paint(line, *["dim"] * (row is rows[0]), *["bold"] * (row is rows[-1]))
-        yield ""
-    facts = [f"{counted(totals.prompt_total, 'prompt')} in {counted(totals.groups, 'project')}"]
-    facts += [counted(totals.duplicates, "duplicate file")] * bool(totals.duplicates)
-    facts += [counted(totals.bad_lines, "bad line")] * bool(totals.bad_lines)
-    facts += [f"synced {when(synced_at, times.now())}"] * bool(synced_at)
-    yield "; ".join(facts) + "."
+        rows.append(("All", totals.sessions, totals.remote_sessions, totals.files, size_text(totals.total_bytes)))
+        yield from (*table_lines(("", "Sessions", "Remote", "Files", "Size"), rows), "")
+    facts = [
+        f"{counted(totals.prompt_total, 'prompt')} in {counted(totals.groups, 'project')}",
+        totals.duplicates and counted(totals.duplicates, "duplicate file"),
+        totals.bad_lines and counted(totals.bad_lines, "bad line"),
+        synced_at and f"synced {when(synced_at)}",
+    ]
+    yield "; ".join(fact for fact in facts if fact) + "."
     if absent := [source.id for source in overview.sources if not source.sessions]:
         yield paint(f"No session of {', '.join(absent)}.", "dim")
     yield from (paint(f"Warning: {warning}", "yellow") for warning in overview.warnings)

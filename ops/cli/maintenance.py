@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.library import Library
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.places import Places
+from ...schemas.text import clean, counted
 from . import options, sync, syncing
-from .terminal import clean, counted, print_json
+from .terminal import print_json
 
 if TYPE_CHECKING:
     from ...coordinator.removal import RuleChange
@@ -95,14 +97,13 @@ def _chosen(format_: str, json: bool) -> str:
 
 
 def run_status(format_: str, *, verify: bool, with_paths: bool) -> None:
-    from ...engine.status import store_status
     from .status import status_lines
 
-    places = Places.from_environment()
-    result, damage = store_status(places, verify=verify)
+    library = Library.open()
+    result, damage = library.status(verify=verify)
     if format_ == "json":
         return print_json(result)
-    print(*status_lines(places, result, damage, with_paths=with_paths), sep="\n")
+    print(*status_lines(library, result, damage, with_paths=with_paths), sep="\n")
     if damage and with_paths:
         raise typer.Exit(1)
     return None
@@ -143,37 +144,39 @@ def _confirm_new_secret() -> None:
 
 
 def run_exclude(format_: str, words: list[str], *, force: bool, by_name: bool = False) -> None:
+    from ...coordinator import rules
     from ...coordinator.removal import add_rule, remove_rule
     from ...schemas.config import load_config
     from ...schemas.maintenance import ExclusionList
-    from . import rules
 
     places, (operation, kind, value) = Places.from_environment(), _exclude_arguments(words)
     if operation == "list":
-        exclusions = load_config(places).exclude
+        exclusions = load_config(places).exclude.by_folder()
         if format_ == "json":
             return print_json(ExclusionList("threadshare-insights-exclusions@v1", exclusions))
         listed = [f"{kind:<9}{clean(value)}" for kind in KINDS for value in getattr(exclusions, f"{kind}s")]
         return print("\n".join(listed) or "Nothing is excluded.")
-    values = rules.values_of(places, operation, kind, value, by_name=by_name)
-    change = add_rule(places, kind, values, force=force) if operation == "add" else remove_rule(places, kind, values)
+    value, folders = rules.rule_for(places, operation, kind, value, by_name=by_name)
+    change = (
+        add_rule(places, kind, value, folders, force=force) if operation == "add" else remove_rule(places, kind, value)
+    )
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
         next_step = "End that program or free some space, then run `backlore sync`."
         raise BackloreError(syncing.PURGE_PENDING, next_step, code="TS_INSIGHTS_PURGE_PENDING")
     if format_ == "json":
-        return print_json(_exclusion_update(places, operation, kind, change))
-    lines = [*_exclusion_lines(operation, f"the {kind} {values[0]}", change)]
+        return print_json(_exclusion_update(operation, kind, change))
+    lines = [*_exclusion_lines(operation, f"the {kind} {value}", change)]
+    lines[1:1] = [f"  and its folder {folder}" for folder in folders or ()]
     if (operation, kind) == ("add", "project") and change.outcome:
-        lines += rules.what_is_left(places, values[0], has_matched=bool(change.hidden or not change.changed))
+        lines += rules.what_is_left(places, value, has_matched=bool(change.hidden or not change.changed))
     if change.hidden:
         lines += _set_aside_lines(places)
     return print(*map(clean, lines), sep="\n")
 
 
 def _set_aside_lines(places: Places) -> list[str]:
-    from ...engine.status import set_aside_findings
 
-    return [clean(finding.sentences) for finding in set_aside_findings(places)]
+    return [clean(finding.sentences) for finding in Library(places).set_aside_findings()]
 
 
 def _exclude_arguments(words: list[str]) -> tuple[str, str, str]:
@@ -189,19 +192,18 @@ def _exclude_arguments(words: list[str]) -> tuple[str, str, str]:
     return ("list", "", "") if wanted == 1 else (words[0], words[1], words[2].strip())
 
 
-def _exclusion_update(places: Places, operation: str, kind: str, change: "RuleChange") -> object:
-    from ...engine.store import layout
+def _exclusion_update(operation: str, kind: str, change: "RuleChange") -> object:
     from ...schemas.maintenance import ExclusionUpdate, ReindexResult, Visibility
 
     adds = operation == "add"
     visibility = Visibility("threadshare-insights-exclusion-visibility@v1", change.scanned, change.hidden)
-    applied = change.outcome and ReindexResult.of(change.outcome, layout.secret_epoch(places), change.bytes_before, 0)
+    applied = change.outcome and ReindexResult.of(change.outcome, change.secret_epoch, change.bytes_before, 0)
     return ExclusionUpdate(
         "threadshare-insights-exclusion-update@v1",
         "add" if adds else "remove",
         kind,
         change.changed,
-        change.exclusions,
+        change.exclusions.by_folder(),
         visibility if adds else None,
         applied,
     )

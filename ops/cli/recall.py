@@ -1,22 +1,22 @@
 """`backlore fix`, `cost` and `handoff`."""
 
-import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.compat.insights.requests import Insights
+from ...engine.library import FilterArguments, Library
 from ...schemas.errors import UsageError
-from ...schemas.places import Places
+from ...schemas.text import clean, counted
+from ..fix_text import case_lines
 from . import options
-from .tables import table_lines
-from .terminal import clean, counted, page, paint, print_json
+from .terminal import page, paint, print_json, table_lines
 
 if TYPE_CHECKING:
-    from ...engine.store.snapshot import Snapshot
-    from ...schemas.recall import FixCase
-    from ...schemas.recipes import RecipeResponse
+    from ...engine.library import Case, Results
+
 
 app = typer.Typer()
 _DIFF_LINES = 30
@@ -45,20 +45,16 @@ def fix(
     Paths, numbers, colours and surrounding output may differ. Cases that ended in a pass come first. The exit status is
     3 if there is none.
     """
-    from ...engine.recipes.asking import ask_recipe
-    from ...engine.recipes.own.alike import condensed
-    from ...engine.recipes.own.fix import FIX_RECALL, nothing_alike
-    from ...engine.store.snapshot import open_snapshot
-
-    filters = options.filters(agent=agent, project=project, host=host, since=since, until=until)
-    text = condensed([" ".join(words)] if words and words != ["-"] else _piped_text())
-    with open_snapshot(Places.from_environment()) as snapshot:
-        response = ask_recipe(snapshot, FIX_RECALL, filters, text, None, limit, details=True)
+    filters = FilterArguments(agent=agent, project=project, host=host, since=since, until=until)
+    error = [" ".join(words)] if words and words != ["-"] else _piped_text()
+    with Library.open() as library:
         if json:
-            print_json(response)
+            print_json(response := Insights(library).fix(error, limit, **filters))
+            cases = response.items
         else:
-            page(_fix_lines(snapshot, response) if response.items else [clean(nothing_alike(snapshot, text, filters))])
-    if not response.items:
+            cases = library.fix(error, limit=limit, **filters)
+            page(_fix_lines(library, cases) if cases else [clean(cases.searched)])
+    if not cases:
         raise typer.Exit(3)
 
 
@@ -83,25 +79,25 @@ def cost(
     Days are those of your time zone, and a sub-agent counts with the session that started it. A model without a price
     is shown as unpriced; config.toml can price it.
     """
-    from ...engine.recipes.own.cost import cost_report, cost_table
-    from ...engine.recipes.own.scopes import scope_of
-    from ...engine.recipes.tables import Names
-    from ...engine.store.snapshot import open_snapshot
-
-    filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
-    with open_snapshot(Places.from_environment()) as snapshot:
-        report = cost_report(scope_of(snapshot, filters), by, limit or (None if json else 31))
-        if json:
-            print_json(report)
-        elif not report.rows:
-            print("No response with recorded tokens fits. Widen the filters, or run `backlore sync`.")
-        else:
-            table = cost_table(Names(snapshot), [*report.rows, report.total], report.by)
-            more = int(report.row_count) - len(report.rows)
-            left_out = f"The total includes {counted(more, 'more row')}: add --limit {report.row_count}."
-            notes = [paint(note, "dim") for note in (*[left_out] * (more > 0), table.note)]
-            page([*table_lines(table.columns, table.rows, snapshot.clock), "", *notes])
-    if not report.rows:
+    filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    with Library.open() as library:
+        found = library.cost(by, limit=limit or (None if json else 31), **filters)
+        report, table = Insights(library).costs(found)
+    if json:
+        print_json(report)
+    elif not found.rows:
+        print("No response with recorded tokens fits. Widen the filters, or run `backlore sync`.")
+    else:
+        more = found.row_count - len(found.rows)
+        left_out = more and f"The total includes {counted(more, 'more row')}: add --limit {found.row_count}."
+        page(
+            [
+                *table_lines(table.columns, table.rows),
+                "",
+                *(paint(note, "dim") for note in (left_out, table.note) if note),
+            ]
+        )
+    if not found.rows:
         raise typer.Exit(3)
 
 
@@ -119,16 +115,11 @@ def handoff(
     It holds the goal, later instructions, the files changed, the commands still failing, the last answer and the
     board's digest.
     """
-    from ...engine import handoff as briefs
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
 
-    places = Places.from_environment()
-    with open_snapshot(places) as snapshot:
-        chosen = find_session(snapshot, session) if session else briefs.recent_sessions(snapshot, os.getcwd(), 1)[0]
-        brief = briefs.handoff(snapshot, chosen, budget)
+    with Library.open() as library:
+        brief = library.handoff(session or library.latest_sessions()[0], budget)
     if share:
-        shared = briefs.share(places, brief)
+        shared = library.share_handoff(brief)
         print(*shared.warnings, f"Shared as hand-off {shared.entry.id}.", sep="\n", file=sys.stderr)
     if json:
         print_json(brief)
@@ -144,15 +135,10 @@ def _piped_text() -> Iterator[str]:
     return codecs.iterdecode(iter(lambda: sys.stdin.buffer.read(1 << 16), b""), "utf-8-sig", "replace")
 
 
-def _fix_lines(snapshot: "Snapshot", response: "RecipeResponse[FixCase]") -> Iterator[str]:
-    from ...engine.recipes.tables import Names
-    from ..fix_text import case_lines
-
-    names, source = Names(snapshot), response.items[0].failure.source
-    for case in response.items:
-        yield from case_lines(names, case, paint, _DIFF_LINES)
-        yield ""
-    shown = f"{len(response.items)} of " * response.truncated + counted(int(response.total_item_count), "case")
-    more = "; --limit shows more" * response.truncated
-    yield paint(f"{shown}{more}. This is what followed each failure, which need not be what cured it.", "dim")
-    yield paint(f"Open one: backlore show {names.session(source.evidence.event_key)} --around {source.position}", "dim")
+def _fix_lines(library: Library, cases: "Results[Case]") -> Iterator[str]:
+    for case in cases:
+        yield from (*case_lines(library, case, paint, _DIFF_LINES), "")
+    shown, first = counted(cases.total, "case"), cases[0].failure
+    shown = f"{len(cases)} of {shown}; --limit shows more" if cases.more else shown
+    yield paint(f"{shown}. This is what followed each failure, which need not be what cured it.", "dim")
+    yield paint(f"Open one: backlore show {library.short_name(first.session)} --around {first.result}", "dim")

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...engine.compat.insights.recipes.run import RECIPES, recipe_named
+from ...engine.compat.insights.requests import Insights, resources
+from ...engine.library import FilterArguments, Library
+from ...schemas import times
 from ...schemas.errors import UsageError
-from ...schemas.places import Places, from_here
+from ...schemas.text import counted
 from . import options
-from .tables import table_lines
-from .terminal import counted, page, paint, print_json
+from .terminal import page, paint, print_json, table_lines
 
 if TYPE_CHECKING:
-    from ...engine.query.fields import Field
-    from ...engine.sessions import Filters
-    from ...engine.store.snapshot import Snapshot
     from ...schemas.recipes import RecipeResponse
 
 app = typer.Typer()
@@ -47,29 +47,24 @@ def recipe(
 
     The exit status is 3 if the answer is empty.
     """
-    from ...engine.recipes.asking import ask_recipe
-    from ...engine.recipes.run import recipe_named
-    from ...engine.recipes.tables import Names
-    from ...engine.store.snapshot import open_snapshot
-
     if name is None:
         _list_recipes(json)
         return
-    chosen = recipe_named(name.strip().lower().replace("_", "-"))
-    filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
-    text = " ".join(words or [])
-    if chosen.name == "file-history@1":
-        text = from_here(text)
-    with open_snapshot(Places.from_environment()) as snapshot:
-        response = ask_recipe(snapshot, chosen, filters, text, by, limit, details=json)
+    filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    name = recipe_named(name.strip().lower().replace("_", "-")).name
+    with Library.open() as library:
+        insights = Insights(library)
+        response = insights.ask(name, " ".join(words or []), by, limit, details=json, **filters)
         if json:
             print_json(response)
         elif response.items:
-            table = chosen.table(Names(snapshot), response.items)
-            notes = [note for note in (table.note, *_gaps(response)) if note]
-            page([*table_lines(table.columns, table.rows, snapshot.clock), *[""] * bool(notes), *map(_dim, notes)])
+            table = insights.table(response)
+            notes = [_dim(note) for note in (table.note, *_gaps(response)) if note]
+            page([*table_lines(table.columns, table.rows), *(["", *notes] if notes else [])])
         else:
-            print(paint(f"{chosen.name} found nothing.", "bold"), _emptiness(snapshot, filters), sep="\n")
+            wider = "Try it with fewer filters. " if any(filters.values()) else ""
+            print(paint(f"{name} found nothing.", "bold"))
+            print(f"{wider}The store was last synced {times.age_text(library.synced_at, times.now())}.")
     if not response.items:
         raise typer.Exit(3)
 
@@ -80,25 +75,24 @@ def fields(
     json: options.Json = False,
 ) -> None:
     """List the resources and fields that `insights query` knows."""
-    from ...engine.query.registry import RESOURCES
 
     wanted = resource and resource.strip().lower().replace("_", "-")
-    chosen = [found for name, found in RESOURCES.items() if wanted in (None, name, f"{name}s")]
+    chosen = [found for name, found in resources().items() if wanted in (None, name, f"{name}s")]
     if not chosen:
-        raise UsageError(f"{resource!r} is not a resource.", f"Use one of {', '.join(RESOURCES)}.")
-    described = {found.name: [_described(field) for field in found.fields.values() if field.uses] for found in chosen}
+        raise UsageError(f"{resource!r} is not a resource.", f"Use one of {', '.join(resources())}.")
+    described = {found.name: list(map(_described, usable)) for found, usable in chosen}
     if json:
         print_json(described)
         return
     lines = []
-    for found in chosen:
+    for found, _ in chosen:
         rows = [_field_row(field) for field in described[found.name]]
         lines += [f"{paint(found.name, 'bold', 'cyan')}: {found.note}", ""]
-        lines += [*table_lines(("field", "type", "use", "meaning"), rows, 0, cut=False), ""]
+        lines += [*table_lines(("field", "type", "use", "meaning"), rows, cut=False), ""]
     page([*lines, _dim("Use: S select, F filter, G group, O sort. A type with ? may be null.")])
 
 
-def _described(field: "Field") -> dict[str, Any]:
+def _described(field: Any) -> dict[str, Any]:
     return {
         "name": field.name,
         "type": field.type,
@@ -119,7 +113,6 @@ def _field_row(field: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _list_recipes(json: bool) -> None:
-    from ...engine.recipes.run import RECIPES
 
     if json:
         print_json([{"name": recipe.name, "question": recipe.question} for recipe in RECIPES.values()])
@@ -131,7 +124,7 @@ def _list_recipes(json: bool) -> None:
         if recipe.example
     ]
     notes = ["Each takes --since, --until, --project and --agent. Some take more:", *examples]
-    page([*table_lines(("recipe", "question"), rows, 0, cut=False), "", *map(_dim, notes)])
+    page([*table_lines(("recipe", "question"), rows, cut=False), "", *map(_dim, notes)])
 
 
 def _gaps(response: "RecipeResponse[Any]") -> list[str]:
@@ -159,12 +152,21 @@ def _gaps(response: "RecipeResponse[Any]") -> list[str]:
     return notes
 
 
-def _emptiness(snapshot: "Snapshot", filters: "Filters") -> str:
-    from ...schemas.times import age_text
-
-    wider = "Try it with fewer filters. " * (filters != type(filters)())
-    return f"{wider}The store was last synced {age_text(snapshot.synced_at, snapshot.clock)}."
-
-
 def _dim(text: str) -> str:
     return paint(text, "dim")
+
+
+@app.command(epilog="Example: backlore schema query-request")
+def schema(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A format's name or its `format` value.")] = None,
+) -> None:
+    """Print the JSON Schema of a format, or list the formats."""
+    import msgspec
+
+    from ...schemas.json_text import json_schema
+    from ..formats import FORMATS, format_named
+
+    if name is None:
+        page(table_lines((), [(name, format_.note) for name, format_ in FORMATS.items()], cut=False, styles=["bold"]))
+    else:
+        print(msgspec.json.format(msgspec.json.encode(json_schema(format_named(name).shape))).decode())

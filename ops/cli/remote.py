@@ -10,10 +10,11 @@ import typer
 from ...schemas.config import HOST_NAME, Config, editing_config, load_config
 from ...schemas.errors import UsageError
 from ...schemas.places import Places
+from ...schemas.text import clean, counted
 from . import options
 from .sync import Memory
 from .syncing import configured, progress_shown
-from .terminal import clean, counted, pad, paint, print_json, size_text, when
+from .terminal import page, paint, print_json, size_text, table_lines, when
 
 if TYPE_CHECKING:
     from ...schemas.remotes import HostReport
@@ -63,10 +64,16 @@ def list_(json: options.Json = False) -> None:
         ]
         print_json({"remotes": listed})
         return
-    for name, full, state in hosts:
-        synced = f"synced {when(state.synced_at, times.now())}" if state.synced_at else "never synced"
-        columns = [paint(pad(name, max(len(host[0]) for host in hosts)), "cyan"), pad("full" if full else "windows", 7)]
-        print("  ".join([*columns, synced, paint(state.problem or "", "red")]).rstrip())
+    rows = [
+        (
+            name,
+            "full" if full else "windows",
+            f"synced {when(s.synced_at)}" if s.synced_at else "never synced",
+            s.problem or "",
+        )
+        for name, full, s in hosts
+    ]
+    page(table_lines((), rows, cut=False, styles=["cyan"]))
     if not hosts:
         print(_NO_REMOTE)
 

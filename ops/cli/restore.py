@@ -4,23 +4,23 @@ import os
 import signal
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.library import FilterArguments, Library
 from ...schemas import times
 from ...schemas.errors import BackloreError, ConfigError, NotFound, UsageError
 from ...schemas.places import Places
+from ...schemas.text import clean, counted
 from . import options
-from .terminal import clean, counted, paint, size_text
+from .terminal import page, paint, size_text, table_lines
 
 if TYPE_CHECKING:
     from ...coordinator.restore import Restorer
     from ...coordinator.write_back import File, Result
-    from ...engine.sessions import Filters
-    from ...engine.store.archive import HeldSession
     from ...schemas.sources import Version
 
 app = typer.Typer()
@@ -62,7 +62,6 @@ def restore(
     A session's side files and sub-agents come with it. No file is ever overwritten.
     """
     from ...coordinator.restore import Restorer
-    from ...engine.store.database import storage_errors
 
     is_bulk = all_ or project is not None or agent is not None
     if is_bulk == (session is not None):
@@ -73,13 +72,13 @@ def restore(
     if folder and os.path.lexists(folder) and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Give --to a folder; it is made if it does not exist.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with storage_errors(), closing(Restorer(places, _roots(places), folder)) as restorer:
+    with Restorer(places, _roots(places), folder) as restorer:
         if session is None:
-            _restore_many(restorer, options.filters(agent=agent, project=project), folder)
+            _restore_many(restorer, {"agent": agent, "project": project}, folder)
         elif list_:
             _list_versions(restorer.versions(restorer.find(session)))
         else:
-            _restore_one(restorer, restorer.find(session), version, folder)
+            _restore_one(restorer, session, version, folder)
 
 
 def _roots(places: Places) -> dict[str, list[str]]:
@@ -94,7 +93,8 @@ def _roots(places: Places) -> dict[str, list[str]]:
         return local_roots(places, Config())
 
 
-def _restore_one(restorer: "Restorer", session: "HeldSession", version: int | None, folder: Path | None) -> None:
+def _restore_one(restorer: "Restorer", name: str, version: int | None, folder: Path | None) -> None:
+    session = restorer.find(name)
     results = _tally(restorer.write(restorer.files_of_family(session, version)), quiet=())
     if results["restored"]:
         print(f"Restored {counted(results['restored'], 'file')} of {clean(session.name)}.")
@@ -105,10 +105,10 @@ def _restore_one(restorer: "Restorer", session: "HeldSession", version: int | No
         print(paint("The archive also holds earlier versions; --list shows them.", "dim"))
     _explain(results, folder)
     if folder is None:
-        _offer_resume(restorer, session)
+        _offer_resume(session.name)
 
 
-def _restore_many(restorer: "Restorer", filters: "Filters", folder: Path | None) -> None:
+def _restore_many(restorer: "Restorer", filters: FilterArguments, folder: Path | None) -> None:
     results, sessions, left_out = Counter[str](), 0, Counter[str]()
     rewritten: list[str] = []
     for session in restorer.sessions(filters):
@@ -163,7 +163,7 @@ def _explain(results: Counter[str], folder: Path | None) -> None:
 
 
 def _list_versions(versions: "list[Version]") -> None:
-    print(paint(f"{'Version':>7}  {'Written':<16}  {'Size':>9}  {'State':<8}  File", "dim"))
+    rows = []
     for version in versions:
         states = {
             "erased": version.role == "erased",
@@ -175,15 +175,12 @@ def _list_versions(versions: "list[Version]") -> None:
         state = next((state for state, holds in states.items() if holds), "current")
         written = times.local_text(version.modified_at)[:16].replace("T", " ")
         place = ":".join(filter(None, (version.host, version.path)))
-        print(clean(f"{version.number:>7}  {written}  {size_text(version.size):>9}  {state:<8}  {place}"))
+        rows.append((version.number, written, size_text(version.size), state, place))
+    page(table_lines(("Version", "Written", "Size", "State", "File"), rows, cut=False))
 
 
-def _offer_resume(restorer: "Restorer", session: "HeldSession") -> None:
-    from ...engine.resume import NotResumable, resume_command
-    from ...engine.sessions import find_session
+def _offer_resume(name: str) -> None:
+    from ...coordinator.agents import resume_command
 
-    try:
-        if snapshot := restorer.snapshot:
-            print(f"Resume it with: {resume_command(snapshot, find_session(snapshot, session.name))}")
-    except (NotFound, NotResumable):
-        return
+    with suppress(BackloreError), Library.open() as library:
+        print(f"Resume it with: {resume_command(library, library.session(name))}")

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec import UNSET
 
-from ...schemas.errors import UsageError
+from ...engine.library import FilterArguments, Library
+from ...schemas import paths, times
 from ...schemas.facts import Place
-from ...schemas.places import Places
+from ...schemas.recall import HitJson, SearchPage
+from ...schemas.text import joined
 from . import options
 from .terminal import cells, columns, fit, page, paint, print_json, when
 
 if TYPE_CHECKING:
-    from ...engine.store.snapshot import Snapshot
-    from ...engine.text.phrases import Snippet
-    from ...engine.text.search import Results
+    from ...engine.library import Hit, Results
+
 
 app = typer.Typer()
-_PLACE_STYLES = {Place.PROMPT: "green", Place.ANSWER: "blue", Place.ERROR: "red"}
+_PLACE_STYLES = {"prompt": "green", "answer": "blue", "error": "red"}
 _EXAMPLES = """\b
 Examples:
   backlore search connection pool timeout
@@ -50,68 +52,51 @@ def search(
     Every word must occur in one event, in any order and letter case. A word with punctuation, a run of Chinese and a
     "quoted phrase" must occur literally. -word excludes. The exit status is 3 if nothing is found.
     """
-    from ...engine.store.snapshot import open_snapshot
-    from ...engine.text.candidates import Where
-    from ...engine.text.search import scope_text, search
-    from ...schemas.search import SearchPage
-
     text = " ".join(words)
-    filters = options.filters(agent=agent, project=project, host=host, session=session, since=since, until=until)
-    where = Where(place_codes(places or []), tool, file)
-    with open_snapshot(Places.from_environment()) as snapshot:
-        results = search(snapshot, text, filters, where, limit)
+    filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    with Library.open() as library:
+        hits = library.search(text, places=places or (), tool=tool, file=file, limit=limit, **filters)
         if json:
-            print_json(SearchPage([found.as_hit() for found in results.found], results.more))
-        elif results.found:
-            page(_lines(snapshot, results, limit))
+            print_json(SearchPage(list(map(_as_json, hits)), hits.more))
+        elif hits:
+            page(_lines(library, hits, limit))
         else:
-            print(
-                paint(f"Nothing matches: {text}", "bold"),
-                paint(scope_text(snapshot, filters, where, results)),
-                sep="\n",
-            )
+            print(paint(f"Nothing matches: {text}", "bold"), paint(hits.searched), sep="\n")
             if option := next((word for word in words if word.startswith("--")), None):
                 print(paint(f"{option} is not an option of search, so it was searched for as text."))
-    if not results.found:
+    if not hits:
         raise typer.Exit(3)
 
 
-def place_codes(places: list[str]) -> tuple[int, ...]:
-    names = [name.strip().lower() for given in places for name in given.replace("|", ",").split(",")]
-    if unknown := [name for name in names if name not in Place.codes]:
-        raise UsageError(f"--in takes {', '.join(Place.codes)}, not {unknown[0]!r}.")
-    return tuple(Place.codes[name] for name in names)
+def _as_json(hit: "Hit") -> HitJson:
+    session, at = hit.session, None if hit.at is None else times.utc_text(hit.at)
+    where = (hit.event.key, hit.position, at, session.cwd, session.title, hit.place, hit.tool)
+    return HitJson(session.name, *where, hit.snippet.text, hit.only_in_archive or UNSET)
 
 
-def _lines(snapshot: "Snapshot", results: "Results", limit: int) -> Iterator[str]:
-    from ...engine.sessions import short_names
-    from ...schemas.paths import last_segment
-
-    names, width = short_names(snapshot, [found.session for found in results.found]), columns()
-    for session, event, snippet, only_in_archive in results.found:
-        place = " ".join(filter(None, (Place.names[event.place], event.tool and fit(event.tool, 30))))
+def _lines(library: Library, hits: "Results[Hit]", limit: int) -> Iterator[str]:
+    width = columns()
+    for hit in hits:
+        session, place = hit.session, " ".join(filter(None, (hit.place, hit.tool and fit(hit.tool, 30))))
         facts = [
-            session.cwd and fit(last_segment(session.cwd), 24),
+            session.cwd and fit(paths.last_segment(session.cwd), 24),
             session.host,
-            when(event.at or session.ended_at, snapshot.clock),
-            only_in_archive and "only in the archive",
+            when(hit.at or session.ended_at),
         ]
-        where, about = f"{names[session.id]} #{event.position}", " · ".join(filter(None, facts))
+        about = joined(*facts, hit.only_in_archive and "only in the archive")
+        where = f"{library.short_name(session)} #{hit.position}"
         title = fit(session.title, width and max(12, width - cells(where + place + about) - 7))
-        styles = ("cyan", _PLACE_STYLES.get(event.place, "magenta"), "bold", "dim")
-        yield "  ".join(map(paint, (where, place, title, about), styles))
-        yield f"  {_highlighted(snippet)}"
-        yield ""
-    session, event, *_ = results.found[0]
-    if results.gave_up:
+        styles = ("cyan", _PLACE_STYLES.get(hit.place, "magenta"), "bold", "dim")
+        yield from ("  ".join(map(paint, (where, place, title, about), styles)), f"  {_highlighted(hit)}", "")
+    if hits.is_incomplete:
         yield paint("Time ran out before the oldest texts were read. Add a word, or narrow with --since.", "yellow")
-    elif results.more:
+    elif hits.more:
         yield paint(f"There are more: add --limit {limit * 3}, or narrow with --since, --project or --in.", "dim")
-    yield paint(f"Open a hit: backlore show {names[session.id]} --around {event.position}", "dim")
+    yield paint(f"Open a hit: backlore show {library.short_name(hits[0].session)} --around {hits[0].position}", "dim")
 
 
-def _highlighted(snippet: "Snippet") -> str:
-    parts, done = [], 0
+def _highlighted(hit: "Hit") -> str:
+    snippet, parts, done = hit.snippet, [], 0
     for start, end in snippet.marks:
         parts += [paint(snippet.text[done:start]), paint(snippet.text[start:end], "bold", "yellow")]
         done = end

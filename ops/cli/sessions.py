@@ -5,10 +5,15 @@ from typing import Annotated
 
 import typer
 
+from ...engine.compat.hub.index import rebuild_other_version
+from ...engine.library import FilterArguments, Library
 from ...schemas.errors import RemoteReadFailed, UsageError
+from ...schemas.hub import SessionList
+from ...schemas.json_text import encoded, object_with_list
 from ...schemas.places import Places
+from ...schemas.text import clean
 from . import options
-from .terminal import clean, page
+from .terminal import page, paint, print_json_pieces, table_lines, when
 
 app = typer.Typer()
 _MESSAGES, _MESSAGES_AROUND = 200, 20
@@ -30,10 +35,25 @@ def list_(
     json: options.Json = False,
 ) -> None:
     """List sessions, newest first."""
-    from .listing import print_sessions
+    from ...engine.compat.hub.catalog import Catalog
 
-    filters = options.filters(agent=agent, project=project, host=host, since=since, until=until)
-    if not print_sessions(filters, limit, containing=q, remote=None if local == remote else remote, json=json):
+    filters = FilterArguments(agent=agent, project=project, host=host, since=since, until=until)
+    with Library.open() as library:
+        guard_version(library.places)
+        catalog, lines = Catalog(library), []
+        found = catalog.fitting(filters, q, remote=None if local == remote else remote)
+        if json:
+            sessions = encoded(map(catalog.listed_session, found[:limit]))
+            print_json_pieces(object_with_list(SessionList(len(found), []), "sessions", sessions))
+        elif not found:
+            synced = f" The store was last synced {when(catalog.synced_at)}." if catalog.synced_at else ""
+            lines.append(f"No session fits.{synced}")
+        else:
+            lines += table_lines((), list(map(catalog.row, found[:limit])), styles=("cyan", "dim", "magenta"))
+            if len(found) > limit:
+                lines.append(paint(f"{limit:,} of {len(found):,} sessions; --limit shows more.", "dim"))
+    page(lines)
+    if not found:
         raise typer.Exit(3)
 
 
@@ -54,24 +74,21 @@ def show(
     json: options.Json = False,
 ) -> None:
     """Read a session's transcript."""
-    from ...engine.hub.transcripts import transcript_json
-    from ...engine.sessions import find_session
-    from ...engine.store.snapshot import open_snapshot
-    from .listing import print_json_pieces
+    from ...engine.compat.hub.transcripts import transcript_json
     from .transcript import transcript_lines
 
     if not (name := session or id_):
         raise UsageError("Which session? None was named.", "Run `backlore list`, then `backlore show SESSION`.")
     limit = min(max_messages or (_MESSAGES if around is None else _MESSAGES_AROUND), 1 << 32)
-    places = Places.from_environment()
-    # A position counts within the windows that were searched, and means another event once the gap is filled.
-    fetch_ms = _fetch(places, name) if around is None and not start else None
-    with open_snapshot(places) as snapshot:
-        found = find_session(snapshot, name)
+    with Library.open() as library:
+        # A position counts within the windows that were searched, and means another event once the gap is filled.
+        fetch_ms = _fetch(library.places, name) if around is None and not start else None
         if json:
-            pieces = transcript_json(snapshot, found, limit, start=start, around=around, fetch_ms=fetch_ms)
+            pieces = transcript_json(
+                library, name, limit, start=start, around=around, fetch_ms=fetch_ms, with_common_keys=True
+            )
             return print_json_pieces(pieces)
-        lines = list(transcript_lines(snapshot, found, limit, start=start, around=around, full=full))
+        lines = list(transcript_lines(library, name, limit, start=start, around=around, full=full))
     return page(lines)
 
 
@@ -86,3 +103,8 @@ def _fetch(places: Places, name: str) -> int | None:
             raise
         print(clean(f"backlore: {error.problem}"), file=sys.stderr)
         return None
+
+
+def guard_version(places: Places) -> None:
+    if notice := rebuild_other_version(places):
+        print(notice, file=sys.stderr)

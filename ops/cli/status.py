@@ -2,22 +2,34 @@
 
 from collections.abc import Iterator
 
-from ...engine import status
-from ...engine.store import layout
-from ...engine.store.snapshot import Snapshot, open_snapshot
+import typer
+
+from ...engine.library import Library
 from ...schemas import times
 from ...schemas.agents import AGENTS
 from ...schemas.config import load_config
 from ...schemas.errors import BackloreError, ConfigError, NotIndexed
 from ...schemas.maintenance import Finding, StatusResult
 from ...schemas.places import Places
+from ...schemas.text import counted
+from . import options
 from .syncing import PURGE_PENDING, SKIPPED_LINES, drift_lines
-from .terminal import cells, counted, pad, paint, size_text
+from .terminal import paint, print_json, size_text, table_lines
 
 _BAD_LINES = 10
+app = typer.Typer()
+_AREAS = {
+    "agents": "Agents' logs",
+    "store": "Store",
+    "config": "Config",
+    "service": "Service",
+    "registration": "Agents' access to the store",
+}
+_STYLES = {"ok": "green", "note": "dim", "warning": "yellow", "problem": "red"}
 
 
-def status_lines(places: Places, result: StatusResult, damage: list[Finding], *, with_paths: bool) -> Iterator[str]:
+def status_lines(library: Library, result: StatusResult, damage: list[Finding], *, with_paths: bool) -> Iterator[str]:
+    places = library.places
     yield from (paint(finding.sentences, "red") for finding in damage)
     try:
         load_config(places)
@@ -25,19 +37,19 @@ def status_lines(places: Places, result: StatusResult, damage: list[Finding], *,
         yield paint(f"No sync runs until config.toml is mended. {error.problem * with_paths}".strip(), "red")
     try:
         if not damage:
-            with open_snapshot(places) as snapshot:
-                yield from _contents(snapshot, with_paths=with_paths)
+            with library:
+                yield from _contents(library, with_paths=with_paths)
     except NotIndexed as error:
         yield f"{error.problem} Run `backlore sync`."
     except BackloreError as error:
         yield paint(f"{error.problem} {error.next_step}", "red")
-    if last := layout.read_last_sync(places):
+    if last := library.last_sync:
         for failure in last.failures:
             what = f"{failure.provider} {failure.session_id or 'folder'}"
             state = "Archived, but not indexed" if failure.archived else "Not read"
             yield paint(f"{state}: {failure.text if with_paths else f'{what} ({failure.code})'}", "red")
         yield from (paint(f"Warning: {warning}", "yellow") for warning in last.warnings if with_paths)
-    yield from (paint(finding.sentences, "yellow") for finding in status.set_aside_findings(places) if with_paths)
+    yield from (paint(finding.sentences, "yellow") for finding in library.set_aside_findings() if with_paths)
     if "TS_INSIGHTS_REINDEX_RECOVERY_REQUIRED" in result.diagnostics:
         yield paint("A rebuild is running or was cut off. The next sync clears away what it leaves.", "yellow")
     if result.database_present:
@@ -46,40 +58,61 @@ def status_lines(places: Places, result: StatusResult, damage: list[Finding], *,
         yield paint("The archive, the index and the text index are intact.", "green")
 
 
-def _contents(snapshot: Snapshot, *, with_paths: bool) -> Iterator[str]:
-    agents = status.agent_statuses(snapshot)
-    rows = [("Agent", "Sessions", "Sub-agents", "Prompts", "Logs", "Only here", "Latest")] + [
+def _contents(library: Library, *, with_paths: bool) -> Iterator[str]:
+    from ...coordinator.agents import status_notes
+
+    agents, is_purge_pending, edits, drift, total, lines = library.contents(_BAD_LINES if with_paths else 0)
+    rows = [
         (
             AGENTS[agent.provider].hub_id,
-            *(f"{number:,}" for number in (agent.sessions, agent.subagents, agent.prompts)),
-            size_text(agent.source_bytes),
-            f"{agent.only_here:,}",
-            times.age_text(agent.latest_at, snapshot.clock) if agent.latest_at else "-",
+            *(agent.sessions, agent.subagents, agent.prompts, size_text(agent.source_bytes), agent.only_here),
+            agent.latest_at and times.age_text(agent.latest_at, times.now()),
         )
         for agent in agents
     ]
-    widths = [max(cells(cell) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        line = "  ".join([pad(row[0], widths[0]), *map(str.rjust, row[1:-1], widths[1:-1]), row[-1]])
-        yield paint(line, "bold") if row is rows[0] else line
-    yield f"\nLast synced {times.age_text(snapshot.synced_at, snapshot.clock)}."
+    yield from table_lines(("Agent", "Sessions", "Sub-agents", "Prompts", "Logs", "Only here", "Latest"), rows)
+    yield f"\nLast synced {times.age_text(library.synced_at, times.now())}."
     if only_here := sum(agent.only_here for agent in agents):
         yield f"Only the store still has {counted(only_here, 'session')}, in whole or in part."
         yield "`backlore restore SESSION` writes a log back, and `backlore backup FILE` keeps a second copy."
     if windowed := sum(agent.windowed for agent in agents):
         yield f"Of {counted(windowed, 'remote session')} only the start and the end are held."
-    if any(agent.provider == "claude" for agent in agents):
-        yield paint(
-            "Claude Code deletes logs after 30 days (its setting cleanupPeriodDays); sync more often than that.", "dim"
-        )
-    if status.purge_state(snapshot.db).state == "pending-purge":
+    yield from (paint(note, "dim") for note in status_notes(agent.provider for agent in agents))
+    if is_purge_pending:
         yield paint(f"{PURGE_PENDING} The next sync tries again.", "yellow")
-    yield from (paint(finding.sentences, "yellow") for finding in status.edit_findings(snapshot))
-    yield from drift_lines(status.format_drift(snapshot))
-    total, lines = status.bad_lines(snapshot, _BAD_LINES * with_paths)
+    yield from (paint(finding.sentences, "yellow") for finding in edits)
+    yield from drift_lines(drift)
     if total:
         yield paint(
             f"{counted(total, 'line')} could not be read, and {'is' if total == 1 else 'are'} only archived.", "yellow"
         )
     for line in lines:
         yield paint(f"  {line.path}, byte {line.offset:,}: {SKIPPED_LINES.get(line.diagnostic, line.diagnostic)}")
+
+
+@app.command(epilog="Example: backlore doctor")
+def doctor(json: options.Json = False) -> None:
+    """Check the agents' folders, the store, the config, the service and the agents' registration.
+
+    Each finding has its next step. Nothing is changed. The exit status is 1 if there is a problem.
+    """
+    from ...coordinator.checkup import checkup
+    from ...schemas.maintenance import DoctorReport
+    from ..service import service_finding
+
+    places = Places.from_environment()
+    findings = [*checkup(places), service_finding(places)]
+    problems, warnings = (sum(finding.level == level for finding in findings) for level in ("problem", "warning"))
+    if json:
+        print_json(DoctorReport(findings))
+    else:
+        for area, heading in _AREAS.items():
+            if own := [finding for finding in findings if finding.area == area]:
+                print(paint(heading, "bold"))
+            for finding in own:
+                print(f"  {paint(f'{finding.level:<7}', _STYLES[finding.level])}  {paint(finding.text)}")
+                if finding.next_step:
+                    print(f"{'':11}{paint(finding.next_step, 'dim')}")
+        print(f"\n{counted(problems, 'problem')}, {counted(warnings, 'warning')}.")
+    if problems:
+        raise typer.Exit(1)

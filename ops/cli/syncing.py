@@ -12,7 +12,8 @@ from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
 from ...schemas.sync import Drift, Outcome, Progress
-from .terminal import clean, counted, paint, print_json, size_text
+from ...schemas.text import clean, counted
+from .terminal import paint, print_json, size_text
 
 if TYPE_CHECKING:
     from ...coordinator.sync import Listener
@@ -52,10 +53,11 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
 
 def upgrade_store() -> None:
     """Makes the store of an earlier release readable, so that scripts keep working before the next sync."""
-    from ...engine.store.layout import index_is_of_earlier_release
+
+    from ...engine.library import Library
 
     places = Places.from_environment()
-    if index_is_of_earlier_release(places) and os.access(places.state, os.W_OK):
+    if Library(places).needs_upgrade and os.access(places.state, os.W_OK):
         from ...coordinator.sync import upgrade
 
         if sys.stderr.isatty():

@@ -1,12 +1,13 @@
 """Writing for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
+import re
 import shutil
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...schemas.text import UNSAFE, clean
+from ...schemas.text import UNSAFE, Cell, clean
 
 _STYLES = {
     "bold": "1",
@@ -62,10 +63,6 @@ def pad(text: str, width: int) -> str:
     return text + " " * (width - cells(text))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def size_text(size: int) -> str:
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:
@@ -73,11 +70,11 @@ def size_text(size: int) -> str:
     return f"{size} B"
 
 
-def when(at: int, clock: int) -> str:
+def when(at: int) -> str:
     """An age at a terminal; a local time in a pipe, where it may be read later."""
     from ...schemas import times
 
-    return times.age_text(at, clock) if is_terminal() else times.local_text(at)[:16].replace("T", " ")
+    return times.age_text(at, times.now()) if is_terminal() else times.local_text(at)[:16].replace("T", " ")
 
 
 def print_json(value: object) -> None:
@@ -108,3 +105,60 @@ def page(lines: Iterable[str]) -> None:
     signal.signal(signal.SIGINT, handler)
     if shown.returncode == 127:
         sys.stdout.write(text)
+
+
+_GAP = "  "
+_LONGEST = 200
+# Room for a session's name with a position, which is of no use when cut.
+_NEVER_CUT = 30
+_LEAST = 12
+_AMOUNT = re.compile(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
+
+
+def table_lines(
+    names: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut: bool = True, styles: Sequence[str] = ()
+) -> Iterator[str]:
+    """Lays rows out in columns, under their names if there are any. At a terminal the widest texts give way."""
+    numeric = [any(map(_is_number, column)) for column in zip(*rows, strict=True)] or [False] * len(names)
+    texts = [list(map(_text, row)) for row in ((names, *rows) if names else rows)]
+    widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
+    widths = _fitted(widths) if cut else widths
+    for n, row in enumerate(texts):
+        laid = [
+            text.rjust(width) if right else pad(fit(text, width), width)
+            for text, width, right in zip(row, widths, numeric, strict=True)
+        ]
+        if names and not n:
+            yield paint(_GAP.join(laid).rstrip(), "bold")
+        else:
+            yield _GAP.join([*map(paint, laid, styles), *laid[len(styles) :]]).rstrip()
+
+
+def _is_number(cell: Cell) -> bool:
+    return isinstance(cell, int) or (isinstance(cell, str) and bool(_AMOUNT.fullmatch(cell)))
+
+
+def _text(cell: Cell) -> str:
+    if cell is None:
+        return "-"
+    if isinstance(cell, str):
+        return one_line(cell)
+    return f"{cell:,}" if isinstance(cell, int) else when(cell.at)
+
+
+def _fitted(widths: list[int]) -> list[int]:
+    widths, room = [min(width, _LONGEST) for width in widths], columns()
+    long = [n for n, width in enumerate(widths) if width > _NEVER_CUT]
+    while room and long and sum(widths) + len(_GAP) * (len(widths) - 1) > room:
+        widest = max(long, key=widths.__getitem__)
+        if widths[widest] <= _LEAST:
+            break
+        widths[widest] -= 1
+    return widths
+
+
+def print_json_pieces(pieces: Iterable[bytes]) -> None:
+    """One line, written as it comes."""
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines((clean(piece.decode()).encode() for piece in pieces) if is_terminal() else pieces)
+    sys.stdout.buffer.write(b"\n")

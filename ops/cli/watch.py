@@ -10,7 +10,8 @@ import typer
 from ...schemas import times
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
-from .terminal import clean, paint
+from ...schemas.text import clean
+from .terminal import paint
 
 if TYPE_CHECKING:
     from ...schemas.config import Config
@@ -79,7 +80,7 @@ class _Journal:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def log(self, line: str) -> None:
-        from ...coordinator.watch.log import append_to_log
+        from ...coordinator.watch.lifetime import append_to_log
 
         with contextlib.suppress(OSError):
             append_to_log(self._places, f"{times.local_text(times.now())} {clean(line)}")
@@ -106,7 +107,7 @@ def install(
     manager: ManagerName = None,
 ) -> None:
     """Run `backlore watch` from now on, and at every login."""
-    from ...coordinator.watch.log import log_path
+    from ...coordinator.watch.lifetime import log_path
     from ...schemas.config import load_config
     from ..service import manager_for, planned_service
 
@@ -129,8 +130,7 @@ def install(
 @service.command(epilog="Example: backlore service status")
 def status(manager: ManagerName = None) -> None:
     """Say whether the service runs. Exit status 3 if it does not."""
-    from ...coordinator.watch.lifetime import is_watched
-    from ...coordinator.watch.log import last_logged, log_path
+    from ...coordinator.watch.lifetime import is_watched, last_logged, log_path
     from ..service import manager_for
 
     places = Places.from_environment()

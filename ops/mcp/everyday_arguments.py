@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from ...engine.sessions import Filters
+from ...engine.library import FilterArguments
 from ...schemas.insights import Limit, Wire
 from ...schemas.places import from_here
 from ...schemas.query import ResourceName
@@ -27,10 +27,9 @@ class Narrowed(Wire, kw_only=True):
     until: str = ""
 
     @property
-    def filters(self) -> Filters:
-        project = self.project and folder_of(self.project)
-        return Filters.typed(
-            project=project, agent=self.agent, session=self.session, since=self.since, until=self.until
+    def filters(self) -> FilterArguments:
+        return FilterArguments(
+            project=self.project, agent=self.agent, session=self.session, since=self.since, until=self.until
         )
 
 

@@ -1,22 +1,20 @@
 """`insights mcp`: query, recipe and evidence as three read-only tools."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from ...engine.evidence.run import run_evidence
-from ...engine.query.registry import RESOURCES
-from ...engine.query.run import run_query
-from ...engine.recipes.run import STANDARD, recipe_named, run_recipe
-from ...engine.store.snapshot import Snapshot
+from ...engine.compat.insights.recipes.run import STANDARD, recipe_named
+from ...engine.compat.insights.requests import Insights, field_listing
+from ...engine.leases import Leases
 from ...schemas.evidence import EvidenceRequest
 from ...schemas.insights import Wire, as_request, parse_request
-from ...schemas.json_schema import json_schema
+from ...schemas.json_text import json_schema
 from ...schemas.places import Places
 from ...schemas.query import QueryRequest
 from ...schemas.recipes import RecipeRequest
-from ..leases import Leases
 from .serving import Tool, serve
 
 _INSTRUCTIONS = (
@@ -49,37 +47,25 @@ class _UncheckedCall(Wire):
 def serve_insights(places: Places) -> None:
     leases = Leases(places)
 
-    def answer(run: Callable[[Snapshot, Any], object], request: dict[str, Any]) -> object:
+    def answer(run: Callable[[Insights, Any], object], request: dict[str, Any]) -> object:
         """Reads the request as the command does: within the same limit, and after the store was found."""
         return leases.answer(
-            lambda snapshot: run(snapshot, parse_request(msgspec.json.encode(request))), request.get("cursor")
+            lambda library: run(Insights(library), parse_request(msgspec.json.encode(request))), request.get("cursor")
         )
-
-    def query(request: dict[str, Any]) -> object:
-        return answer(lambda snapshot, given: run_query(snapshot, as_request(given, QueryRequest)), request)
 
     def recipe(arguments: dict[str, Any]) -> object:
         call = as_request(arguments, _UncheckedCall)
         name = recipe_named(call.name).name
-        return answer(lambda snapshot, given: run_recipe(snapshot, name, given), call.request)
+        return answer(lambda insights, given: insights.recipe(name, given), call.request)
 
-    def evidence(request: dict[str, Any]) -> object:
-        return answer(lambda snapshot, given: run_evidence(snapshot, as_request(given, EvidenceRequest)), request)
-
+    query, evidence = partial(answer, Insights.query), partial(answer, Insights.evidence)
+    fields = field_listing(", ", "Fields of every resource")
     tools = [
-        Tool("threadshare_insights_query", _QUERY + field_listing(), json_schema(QueryRequest), query),
+        Tool("threadshare_insights_query", _QUERY + fields, json_schema(QueryRequest), query),
         Tool("threadshare_insights_recipe", _RECIPE + _recipes(), json_schema(RecipeCall), recipe),
         Tool("threadshare_insights_evidence", _EVIDENCE, json_schema(EvidenceRequest), evidence),
     ]
     serve("backlore-insights", _INSTRUCTIONS, tools, leases)
-
-
-def field_listing() -> str:
-    named = {name: [field.name for field in it.fields.values() if field.uses] for name, it in RESOURCES.items()}
-    shared = [field for field in named["event"] if all(field in fields for fields in named.values())]
-    own = {name: [field for field in fields if field not in shared] for name, fields in named.items()}
-    lists = {"Fields of every resource": shared} | {name: fields for name, fields in own.items() if fields}
-    return "".join(f"\n{name}: {', '.join(fields)}" for name, fields in lists.items())
 
 
 def _recipes() -> str:

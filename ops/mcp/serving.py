@@ -18,10 +18,9 @@ from mcp.server.runner import serve_loop
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
-from ...engine.store.layout import index_is_of_earlier_release
+from ...engine.leases import Leases
+from ...engine.library import Library
 from ...schemas.errors import BackloreError
-from ...schemas.places import Places
-from ..leases import Leases
 from .transport import ALREADY_SENT, Lines
 
 _log = logging.getLogger(__name__)
@@ -94,7 +93,7 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
 
 def _upgrade_store() -> None:
     """Any command rebuilds an earlier release's index. This server has no memory to spare for that."""
-    if index_is_of_earlier_release(Places.from_environment()):
+    if Library.open().needs_upgrade:
         command, nothing = [sys.executable, "-P", "-m", "backlore.ops", "status"], subprocess.DEVNULL
         subprocess.run(command, stdin=nothing, stdout=nothing, check=False)
 

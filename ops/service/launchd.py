@@ -5,7 +5,7 @@ import plistlib
 import time
 from pathlib import Path
 
-from ...coordinator.watch.log import append_to_log, log_path
+from ...coordinator.watch.lifetime import append_to_log, log_path
 from .manager import SIGNATURE, Manager, Service
 
 _LABEL = "backlore"

@@ -13,18 +13,15 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from ...engine.hub import board
-from ...engine.hub.catalog import open_catalog
-from ...engine.hub.index import Index
-from ...engine.hub.index_file import rebuild_other_version
-from ...engine.hub.streaming import encoded, object_with_list
-from ...engine.hub.transcripts import transcript_json
-from ...engine.sessions import find_session
-from ...engine.store import records
-from ...engine.store.snapshot import Snapshot
+from ...engine.compat.hub import parse_body
+from ...engine.compat.hub.catalog import open_catalog
+from ...engine.compat.hub.index import Index, rebuild_other_version
+from ...engine.compat.hub.transcripts import transcript_json
+from ...engine.library import Library
 from ...schemas import times
-from ...schemas.errors import NotFound, NotIndexed, RemoteReadFailed
+from ...schemas.errors import EmptyEntry, NotFound, NotIndexed, RemoteReadFailed, UnknownKind
 from ...schemas.hub import Overview
+from ...schemas.json_text import encoded, object_with_list
 from ...schemas.places import Places
 from .children import Scanner
 from .replies import error_reply, in_turn, json_reply, number, reading, spooled_reply
@@ -68,9 +65,9 @@ class Hub:
             return Response(status_code=405, headers={"allow": ", ".join(_METHODS)})
         try:
             return await action(request)
-        except board.EmptyEntry:
+        except EmptyEntry:
             return error_reply(400, "标题和正文至少要有一个")
-        except board.UnknownKind as error:
+        except UnknownKind as error:
             return error_reply(400, f"未知的 kind：{error.kind}（可用：decision|handoff|note|task）")
         except RemoteReadFailed as error:
             return error_reply(502, error.problem, agent=error.agent, host=error.host, stale=error.stale)
@@ -131,8 +128,8 @@ class Hub:
         # A slow host must not hold up the reader threads.
         fetch_ms = await run_in_threadpool(fetch_text, self._places, name)
 
-        def reply(snapshot: Snapshot) -> Response:
-            return spooled_reply(transcript_json(snapshot, find_session(snapshot, name), limit, fetch_ms=fetch_ms))
+        def reply(library: Library) -> Response:
+            return spooled_reply(transcript_json(library, name, limit, fetch_ms=fetch_ms))
 
         try:
             return await reading(request, reply)
@@ -140,22 +137,22 @@ class Hub:
             return error_reply(404, f"session not found: {name}")
 
     async def _board(self, request: Request) -> Response:
-        filters = {name: request.query_params.get(name) for name in ("q", "agent", "kind", "cwd")}
+        text, agent, kind, cwd = map(request.query_params.get, ("q", "agent", "kind", "cwd"))
         limit = number(request, "limit", 50)
 
-        def reply() -> Response:
-            found = board.list_entries(self._places, limit=limit, **filters)
+        def reply(library: Library) -> Response:
+            found = library.notes(text, agent=agent, kind=kind, cwd=cwd, limit=limit)
             return spooled_reply(object_with_list(found, "entries", encoded(found.entries)))
 
-        return await in_turn(reply)
+        return await reading(request, reply)
 
     async def _share(self, request: Request) -> Response:
         fields = await _json_body(request)
-        return await in_turn(lambda: json_reply(board.append(self._places, fields), 201))
+        return await reading(request, lambda library: json_reply(library.share(fields), 201))
 
     async def _digest(self, request: Request) -> Response:
         cwd, limit = request.query_params.get("cwd"), number(request, "limit", 20)
-        return await in_turn(lambda: json_reply(board.digest(self._places, cwd=cwd, limit=limit)))
+        return await reading(request, lambda library: json_reply(library.digest(cwd=cwd, limit=limit)))
 
     async def _panel_script(self, request: Request) -> Response:
         return FileResponse(_PANEL_SCRIPT, media_type="text/javascript")
@@ -175,7 +172,7 @@ async def _json_body(request: Request) -> dict[str, Any]:
         if len(body) > _BODY_BYTES:
             raise HTTPException(413, "请求体过大")
     try:
-        value = records.parse(body.decode("utf-8-sig").encode())
+        value = parse_body(body.decode("utf-8-sig").encode())
     except ValueError:
         raise HTTPException(400, "正文不是合法 JSON") from None
     return value if isinstance(value, dict) else {}

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from ...engine.store.snapshot import Snapshot, open_snapshot
+from ...engine.library import Library
 from ...schemas.errors import BackloreError, NotFound, RequestInvalid, TooBroad, TooLong, UsageError
 from ...schemas.places import Places
 
@@ -31,12 +31,12 @@ async def in_turn(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(_readers.submit(work))
 
 
-async def reading(request: Request, work: Callable[[Snapshot], T]) -> T:
-    """Runs `work` in its turn, on a snapshot that closes when it returns."""
+async def reading(request: Request, work: Callable[[Library], T]) -> T:
+    """Runs `work` in its turn, on a library that closes when it returns."""
 
     def run() -> T:
-        with open_snapshot(places_of(request)) as snapshot:
-            return work(snapshot)
+        with Library(places_of(request)) as library:
+            return work(library)
 
     return await in_turn(run)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from canary import CANARY
 from harness import leaf
 
-from backlore.engine.status import store_status
+from backlore.engine.model.status import store_status
 from backlore.engine.store.archive import SessionBytes, id_range
 from backlore.engine.store.snapshot import VISIBLE, open_snapshot
 from backlore.schemas.errors import NotIndexed

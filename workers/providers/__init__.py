@@ -1,23 +1,8 @@
-"""One module or small package for each agent. No record's shape is known outside this folder."""
+"""Each agent has a package here, which `schemas/agents.py` lists. No record's shape is known outside of it."""
 
+from importlib import import_module
+
+from ...schemas.agents import AGENTS
 from .base import Provider
-from .claude import Claude
-from .codex import Codex
-from .dsh import Dsh
-from .gemini import Gemini
-from .inbox import Inbox
-from .opencode import OpenCode
-from .trae import Trae
 
-PROVIDERS: dict[str, Provider] = {
-    provider.name: provider
-    for provider in (
-        Codex(),
-        Claude(),
-        Dsh(),
-        Trae(),
-        Gemini(),
-        OpenCode(),
-        Inbox(),
-    )
-}
+PROVIDERS: dict[str, Provider] = {name: import_module(f"{__name__}.{name}").PROVIDER for name in AGENTS}

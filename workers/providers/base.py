@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from urllib.parse import unquote
 from zlib import crc32
 
+import zstandard
 from msgspec import Struct
 
 from ...engine.store.content import literal
 from ...engine.store.records import parse
 from ...schemas.disk import Disk, FileInfo
-from ...schemas.sources import Source, SourceRole
+from ...schemas.sources import Source, SourceRole, Version
 from ...schemas.times import recorded_time
 from ..streams import first_line
 
@@ -166,8 +167,29 @@ class Adapter:
         return None
 
 
+class Settings(NamedTuple):
+    """Says where an agent keeps its user's MCP servers and skills."""
+
+    # It exists if the agent is used here.
+    folder: str
+    file: str
+    key: str
+    skills: str
+
+
 class Provider:
-    name: ClassVar[str]
+    """Knows all that is particular to one agent. Its package offers it as `PROVIDER`."""
+
+    # The command that resumes a session, before the id.
+    resume: ClassVar[tuple[str, ...]] = ()
+    # What users are told when they resume a session, and in `status`.
+    resume_note: ClassVar[str] = ""
+    status_note: ClassVar[str] = ""
+    is_read_over_ssh: ClassVar[bool] = False
+    # A pattern for the folder of its logs. The agent's own folder is the one above it.
+    log_folder: ClassVar[str] = "sessions"
+    # True if a fork only points to the history that it shares, so that its base is restored with it.
+    forks_need_base: ClassVar[bool] = False
     # False if the agent itself deletes records to undo them.
     keeps_cut_history: ClassVar[bool] = True
 
@@ -191,9 +213,27 @@ class Provider:
         """What the hub says of a log's place on an SSH host."""
         return {}
 
+    def packed(self, content: Iterator[bytes], version: Version) -> Iterator[bytes]:
+        """Compresses a log that is restored, as the agent itself does."""
+        frame = zstandard.ZstdCompressor(write_checksum=True).compressobj(version.size)
+        yield from map(frame.compress, content)
+        yield frame.flush()
+
+    def settings(self, home: Home) -> Settings | None:
+        """Returns None for an agent that Backlore cannot be registered in."""
+        return None
+
+    def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
+        """Returns the lines for a shell that register an MCP server under the name `backlore`."""
+        raise NotImplementedError
+
     def adapter(self) -> type[Adapter]:
         """Imported on demand, since discovery needs none of it."""
         raise NotImplementedError
+
+
+def env_options(variables: dict[str, str]) -> list[str]:
+    return [word for name, value in variables.items() for word in ("--env", f"{name}={value}")]
 
 
 def batched(pieces: Iterable[bytes]) -> Generator[bytes]:

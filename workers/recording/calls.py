@@ -4,10 +4,8 @@ import unicodedata
 from hashlib import blake2b
 from itertools import chain
 
-from ...engine.store.canonical import canonical_json
-from ...engine.store.keys import short_hash
-from ...engine.text.error_lines import TEST, key_lines, stored_form
-from ...engine.text.signatures import error_signature
+from ...engine.model.error_lines import TEST, error_signature, key_lines, stored_form
+from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
 from ..providers import tools

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from ...engine.store.canonical import sorted_json
+from ...engine.store import terms
 from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, flatten
-from ...engine.text import terms
+from ...engine.store.keys import sorted_json
 from ...schemas.errors import SessionTooLarge
 from ...schemas.facts import POSITION_BITS, SIDE_LOG_POSITION, SPAN_BITS, Completeness, Kind, Place, place_of
 from ...schemas.staging import Row, Rows, write_frame

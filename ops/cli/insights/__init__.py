@@ -2,10 +2,8 @@
 
 import typer
 
+from .actions import MAINTENANCE, QUERIES, REPORTS
 from .arguments import Action, action_help, parse
-from .maintenance import MAINTENANCE
-from .queries import QUERIES
-from .reports import REPORTS
 
 app = typer.Typer()
 ACTIONS: dict[str, Action] = {**QUERIES, **REPORTS, **MAINTENANCE}

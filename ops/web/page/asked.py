@@ -1,15 +1,13 @@
 """A request's parameters in the engine's terms, and the route that most answers need."""
 
 from collections.abc import Callable
+from typing import Any, cast
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ....engine.recipes.base import Scope
-from ....engine.recipes.own.scopes import scope_of, widened
-from ....engine.sessions import Filters, Session, find_session
-from ....engine.store.snapshot import Snapshot
+from ....engine.library import FilterArguments, Library, Session
 from ....schemas.errors import UsageError
 from ..replies import json_reply, number, reading
 
@@ -17,8 +15,8 @@ _FILTERS = ("agent", "project", "host", "session", "since", "until")
 
 
 class Asked:
-    def __init__(self, request: Request, snapshot: Snapshot) -> None:
-        self.request, self.snapshot = request, snapshot
+    def __init__(self, request: Request, library: Library) -> None:
+        self.request, self.library = request, library
 
     def text(self, name: str) -> str | None:
         """None if it is missing or blank."""
@@ -38,25 +36,36 @@ class Asked:
         return value
 
     @property
-    def filters(self) -> Filters:
-        return Filters.typed(**{name: self.text(name) for name in _FILTERS})
-
-    @property
-    def scope(self) -> Scope:
-        """A project has its worktrees, and a session its sub-agents."""
-        return widened(scope_of(self.snapshot, self.filters))
+    def filters(self) -> FilterArguments:
+        return cast(FilterArguments, {name: self.text(name) for name in _FILTERS})
 
     @property
     def session(self) -> Session:
         if not (name := self.text("id")):
             raise UsageError("The address names no session.", "Choose one on the home page.")
-        return find_session(self.snapshot, name)
+        return self.library.session(name)
+
+    def row(self, session: Session) -> dict[str, Any]:
+        """Returns a session as the page names it."""
+        project = self.library.project_of(session)
+        return {
+            "name": session.name,
+            "title": session.title,
+            "agent": session.agent,
+            "host": session.host,
+            "project": project and project.path,
+            "projectName": project and project.name,
+            "at": session.ended_at,
+        }
+
+    def listed(self, session: Session) -> dict[str, Any]:
+        return self.row(session) | {"prompts": self.library.figures(session).prompts}
 
 
 def json_route(path: str, answer: Callable[[Asked], object], method: str = "GET") -> Route:
     """Answers from one snapshot of the store."""
 
     async def endpoint(request: Request) -> Response:
-        return await reading(request, lambda snapshot: json_reply(answer(Asked(request, snapshot))))
+        return await reading(request, lambda library: json_reply(answer(Asked(request, library))))
 
     return Route(path, endpoint, methods=[method])

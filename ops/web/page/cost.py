@@ -1,31 +1,22 @@
 """Tokens and their price: over time, by model, project or agent, and by session."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from ....engine.recipes.own.spending import UNKNOWN, Spending, spending
-from ....engine.sessions import find_session
 from ....schemas.paths import last_segment
 from .asked import Asked, json_route
-from .gaps import gaps
-from .rows import Rows
+
+if TYPE_CHECKING:
+    from ....engine.library import Spending
 
 _GROUPINGS = ("model", "project", "agent")
-_MEASURES: dict[str, Callable[[Spending], float]] = {
+_MEASURES: dict[str, Callable[["Spending"], float]] = {
     "usd": lambda spent: float(spent.dollars or 0),
     "tokens": lambda spent: spent.tokens,
 }
 
 
-def total_of(parts: Iterable[Spending]) -> Spending:
-    total = Spending()
-    for part in parts:
-        total.add(part)
-    return total
-
-
-def spent_fields(spent: Spending) -> dict[str, Any]:
+def spent_fields(spent: "Spending") -> dict[str, Any]:
     return {
         "responses": spent.responses,
         "input": spent.uncached_input,
@@ -39,17 +30,19 @@ def spent_fields(spent: Spending) -> dict[str, Any]:
 
 
 def _cost(asked: Asked) -> object:
-    scope, by, model = asked.scope, asked.choice("by", _GROUPINGS), asked.text("model")
-    days, groups, sessions = (defaultdict[Any, Spending](Spending) for _ in range(3))
-    for (day, group, session, own_model), spent in spending(scope, ("day", by, "session", "model")).items():
+    library, by, model = asked.library, asked.choice("by", _GROUPINGS), asked.text("model")
+    days, groups, sessions = (dict[Any, "Spending"]() for _ in range(3))
+    for (day, group, session, own_model), spent in library.spending(
+        ("day", by, "session", "model"), **asked.filters
+    ).items():
         if model in (None, own_model):
             for sums, key in ((days, (day, group)), (groups, group), (sessions, session)):
-                sums[key].add(spent)
-    total = total_of(groups.values())
+                sums[key] = sums[key] + spent if key in sums else spent
+    total = library.total(groups.values())
     measure = asked.choice("measure", ("usd", "tokens") if total.dollars else ("tokens", "usd"))
-    size, rows = _MEASURES[measure], Rows(asked.snapshot)
+    size = _MEASURES[measure]
 
-    def ranked(sums: dict[str, Spending]) -> list[str]:
+    def ranked(sums: dict[str, "Spending"]) -> list[str]:
         return sorted(sums, key=lambda key: (-size(sums[key]), -sums[key].tokens, key))
 
     places = {group: place for place, group in enumerate(ranked(groups))}
@@ -61,10 +54,10 @@ def _cost(asked: Asked) -> object:
         "days": [{"day": day, "group": places[group], "value": size(days[day, group])} for day, group in sorted(days)],
         "sessionCount": len(sessions),
         "sessions": [
-            {"session": rows.session(find_session(asked.snapshot, name))} | spent_fields(sessions[name])
+            {"session": asked.row(library.session(name))} | spent_fields(sessions[name])
             for name in ranked(sessions)[: asked.limit(10, 640)]
         ],
-        "gaps": [*gaps(scope), *_unpriced(total)],
+        "gaps": [*library.gaps(**asked.filters), *_unpriced(total)],
     }
 
 
@@ -72,10 +65,10 @@ def _named(by: str, group: str) -> dict[str, Any]:
     """`value` is what to filter by."""
     if by != "project":
         return {"label": group, "value": group}
-    return {"label": last_segment(group), "value": None if group == UNKNOWN else group}
+    return {"label": last_segment(group), "value": None if group == "unknown" else group}
 
 
-def _unpriced(total: Spending) -> list[str]:
+def _unpriced(total: "Spending") -> list[str]:
     if not total.unpriced_tokens:
         return []
     models = ", ".join(sorted(total.unpriced_models))

@@ -1,46 +1,27 @@
 """Home: the store's state, recent sessions, and search."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-
-from ....engine import overview
-from ....engine.hub.board_file import board_path
-from ....engine.projects import Project, Projects
-from ....engine.store.layout import read_last_sync
-from ....engine.store.progress import read_progress
-from ....engine.store.snapshot import open_snapshot
-from ....engine.text.candidates import Where
-from ....engine.text.search import MOST_HITS, scope_text, search
 from ....schemas.agents import AGENTS
 from ....schemas.errors import BackloreError, NotIndexed
-from ....schemas.facts import Place
-from ....schemas.places import Places
-from ...cli.search import place_codes
-from ..replies import in_turn, json_reply, places_of
+from ....schemas.recall import MOST_HITS
 from .asked import Asked, json_route
-from .rows import Rows
 
 _SESSIONS_OF_A_PROJECT = 5
 
 
-def status(places: Places) -> dict[str, Any]:
-    """Never an error, so that the page can explain a store that is missing or being built."""
-    last, revisions = read_last_sync(places), dict[str, Any]()
-    reply = {"ready": False, "sessions": 0, "progress": read_progress(places), "revisions": revisions}
-    reply["failed"] = len(last.failures) if last else 0
+def _status(asked: Asked) -> object:
+    """It never fails, so that the page can explain a store that is missing or being built."""
+    library, revisions = asked.library, dict[str, Any]()
+    reply = {"ready": False, "sessions": 0, "progress": library.running_sync, "revisions": revisions}
+    reply["failed"] = len(last.failures) if (last := library.last_sync) else 0
     with suppress(OSError):
-        revisions["board"] = board_path(places).stat().st_size
+        revisions["board"] = library.places.board.stat().st_size
     try:
-        with open_snapshot(places) as snapshot:
-            revisions["store"] = snapshot.identity.token
-            sessions = overview.session_count(snapshot)
-            reply |= {"ready": sessions > 0, "sessions": sessions, "syncedAt": snapshot.synced_at}
+        revisions["store"], sessions = library.revision, library.session_count
+        reply |= {"ready": sessions > 0, "sessions": sessions, "syncedAt": library.synced_at}
     except NotIndexed:
         pass
     except BackloreError as error:
@@ -48,14 +29,10 @@ def status(places: Places) -> dict[str, Any]:
     return reply
 
 
-async def _status(request: Request) -> Response:
-    return json_reply(await in_turn(lambda: status(places_of(request))))
-
-
 def _choices(asked: Asked) -> object:
     """[value, label] for each filter. Projects of one name are told apart by their path."""
-    providers, hosts = overview.providers_and_hosts(asked.snapshot)
-    projects = set(Projects(asked.snapshot).by_key.values())
+    providers, hosts = asked.library.agents_and_hosts()
+    projects = asked.library.projects()
     names = Counter(project.name for project in projects)
     labelled = [(project.path, project.name if names[project.name] == 1 else project.path) for project in projects]
     return {
@@ -66,60 +43,57 @@ def _choices(asked: Asked) -> object:
 
 
 def _sessions(asked: Asked) -> object:
-    """The newest, or those around the session `id`."""
-    rows, limit = Rows(asked.snapshot), asked.limit(60, 5000)
-    ids = [id_ for id_, _ in overview.recent(asked.snapshot, rows.projects, asked.filters)]
-    skipped = 0
-    # The session's own view says why it cannot be shown, and a sub-agent is not in the list.
-    with suppress(BackloreError, ValueError):
-        skipped = max(0, ids.index(asked.session.id) - limit // 2)
-    return {"total": len(ids), "sessions": [rows.listed(id_) for id_ in ids[skipped : skipped + limit]]}
+    """Lists the newest, or those around the session `id`."""
+    around = None
+    # The session's own view says why it cannot be shown.
+    with suppress(BackloreError):
+        around = asked.session
+    found = asked.library.sessions(limit=asked.limit(60, 5000), around=around, **asked.filters)
+    return {"total": found.total, "sessions": list(map(asked.listed, found))}
 
 
 def _projects(asked: Asked) -> object:
-    rows, groups = Rows(asked.snapshot), defaultdict[Project | None, list[int]](list)
-    for id_, project in overview.recent(asked.snapshot, rows.projects, asked.filters):
-        groups[project].append(id_)
+    groups = asked.library.sessions_by_project(asked.limit(8, 1000), _SESSIONS_OF_A_PROJECT, **asked.filters)
     projects = [
         {
             "path": project and project.path,
             "name": project.name if project else "No project",
-            "count": len(ids),
-            "sessions": [rows.listed(id_) for id_ in ids[:_SESSIONS_OF_A_PROJECT]],
+            "count": sessions.total,
+            "sessions": list(map(asked.listed, sessions)),
         }
-        for project, ids in islice(groups.items(), asked.limit(8, 1000))
+        for project, sessions in groups
     ]
-    return {"total": len(groups), "projects": projects}
+    return {"total": groups.total, "projects": projects}
 
 
 def _search(asked: Asked) -> object:
-    filters, limit, rows = asked.filters, asked.limit(30, MOST_HITS), Rows(asked.snapshot)
-    places = asked.text("in")
-    where = Where(place_codes([places]) if places else (), asked.text("tool"), asked.text("file"))
-    results = search(asked.snapshot, asked.text("q") or "", filters, where, limit, as_typed=True)
+    limit, (text, places, tool, file) = asked.limit(30, MOST_HITS), map(asked.text, ("q", "in", "tool", "file"))
+    results = asked.library.search(
+        text or "", places=places or (), tool=tool, file=file, limit=limit, as_typed=True, **asked.filters
+    )
     hits = [
         {
-            "session": rows.session(session),
-            "position": event.position,
-            "at": event.at,
-            "place": Place.names[event.place],
-            "tool": event.tool,
-            "snippet": snippet.text,
-            "marks": snippet.marks,
-            "onlyInArchive": only_in_archive,
+            "session": asked.row(hit.session),
+            "position": hit.position,
+            "at": hit.at,
+            "place": hit.place,
+            "tool": hit.tool,
+            "snippet": hit.snippet.text,
+            "marks": hit.snippet.marks,
+            "onlyInArchive": hit.only_in_archive,
         }
-        for session, event, snippet, only_in_archive in results.found
+        for hit in results
     ]
     return {
         "hits": hits,
         "more": results.more,
         "nextLimit": min(limit * 3, MOST_HITS) if results.more and limit < MOST_HITS else None,
-        "scope": scope_text(asked.snapshot, filters, where, results),
+        "scope": results.searched,
     }
 
 
 ROUTES = [
-    Route("/api/status", _status),
+    json_route("/api/status", _status),
     json_route("/api/choices", _choices),
     json_route("/api/sessions", _sessions),
     json_route("/api/projects", _projects),

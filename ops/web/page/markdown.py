@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ....engine.export.prose import LONGEST_PARSED
+from ....schemas.prose import LONGEST_PARSED
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

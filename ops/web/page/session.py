@@ -2,44 +2,34 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ....engine import overview
-from ....engine.export import export, format_named
-from ....engine.handoff import handoff, share
-from ....engine.recipes.own.scopes import scope_of, widened
-from ....engine.recipes.own.spending import spending
-from ....engine.resume import NotResumable, resume_command
-from ....engine.sessions import Filters, short_names
-from ....engine.store.snapshot import Snapshot
-from ....schemas.facts import Scope, SourceState
+from ....coordinator.agents import NotResumable, resume_command
+from ....engine.library import Library
+from ....schemas.facts import SourceState
 from ..replies import json_reply, places_of, reading, spooled_reply
 from .asked import Asked, json_route
-from .cost import spent_fields, total_of
+from .cost import spent_fields
 from .markdown import tree
-from .rows import Rows
 
 
 def _heading(asked: Asked) -> object:
-    snapshot, session = asked.snapshot, asked.session
-    parent = overview.parent_of(snapshot, session)
-    spent = spending(widened(scope_of(snapshot, Filters(session=session.name))), by=())
-    heading: dict[str, Any] = Rows(snapshot).listed(session.id) | overview.figures(snapshot, session)._asdict()
+    library, session = asked.library, asked.session
+    parent, heading = library.parent(session), asked.row(session) | library.figures(session)._asdict()
     with suppress(NotResumable):
-        heading["resume"] = resume_command(snapshot, session)
+        heading["resume"] = resume_command(library, session)
     return heading | {
-        "shortName": short_names(snapshot, [session])[session.id],
+        "shortName": library.short_name(session),
         "cwd": session.cwd,
         "startedAt": session.started_at,
-        "parent": parent and {"name": parent.name, "title": parent.title, "spawned": session.scope == Scope.SUBAGENT},
+        "parent": parent and {"name": parent.name, "title": parent.title, "spawned": session.is_subagent},
         "windowed": session.source_state == SourceState.WINDOWED,
         "logGone": session.source_state == SourceState.MISSING,
-        "usage": spent_fields(total_of(spent.values())),
+        "usage": spent_fields(library.cost("agent", session=session).total),
     }
 
 
@@ -48,25 +38,25 @@ async def _fetch(request: Request) -> Response:
 
     # A slow host must not hold up the reader threads.
     await run_in_threadpool(fetch_text, places_of(request), request.query_params.get("id", ""))
-    state = await reading(request, lambda snapshot: Asked(request, snapshot).session.source_state)
+    state = await reading(request, lambda library: Asked(request, library).session.source_state)
     return json_reply({"whole": state != SourceState.WINDOWED})
 
 
 def _brief(asked: Asked) -> object:
-    markdown = handoff(asked.snapshot, asked.session).markdown
+    markdown = asked.library.handoff(asked.session).markdown
     return {"markdown": markdown, "tree": tree(markdown)}
 
 
 def _share_brief(asked: Asked) -> object:
-    return share(places_of(asked.request), handoff(asked.snapshot, asked.session)).entry
+    return asked.library.share_handoff(asked.library.handoff(asked.session)).entry
 
 
 async def _export(request: Request) -> Response:
-    def write(snapshot: Snapshot) -> Response:
-        asked = Asked(request, snapshot)
-        session, format_ = asked.session, format_named(asked.text("format") or "markdown")
+    def write(library: Library) -> Response:
+        asked = Asked(request, library)
+        session, format_ = asked.session, library.export_format(asked.text("format") or "markdown")
         output, mask = (asked.text(name) != "false" for name in ("output", "mask"))
-        reply = spooled_reply(map(str.encode, export(snapshot, session, format_, tool_output=output, mask=mask)))
+        reply = spooled_reply(map(str.encode, library.export(session, format_.suffix, tool_output=output, mask=mask)))
         name = re.sub(r"[^A-Za-z0-9-]+", "-", session.name)[:80] + format_.suffix
         reply.headers["content-type"] = f"{format_.media_type}; charset=utf-8"
         reply.headers["content-disposition"] = f'attachment; filename="{name}"'

@@ -1,97 +1,85 @@
-"""A session's items, a page at a time, and the whole texts behind them."""
+"""These routes give a session's items a page at a time, and the whole texts behind them."""
 
-import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ....engine import overview, reader
-from ....engine.diffs import FileDiff
-from ....engine.export.prose import LONGEST_PARSED
-from ....engine.reader import Call, Item
-from ....engine.sessions import Session
-from ....engine.text.phrases import SearchText
-from ....engine.transcript import Entry, first_match
-from ....schemas.facts import Completeness, Kind, Place, Scope, State
+from ....engine.library import Library
+from ....schemas.facts import Scope, State
+from ....schemas.prose import LONGEST_PARSED
 from ....schemas.text import excerpt
 from .asked import Asked, json_route
 from .markdown import tree
 
-_GIST_CHARACTERS = 160
-_DIFF_CHARACTERS = 12_000
-_OUTLINE_PROMPTS = 200
+if TYPE_CHECKING:
+    from ....engine.library import Attempt, FileDiff, Item
+
+_ITEMS, _OUTLINE_PROMPTS = 100, 200
+_GIST_CHARACTERS, _OPENING_CHARACTERS, _DIFF_CHARACTERS, _PIECE_CHARACTERS = 160, 8000, 12_000, 200_000
 # In characters: a text opens a little before a hit that lies this far into it.
 _FAR_HIT, _BEFORE_A_HIT = 100_000, 2000
 
 
 def _page(asked: Asked) -> object:
-    """From `start`, `around` a position, `before` one, or at the `end`."""
-    snapshot, session, focus = asked.snapshot, asked.session, None
+    """Gives the items from `start`, `around` a position, `before` one, or at the `end`."""
+    transcript = asked.library.transcript(asked.session, characters=_OPENING_CHARACTERS, brief=True)
     if asked.text("around"):
-        stretch, focus = reader.stretch_at(snapshot, session, asked.number("around"))
+        page = transcript.page(_ITEMS, around=asked.number("around"))
     elif asked.text("before") or asked.text("end"):
-        before = max(0, asked.number("before")) if asked.text("before") else None
-        stretch = reader.stretch_before(snapshot, session, before)
+        page = transcript.page_before(_ITEMS, max(0, asked.number("before")) if asked.text("before") else None)
     else:
-        stretch = reader.stretch_from(snapshot, session, max(0, asked.number("start")))
+        page = transcript.page(_ITEMS, start=max(0, asked.number("start")))
+    spawned, passes, items = page.spawned(), page.passes(), []
+    for item in page:
+        shown = {"position": item.position, "at": item.at, "flags": item.flags}
+        if children := spawned.get(item.position):
+            shown["spawned"] = [{"name": child.name, "title": child.title} for child in children]
+        items.append(shown | (_call(item, passes.get(item.position)) if item.is_call else _other(item)))
+    pattern = "|".join(pattern.pattern for pattern in Library.word_patterns(asked.text("q") or ""))
     return {
-        "items": [_item(session, item) for item in reader.items(snapshot, session, stretch)],
-        "hasEarlier": stretch.has_earlier,
-        "hasLater": stretch.has_later,
-        "focus": focus,
-        "pattern": "|".join(pattern.pattern for pattern in _patterns(asked)),
+        "items": items,
+        "hasEarlier": page.has_earlier,
+        "hasLater": page.has_later,
+        "focus": page.focus,
+        "pattern": pattern,
     }
 
 
-def _item(session: Session, item: Item) -> dict[str, Any]:
-    entry, event = item.entry, item.entry.event
-    flags = {
-        "undone": entry.undone,
-        "copied": event.copied,
-        "subagent": event.scope != session.scope,
-        "truncated": event.completeness == Completeness.TRUNCATED,
-    }
-    shown = {"position": event.position, "at": event.at, "flags": [flag for flag, holds in flags.items() if holds]}
-    if item.spawned:
-        shown["spawned"] = [{"name": child.name, "title": child.title} for child in item.spawned]
-    if item.call:
-        return shown | _call(entry, item.call)
-    if event.completeness > Completeness.TRUNCATED and event.content is None:
-        return shown | {"kind": "gap" if event.completeness == Completeness.UNLOADED else "unreadable"}
-    if event.place in (Place.PROMPT, Place.ANSWER):
-        return shown | _message(entry)
-    kind = "skill" if event.kind == Kind.SKILL_LOAD else Place.names[event.place]
-    return shown | {"kind": kind, "text": excerpt(entry.text.replace("**", ""), _GIST_CHARACTERS)}
+def _other(item: "Item") -> dict[str, Any]:
+    if item.kind in ("gap", "unreadable"):
+        return {"kind": item.kind}
+    if item.kind in ("prompt", "answer"):
+        return _message(item)
+    return {"kind": item.kind, "text": excerpt(item.text.replace("**", ""), _GIST_CHARACTERS)}
 
 
-def _message(entry: Entry) -> dict[str, Any]:
+def _message(item: "Item") -> dict[str, Any]:
     """A prompt stays as it was typed: pasted code and paths would not survive as Markdown."""
-    event = entry.event
-    text = {"tree": tree(entry.text)} if event.place == Place.ANSWER else {"text": entry.text.strip("\n")}
-    return text | {"kind": Place.names[event.place], "cut": entry.cut, "fromAgent": event.scope == Scope.SUBAGENT}
+    text = {"tree": tree(item.text)} if item.kind == "answer" else {"text": item.text.strip("\n")}
+    return text | {"kind": item.kind, "cut": item.is_cut, "fromAgent": item.event.scope == Scope.SUBAGENT}
 
 
-def call_gist(entry: Entry, paths: list[str]) -> str:
-    return excerpt(entry.command or ", ".join(paths) or entry.text, _GIST_CHARACTERS)
-
-
-def _call(entry: Entry, call: Call) -> dict[str, Any]:
+def _call(item: "Item", passed: "Attempt | None") -> dict[str, Any]:
+    is_here = passed and passed.session == item.session
     return {
         "kind": "call",
-        "text": call_gist(entry, call.paths),
+        "text": excerpt(item.gist, _GIST_CHARACTERS),
         "call": {
-            "tool": entry.event.tool or "call",
-            "state": State.names[State.UNKNOWN if entry.state is None else entry.state],
-            "exitCode": entry.exit_code,
-            "durationMs": call.duration_ms,
-            "nested": entry.nested,
-            "result": call.result,
-            "error": call.error_line,
-            "passedAt": call.passed_at,
-            "diffs": _diffs(call.diffs),
+            "tool": item.tool or "call",
+            "state": "failed"
+            if item.outcome == "failed"
+            else State.names[State.UNKNOWN if item.state is None else item.state],
+            "exitCode": item.exit_code or (None if item.outcome == "failed" else item.exit_code),
+            "durationMs": item.duration_ms,
+            "nested": item.is_nested,
+            "result": item.result_position,
+            "error": item.error_line,
+            "passedAt": passed.position if passed and is_here else None,
+            "passedIn": {"id": passed.session.name, "at": passed.position} if passed and not is_here else None,
+            "diffs": _diffs(item.diffs),
         },
     }
 
 
-def _diffs(diffs: list[FileDiff]) -> list[dict[str, Any]]:
+def _diffs(diffs: "list[FileDiff]") -> list[dict[str, Any]]:
     """In the form of the recipes' diffs. The files share a fixed number of characters."""
     shown = []
     for diff in diffs:
@@ -103,45 +91,28 @@ def _diffs(diffs: list[FileDiff]) -> list[dict[str, Any]]:
 
 
 def _whole_message(asked: Asked) -> object:
-    return _message(reader.entry_at(asked.snapshot, asked.session, asked.number("at"), LONGEST_PARSED))
+    return _message(asked.library.transcript(asked.session, characters=LONGEST_PARSED).at(asked.number("at")))
 
 
 def _text(asked: Asked) -> object:
-    """A piece from `offset` on; without one, the piece that holds a hit of `q`."""
-    session, position = asked.session, asked.number("at")
-    offset = max(0, asked.number("offset")) if asked.text("offset") else _offset_of_hit(asked, session, position)
-    text, following = reader.text_piece(asked.snapshot, session, position, offset)
+    """Gives a piece from `offset` on, or without one the piece that holds the longest word of `q`."""
+    item, offset = asked.library.transcript(asked.session).at(asked.number("at")), max(0, asked.number("offset"))
+    if not asked.text("offset") and (patterns := Library.word_patterns(asked.text("q") or "")):
+        hit = item.first_match(patterns[0]) or 0
+        offset = hit - _BEFORE_A_HIT if hit > _FAR_HIT else 0
+    text, following = item.text_from(offset, _PIECE_CHARACTERS)
     return {"text": text, "offset": offset, "next": following}
 
 
-def _offset_of_hit(asked: Asked, session: Session, position: int) -> int:
-    """Of the longest word, as in the search's snippet."""
-    if not (patterns := _patterns(asked)):
-        return 0
-    hit = first_match(asked.snapshot, reader.event_at(asked.snapshot, session, position), patterns[0]) or 0
-    return hit - _BEFORE_A_HIT if hit > _FAR_HIT else 0
-
-
-def _patterns(asked: Asked) -> list[re.Pattern[str]]:
-    """Of the words of `q`, the longest first."""
-    patterns = (part.pattern for part in SearchText(asked.text("q") or "").wanted)
-    return sorted(patterns, key=lambda pattern: -len(pattern.pattern))
-
-
 def _outline(asked: Asked) -> object:
-    prompts = overview.prompts_around(asked.snapshot, asked.session, asked.number("around"), _OUTLINE_PROMPTS)
-    return {
-        "prompts": [prompt._asdict() for prompt in prompts],
-        "total": overview.prompt_count(asked.snapshot, asked.session),
-    }
+    session = asked.session
+    prompts = asked.library.transcript(session).prompts_around(asked.number("around"), _OUTLINE_PROMPTS)
+    return {"prompts": [prompt._asdict() for prompt in prompts], "total": asked.library.figures(session).prompts}
 
 
 def _jump(asked: Asked) -> object:
-    return {
-        "position": reader.jump(
-            asked.snapshot, asked.session, asked.choice("to", tuple(reader.JUMPS)), asked.number("from", -1)
-        )
-    }
+    to = asked.choice("to", ("next-prompt", "previous-prompt", "failure"))
+    return {"position": asked.library.transcript(asked.session).jump(to, asked.number("from", -1))}
 
 
 ROUTES = [

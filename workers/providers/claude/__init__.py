@@ -1,11 +1,12 @@
 """Claude Code: where its transcripts, sub-agents and side files lie."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Adapter, Home, Provider, Search
+from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Adapter, Home, Provider, Search, Settings, env_options
 
 _SIDE_FILE = re.compile(
     r"/(?P<session>[^/]+)/(?:"
@@ -22,7 +23,10 @@ _NOT_SIDE_FILES = ("projects", "debug", "session-env")
 
 
 class Claude(Provider):
-    name = "claude"
+    resume = ("claude", "--resume")
+    status_note = "Claude Code deletes logs after 30 days (its setting cleanupPeriodDays); sync more often than that."
+    is_read_over_ssh = True
+    log_folder = "projects"
 
     def roots(self, home: Home) -> list[str]:
         """CLAUDE_CONFIG_DIR is usually set only in the alias that starts a profile, so all profiles are looked for."""
@@ -45,6 +49,16 @@ class Claude(Provider):
 
     def parent_in_path(self, path: str) -> str | None:
         return (found := _PARENT.match(path)) and found[1]
+
+    def settings(self, home: Home) -> Settings:
+        named = home.environment.get("CLAUDE_CONFIG_DIR")
+        folder, file = named or f"{home.folder}/.claude", f"{named or home.folder}/.claude.json"
+        return Settings(folder, file, "mcpServers", "~/.claude/skills")
+
+    def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
+        return [
+            shlex.join(["claude", "mcp", "add", "--scope", "user", "backlore", *env_options(variables), "--", *command])
+        ]
 
     def adapter(self) -> type[Adapter]:
         from .adapter import ClaudeAdapter
@@ -80,3 +94,6 @@ def _plans(search: Search, root: str) -> Iterator[Source]:
             source = search.file(info, plan["agent"] or "", f"../plans/{name}", "extra")
             source.alias = None if plan["agent"] else plan["slug"]
             yield source
+
+
+PROVIDER = Claude()

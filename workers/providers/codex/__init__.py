@@ -1,11 +1,12 @@
 """Codex: where its rollouts lie, and which thread each belongs to."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from ....engine.store.records import parse
 from ....schemas.sources import Source
-from ..base import XCODE_FOLDER, Adapter, Home, Provider, Record, Search, as_dict, dicts
+from ..base import XCODE_FOLDER, Adapter, Home, Provider, Record, Search, Settings, as_dict, dicts, env_options
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
@@ -14,7 +15,9 @@ _NOT_SIDE_FILES = ("sessions", "archived_sessions", "shell_snapshots", "worktree
 
 
 class Codex(Provider):
-    name = "codex"
+    resume = ("codex", "resume")
+    is_read_over_ssh = forks_need_base = True
+    log_folder = "sessions|archived_sessions"
 
     def roots(self, home: Home) -> list[str]:
         return [home.environment.get("CODEX_HOME") or f"{home.folder}/.codex", *home.matching(XCODE_FOLDER, "codex")]
@@ -35,6 +38,13 @@ class Codex(Provider):
     def remote_extra(self, path: str) -> Record:
         root = re.match(r".*/(archived_)?sessions(?=/)", path)
         return {"sourceRoot": root[0], "archived": bool(root[1])} if root else {}
+
+    def settings(self, home: Home) -> Settings:
+        folder = self.roots(home)[0]
+        return Settings(folder, f"{folder}/config.toml", "mcp_servers", "~/.agents/skills")
+
+    def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
+        return [shlex.join(["codex", "mcp", "add", "backlore", *env_options(variables), "--", *command])]
 
     def adapter(self) -> type[Adapter]:
         from .adapter import CodexAdapter
@@ -82,3 +92,6 @@ def _titles(search: Search, path: str) -> Iterator[Source]:
         search.disk.unreachable[path] = error.strerror or str(error)
     for thread, line in lines.items():
         yield search.extract(info, thread, "title", line + b"\n", "note")
+
+
+PROVIDER = Codex()

@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from ....engine.store.canonical import sorted_json
 from ....engine.store.content import follow, literal
+from ....engine.store.keys import sorted_json
 from ....schemas import tool_inputs
 from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, Strength
 from .. import tools

@@ -1,6 +1,7 @@
 """Gemini CLI: where its chats lie, and which project each belongs to."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from hashlib import sha256
 
@@ -8,7 +9,7 @@ from ....engine.store.content import follow
 from ....engine.store.records import parse
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, as_dict
+from ..base import Adapter, Home, Provider, Search, Settings, as_dict, env_options
 
 _CHAT = re.compile(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
@@ -21,7 +22,8 @@ _Projects = dict[str, tuple[str, FileInfo]]
 
 
 class Gemini(Provider):
-    name = "gemini"
+    resume = ("gemini", "--resume")
+    log_folder = "tmp"
 
     def roots(self, home: Home) -> list[str]:
         return [f"{home.environment.get('GEMINI_CLI_HOME') or home.folder}/.gemini", f"{home.folder}/.cache/.gemini"]
@@ -37,6 +39,13 @@ class Gemini(Provider):
                 if project := projects.get(folder.rpartition("/")[2]):
                     for session in {chat.session for chat in chats}:
                         yield search.extract(project[1], session, "folder", project[0].encode(), "attachment")
+
+    def settings(self, home: Home) -> Settings:
+        folder = f"{home.environment.get('GEMINI_CLI_HOME') or home.folder}/.gemini"
+        return Settings(folder, f"{folder}/settings.json", "mcpServers", "~/.gemini/skills")
+
+    def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
+        return [shlex.join(["gemini", "mcp", "add", *env_options(variables), "--scope", "user", "backlore", *command])]
 
     def adapter(self) -> type[Adapter]:
         from .adapter import GeminiAdapter
@@ -100,3 +109,6 @@ def _projects(search: Search, root: str, folders: list[str]) -> _Projects:
         if (info := search.disk.info(f"{folder}/.project_root")) and (path := search.text(info.path).strip()):
             projects[folder.rpartition("/")[2]] = path, info
     return {sha256(project[0].encode()).hexdigest(): project for project in projects.values()} | projects
+
+
+PROVIDER = Gemini()

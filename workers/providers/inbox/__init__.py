@@ -17,8 +17,6 @@ from .shares import lines_of, sources_in
 
 
 class Inbox(Provider):
-    name = "inbox"
-
     def roots(self, home: Home) -> list[str]:
         return [home.hub] if home.hub else []
 
@@ -110,3 +108,6 @@ def _below(search: Search, path: str, steps: list[str]) -> Iterator[str]:
         for child in search.children(path):
             if fnmatchcase(os.path.basename(child), wanted) and (len(steps) == 1 or os.path.isdir(child)):
                 yield from _below(search, child, steps[1:])
+
+
+PROVIDER = Inbox()

@@ -4,7 +4,7 @@ import re
 import reprlib
 from typing import Any
 
-from ....schemas.written_times import written_time
+from ....schemas.times import written_time
 from ..base import Record
 
 DEFAULT_AGENT = "inbox"

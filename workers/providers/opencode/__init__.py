@@ -6,14 +6,14 @@ from collections.abc import Generator, Iterator
 
 from ....schemas.disk import Disk
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search
+from ..base import Adapter, Home, Provider, Search, Settings
 from . import database, files
 
 _DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
 
 
 class OpenCode(Provider):
-    name = "opencode"
+    resume = ("opencode", "--session")
     keeps_cut_history = False
 
     def roots(self, home: Home) -> list[str]:
@@ -36,7 +36,21 @@ class OpenCode(Provider):
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
         return (database if source.rank == database.RANK else files).content_of(source, disk)
 
+    def settings(self, home: Home) -> Settings:
+        folder = f"{home.environment.get('XDG_CONFIG_HOME') or f'{home.folder}/.config'}/opencode"
+        return Settings(folder, f"{folder}/opencode.json", "mcp", "~/.config/opencode/skills")
+
+    def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
+        import json
+
+        server = {"type": "local", "command": command} | ({"environment": variables} if variables else {})
+        entry = json.dumps({"mcp": {"backlore": server}}, ensure_ascii=False)
+        return ["# Add to ~/.config/opencode/opencode.json:", f"#   {entry}"]
+
     def adapter(self) -> type[Adapter]:
         from .adapter import OpenCodeAdapter
 
         return OpenCodeAdapter
+
+
+PROVIDER = OpenCode()

@@ -5,7 +5,7 @@ from zlib import crc32
 
 import msgspec
 
-from ....engine.foreign import ForeignDatabase, read_database
+from ....engine.store.foreign import ForeignDatabase, read_database
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
 from ..base import Record, Search, batched, count_or_none

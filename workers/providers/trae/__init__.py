@@ -18,7 +18,7 @@ _PROFILES = [f"{place}/{app}" for place in APP_DATA_FOLDERS for app in ("Trae CN
 
 
 class Trae(Provider):
-    name = "trae"
+    log_folder = "memory(?=/projects/)"
 
     def roots(self, home: Home) -> list[str]:
         return [f"{home.folder}/.trae-cn", f"{home.folder}/.trae"]
@@ -103,3 +103,6 @@ def _native_folder(workspace: str) -> str | None:
     except (msgspec.DecodeError, RecursionError):
         return None
     return path_of_url(url.rstrip("/")) if url.startswith("file://") else None
+
+
+PROVIDER = Trae()

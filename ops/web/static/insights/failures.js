@@ -23,7 +23,7 @@ export async function failuresPanel(params, ask) {
   const chosen = items.find((group) => nameOf(group) === params.group) ?? items[0];
   const { session: id, position: at } = chosen.lastFailure;
   const alike = await ask("/api/failures/alike", { id, at, by, ...pick(params, ["limit"]) });
-  const sequel = chosen.errorLine && loaded("", async () => whatFollowed((await ask("/api/fix", { text: chosen.errorLine })).items[0]));
+  const sequel = loaded("", async () => whatFollowed((await ask("/api/fix", { id, at })).items[0]));
   return h(
     ".split",
     h("section", head, h(".card", items.map((group) => groupRow(group, group === chosen)))),
@@ -46,7 +46,7 @@ function whatFollowed(found) {
   if (!found?.resolved) return section("What followed", null, h(".card", h("p.hint", "No session shows this failing call pass afterwards.")));
   const omitted = Number(found.omittedStepCount) > 0 && h("p.hint", `and ${counted(found.omittedStepCount, "more step")}`);
   const steps = [step(found.failure), found.steps.map((between) => step(between)), omitted, step(found.passed, "passed")];
-  return section("What followed a failure like it", when(found.failure.source.observedAt), h(".card.steps", steps));
+  return section("What followed the last one", when(found.failure.source.observedAt), h(".card.steps", steps));
 }
 
 function step({ source, tool, command, state, exitCode, diffs: files }, outcome) {

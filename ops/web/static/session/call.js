@@ -21,6 +21,7 @@ export function callNode(item, context) {
     call.durationMs >= 1000 && h("span.duration", duration(call.durationMs)),
     outcome(call),
     call.passedAt && passedLink(call.passedAt, context),
+    call.passedIn && h("a.badge.good", { href: link("session", call.passedIn), title: "Go to the later run that passed" }, "passed in another session"),
     call.error && h("span.error-line", call.error),
   ];
   const lines = files.reduce((sum, file) => sum + diffLines(file).length, 0);

@@ -1,0 +1,300 @@
+"""The board: decisions, hand-offs, tasks and notes that agents and people leave for each other."""
+
+import codecs
+import fcntl
+import heapq
+import os
+import re
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+from msgspec import UNSET
+
+from ..schemas import paths, times
+from ..schemas.errors import BackloreError, EmptyEntry, UnknownKind, UsageError
+from ..schemas.hub import Board, BoardEntry, Digest, Shared
+from ..schemas.places import Places, private_folder
+from ..schemas.times import written_time
+from .model.projects import Projects
+from .store import records
+
+# In the order of a digest.
+KINDS = ("decision", "handoff", "task", "note")
+_CHARACTERS = {"agent": 60, "title": 200, "body": 20_000}
+# How many, and of how many characters.
+_ITEMS = {"tags": (12, 40), "refs": (20, 400)}
+_CWD_CHARACTERS = 4096
+_MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
+_HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
+_LINE_LIMIT = 1 << 20
+_OBJECT_START = re.compile(rb'\{\s*"')
+_OBJECTS_IN_A_LINE = 16
+
+
+def append(places: Places, fields: Mapping[str, Any]) -> Shared:
+    """Adds an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd."""
+    fields = _by_lower_key(fields)
+    entry = _entry(fields)
+    entry.id, entry.at = str(uuid.uuid4()), times.local_text(times.now())
+    if entry.kind not in KINDS:
+        raise UnknownKind(_text(fields["kind"]))
+    if not entry.title:
+        raise EmptyEntry
+    if len(entry.cwd or "") > _CWD_CHARACTERS:
+        raise UsageError(f"cwd is longer than {_CWD_CHARACTERS:,} characters.", "Give the project's folder.")
+    warnings = list(_cut_to_fit(entry))
+    append_line(places, msgspec.json.encode(entry))
+    return Shared(entry, warnings)
+
+
+def list_entries(
+    places: Places,
+    projects: Projects,
+    *,
+    q: str | None = None,
+    agent: str | None = None,
+    kind: str | None = None,
+    cwd: str | None = None,
+    limit: int = 50,
+    only_open: bool = False,
+) -> Board:
+    """Returns the newest first. An empty filter is none; `cwd` keeps the entries that are seen from that folder.
+
+    A hand-off is open until a later entry names it in its refs.
+    """
+    q, agent, kind = ((text or "").strip().casefold() for text in (q, agent, kind))
+    if kind and kind not in KINDS:
+        raise UnknownKind(kind)
+    folder, followers = (cwd or "").strip(), followers_of(places)
+    is_seen = cache(lambda place: _is_seen(place, folder, projects))
+    reader, kinds, agents = _Reader(), Counter[str](), Counter[str]()
+
+    def fitting() -> Iterator[tuple[int, int, BoardEntry]]:
+        for order, (at, entry) in enumerate(reader.entries(places)):
+            if entry.kind == "handoff":
+                entry.closed_by = followers.get(entry.id, UNSET)
+            if (
+                not (only_open and entry.closed_by)
+                and kind in ("", entry.kind)
+                and agent in ("", entry.agent.casefold())
+                and is_seen(entry.cwd)
+                and (not q or q in _searched_text(entry))
+            ):
+                kinds[entry.kind] += 1
+                agents[entry.agent] += 1
+                yield at, order, entry
+
+    newest = [entry for *_, entry in heapq.nlargest(min(max(limit, 1), _MOST_LISTED), fitting())]
+    return Board(newest, kinds.total(), reader.count, dict(kinds), dict(agents), reader.bad_lines, reader.warnings)
+
+
+def followers_of(places: Places) -> dict[str, str]:
+    """Returns for each entry that a later one names in its refs the id of the last such entry."""
+    ids, followers = set[str](), dict[str, str]()
+    for _, entry in _Reader().entries(places):
+        followers |= {ref: entry.id or "?" for ref in entry.refs if ref in ids}
+        ids.add(entry.id)
+    return followers
+
+
+def digest(places: Places, projects: Projects, *, cwd: str | None = None, limit: int = 20) -> Digest:
+    """The newest entries, by kind, as Markdown for a prompt."""
+    board = list_entries(places, projects, cwd=cwd, limit=min(limit, _MOST_DIGESTED))
+    entries = sorted(board.entries, key=lambda entry: KINDS.index(entry.kind) if entry.kind in KINDS else len(KINDS))
+    markdown = "\n".join(line for entry in entries for line in _digest_lines(entry))
+    return Digest(len(entries), markdown, entries, board.warnings)
+
+
+def _digest_lines(entry: BoardEntry) -> Iterator[str]:
+    tags = f" _{','.join(entry.tags)}_" if entry.tags else ""
+    closed = " (closed)" if entry.closed_by else ""
+    yield " ".join(f"- **{entry.kind}** {entry.title}{closed} — {entry.agent} · {entry.at}{tags}".splitlines())
+    yield from (f"  {line}" for line in entry.body.rstrip().splitlines()[:_DIGEST_LINES])
+
+
+def _is_seen(place: str | None, folder: str, projects: Projects) -> bool:
+    """An entry is seen from its whole project, and from every folder below its own."""
+    if not folder or place is None or projects.of(place) == projects.of(folder):
+        return True
+    above = paths.normalize(place).lower().rstrip("/") + "/"
+    return any(f"{path.lower()}/".startswith(above) for path in (paths.normalize(folder), projects.of(folder).path))
+
+
+def _searched_text(entry: BoardEntry) -> str:
+    return "\n".join([entry.title, entry.body, *entry.tags, *entry.refs, entry.agent, entry.kind]).casefold()
+
+
+class _Reader:
+    """The file's entries, and an account of the lines that held none."""
+
+    def __init__(self) -> None:
+        self.count = self.bad_lines = 0
+        self.warnings: list[str] = []
+
+    def entries(self, places: Places) -> Iterator[tuple[int, BoardEntry]]:
+        """Each with its time. One that cannot be dated takes the time of the entry before it."""
+        at = 0
+        for number, content in read_lines(places):
+            if isinstance(content, str):
+                self._skip(number, content)
+                continue
+            entry = _entry(_by_lower_key(content))
+            if not entry.title:
+                self._skip(number, "has neither a title nor a body")
+                continue
+            try:
+                at = written_time(entry.at) if entry.at else at
+            except ValueError as error:
+                self._warn(number, f"is undated: {entry.at[:40]!r} {error}. Write times like 2026-10-30 16:52")
+            else:
+                if entry.at and not _HUB_TIME.fullmatch(entry.at):
+                    entry.at = times.local_text(at)
+            self.count += 1
+            yield at, entry
+
+    def _skip(self, number: int, cause: str) -> None:
+        self.bad_lines += 1
+        self._warn(number, f"{cause} and was skipped")
+
+    def _warn(self, number: int, trouble: str) -> None:
+        if len(self.warnings) < _WARNINGS:
+            self.warnings.append(f"Line {number} of shared.jsonl {trouble}.")
+
+
+def _by_lower_key(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _entry(fields: dict[str, Any]) -> BoardEntry:
+    id_, at, agent, kind, title, cwd = (
+        _text(fields.get(key)).strip() for key in ("id", "at", "agent", "kind", "title", "cwd")
+    )
+    body = _text(fields.get("body"))
+    return BoardEntry(
+        id=id_,
+        at=at,
+        agent=agent or "unknown",
+        kind=kind.lower() or "note",
+        title=title or body.lstrip().partition("\n")[0][: _CHARACTERS["title"]].rstrip(),
+        body=body,
+        tags=_items(fields.get("tags")),
+        refs=_items(fields.get("refs")),
+        cwd=cwd or None,
+    )
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _items(value: Any) -> list[str]:
+    """From a list, or from text with commas."""
+    items = value if isinstance(value, list) else _text(value).split(",")
+    return [text for item in items if (text := _text(item).strip())]
+
+
+def _cut_to_fit(entry: BoardEntry) -> Iterator[str]:
+    """Cuts the overlong fields, and says which."""
+    for field, characters in _CHARACTERS.items():
+        if len(text := getattr(entry, field)) > characters:
+            setattr(entry, field, text[:characters])
+            yield f"The {field} was cut to {characters:,} characters."
+    for field, (count, characters) in _ITEMS.items():
+        items = getattr(entry, field)
+        setattr(entry, field, [item[:characters] for item in items[:count]])
+        if len(items) > count:
+            yield f"The {field} were cut to the first {count}."
+        if any(len(item) > characters for item in items[:count]):
+            yield f"The {field} were cut to {characters} characters each."
+
+
+class Line(NamedTuple):
+    number: int
+    # The object that it holds, or why it holds none.
+    content: dict[str, Any] | str
+
+
+def append_line(places: Places, line: bytes) -> None:
+    """One O_APPEND write, which first ends a line that another writer left open."""
+    private_folder(places.hub)
+    file = os.open(places.board, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        # Without the lock, another's write in progress would look like a torn line.
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = os.fstat(file).st_size
+        data = b"\n" * (size > 0 and os.pread(file, 1, size - 1) != b"\n") + line + b"\n"
+        if os.write(file, data) < len(data):
+            raise BackloreError("The disk took only a part of the entry.", "Free some space and share it again.")
+        fcntl.flock(file, fcntl.LOCK_UN)
+        os.fsync(file)
+    finally:
+        os.close(file)
+
+
+def merge(places: Places, other: bytes) -> int:
+    """Appends the lines of another board that this one lacks, and returns how many entries they hold."""
+    known = {_identity(line.content) for line in read_lines(places) if isinstance(line.content, dict)}
+    new = {
+        identity: msgspec.json.encode(content)
+        for line in other.splitlines()
+        for content in _contents(line)
+        if isinstance(content, dict) and (identity := _identity(content)) not in known
+    }
+    if new:
+        append_line(places, b"\n".join(new.values()))
+    return len(new)
+
+
+def _identity(entry: dict[str, Any]) -> bytes:
+    """An entry that was written by hand may have no id."""
+    return sha256(msgspec.json.encode(entry.get("id") or entry, order="sorted")).digest()
+
+
+def read_lines(places: Places) -> Iterator[Line]:
+    """Every line but the blank ones. One in which several writes ran together is given once for each."""
+    try:
+        file = places.board.open("rb")
+    except FileNotFoundError:
+        return
+    with file:
+        for number, line in enumerate(iter(lambda: file.readline(_LINE_LIMIT), b""), 1):
+            if len(line) == _LINE_LIMIT and not line.endswith(b"\n"):
+                _skip_line(file)
+                yield Line(number, "is longer than 1 MiB")
+            else:
+                yield from (Line(number, content) for content in _contents(line))
+
+
+def _skip_line(file: BinaryIO) -> None:
+    while (rest := file.readline(_LINE_LIMIT)) and not rest.endswith(b"\n"):
+        pass
+
+
+def _contents(line: bytes) -> Iterator[dict[str, Any] | str]:
+    if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+        return
+    if isinstance(content := _object(line), str):
+        # Other tools append straight after a torn line, or after a last line that an editor did not end.
+        for start in islice(_OBJECT_START.finditer(line, 1), _OBJECTS_IN_A_LINE):
+            if isinstance(last := _object(line[start.start() :]), dict):
+                yield from _contents(line[: start.start()])
+                content = last
+                break
+    yield content
+
+
+def _object(data: bytes) -> dict[str, Any] | str:
+    try:
+        data.decode()
+        value = records.parse(data)
+    except UnicodeDecodeError:
+        return "is not UTF-8 text"
+    except ValueError:
+        return "is not valid JSON"
+    return value if isinstance(value, dict) else "is not a JSON object"

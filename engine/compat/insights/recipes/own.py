@@ -1,0 +1,299 @@
+"""Backlore's own answers are offered as recipes too: `fix`, recurring failures, a file's history, and cost."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, cast
+
+from .....schemas import paths, times
+from .....schemas.errors import RequestInvalid, UsageError
+from .....schemas.facts import State
+from .....schemas.insights import ProvenanceField
+from .....schemas.recall import (
+    CostReport,
+    CostRequest,
+    CostRow,
+    Diff,
+    FailureRequest,
+    FileRequest,
+    FileTouch,
+    FixCase,
+    RecurringFailure,
+    Source,
+    Step,
+    Tokens,
+    TouchAction,
+)
+from .....schemas.text import Cell, Table
+from ....model.attempts import Attempt
+from ....model.diffs import FileDiff
+from ....model.filters import Results, Tally, listed
+from ....model.projects import projects_of
+from ....model.sessions import Session, select_sessions, short_name
+from ....model.transcript import Transcript
+from ....recall.file_history import Touch, file_history
+from ....recall.fix import Case, fix
+from ....recall.recurring import FailureGroup, failure_grouping, recurring_failures
+from ....store.snapshot import Snapshot
+from ....usage.cost import Costs, Spending, cost_grouping, costs
+from .base import Answer, Asked, Recipe, RecipeScope, decimal, derived, timestamp
+from .tables import Names, moment, number
+
+_DIFF_CHARACTERS, _COMMAND_CHARACTERS, _FILES_OF_A_STEP = 4000, 2000, 20
+
+
+def _source(snapshot: Snapshot, attempt: Attempt, position: int | None = None) -> Source:
+    event = Transcript(snapshot, attempt.session).at(position or attempt.position).event
+    return Source(attempt.session.name, event.position, timestamp(event.at), event.target(event.content_kind))
+
+
+def _command(attempt: Attempt) -> str | None:
+    command = attempt.command
+    return f"{command[:_COMMAND_CHARACTERS]}…" if command and len(command) > _COMMAND_CHARACTERS else command
+
+
+def _diff(diff: FileDiff, characters: int = _DIFF_CHARACTERS) -> Diff:
+    return Diff(diff.path, diff.action, diff.moved_to, str(diff.added), str(diff.removed), *diff.text(characters))
+
+
+def _step(snapshot: Snapshot, attempt: Attempt, position: int | None = None) -> Step:
+    diffs = attempt.diffs[:_FILES_OF_A_STEP]
+    shown, state = [_diff(diff, _DIFF_CHARACTERS // len(diffs)) for diff in diffs], State.names[attempt.state]
+    return Step(_source(snapshot, attempt, position), attempt.tool, _command(attempt), state, attempt.exit_code, shown)
+
+
+def case_json(snapshot: Snapshot, case: Case) -> FixCase:
+    session, failure = case.failure.session, _step(snapshot, case.failure, case.failure.result)
+    return FixCase(
+        session=session.name,
+        at=failure.source.observed_at,
+        failures=case.times,
+        resolved=case.passed is not None,
+        title=session.title,
+        project=session.cwd,
+        error_line=case.error_line,
+        failure_count=str(case.times),
+        failure=failure,
+        steps=[_step(snapshot, step) for step in case.steps],
+        omitted_step_count=str(case.omitted_steps),
+        passed=case.passed and _step(snapshot, case.passed),
+        answer=case.answer,
+    )
+
+
+def _group_json(snapshot: Snapshot, group: FailureGroup) -> RecurringFailure:
+    return RecurringFailure(
+        session=group.last.session.name,
+        at=times.utc_text(group.last_at),
+        failures=group.failures,
+        sessions=group.sessions,
+        kind=group.kind,
+        tool=group.last.tool,
+        command=_command(group.last),
+        error_line=group.error_line,
+        failure_count=str(group.failures),
+        session_count=str(group.sessions),
+        providers=group.providers,
+        projects=[project.path for project in group.projects],
+        first_failed_at=times.utc_text(group.first_at),
+        last_failed_at=times.utc_text(group.last_at),
+        last_failure=_source(snapshot, group.last, group.last.result),
+        passed_since=group.passed is not None,
+        last_pass=group.passed and _source(snapshot, group.passed),
+    )
+
+
+def _touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
+    attempt, session = touch.attempt, touch.attempt.session
+    return FileTouch(
+        session=session.name,
+        at=timestamp(attempt.at),
+        source=_source(snapshot, attempt),
+        provider=session.provider,
+        title=session.title,
+        project=session.cwd and projects_of(snapshot).of(session.cwd).path,
+        path=touch.path,
+        action=cast(TouchAction, touch.action),
+        tool=attempt.tool or "",
+        state=State.names[attempt.state],
+        prompt=touch.prompt,
+        diff=touch.diff and _diff(touch.diff),
+    )
+
+
+def costs_json(snapshot: Snapshot, found: Costs) -> CostReport:
+    def row(key: str, spent: Spending, *, is_session: bool = False) -> CostRow:
+        uncached, read, written, output = map(
+            decimal, (spent.uncached_input, spent.cache_read, spent.cache_write, spent.output)
+        )
+        return CostRow(
+            session=key if is_session else None,
+            responses=spent.responses,
+            total_tokens=spent.tokens,
+            usd=None if spent.dollars is None else round(float(spent.dollars), 6),
+            key=key,
+            title=titles.get(key),
+            response_count=str(spent.responses),
+            tokens=Tokens(uncached, read, written, output, str(spent.tokens)),
+            estimated_usd=None if spent.dollars is None else f"{spent.dollars:.6f}",
+            unpriced_response_count=str(spent.unpriced_responses),
+            unpriced_token_count=str(spent.unpriced_tokens),
+            unpriced_models=sorted(spent.unpriced_models),
+        )
+
+    titles = {one.name: one.title for one in _sessions(snapshot, found.rows if found.by == "session" else ())}
+    rows = [row(key, spent, is_session=found.by == "session") for key, spent in found.rows.items()]
+    return CostReport(found.by, rows, str(found.row_count), row("total", found.total))
+
+
+def _sessions(snapshot: Snapshot, names: Iterable[str]) -> list[Session]:
+    return select_sessions(snapshot, f"native_id IN ({listed(name.partition(':')[2] for name in names)})")
+
+
+def _answer(scope: RecipeScope, found: Results[Any], as_json: Callable[[Snapshot, Any], Any]) -> Answer:
+    return Answer([as_json(scope.snapshot, one) for one in found], found.total, found.tally)
+
+
+def _run_fix(scope: RecipeScope) -> Answer:
+    if not (text := scope.request.filters.text):
+        raise RequestInvalid("The recipe fix-recall@1 needs `filters.text`.")
+    return _answer(scope, fix(scope, text, scope.request.limit), case_json)
+
+
+def _run_recurring(scope: RecipeScope) -> Answer:
+    return _answer(scope, recurring_failures(scope, scope.request.filters.by, scope.request.limit), _group_json)
+
+
+def _run_file_history(scope: RecipeScope) -> Answer:
+    filters = scope.request.filters
+    if not (filters.path or "").strip():
+        raise RequestInvalid("The recipe file-history@1 needs `filters.path`.")
+    return _answer(scope, file_history(scope, filters.path, filters.actions, scope.request.limit), _touch_json)
+
+
+def _run_cost(scope: RecipeScope) -> Answer:
+    found = costs(scope, scope.request.filters.by or "day", scope.request.limit)
+    tally = Tally(found.total.responses, found.total.undated, found.total.null_numbers)
+    return Answer(costs_json(scope.snapshot, found).rows, found.row_count, tally)
+
+
+def _fix_table(names: Names, cases: list[FixCase]) -> Table:
+    rows = [
+        (
+            "passed" if case.resolved else "unresolved",
+            moment(case.at),
+            names.place(case.failure.source.evidence.event_key),
+            ", ".join(dict.fromkeys(paths.last_segment(diff.path) for step in case.steps for diff in step.diffs)),
+            case.failure.command or case.failure.tool,
+            case.error_line,
+        )
+        for case in cases
+    ]
+    return Table(("then", "when", "failure", "changed", "command", "error"), rows, "`backlore fix` shows the diffs.")
+
+
+def _recurring_table(names: Names, items: list[RecurringFailure]) -> Table:
+    def row(item: RecurringFailure) -> tuple[Cell, ...]:
+        since, place = "passed" if item.passed_since else "no pass", names.place(item.last_failure.evidence.event_key)
+        what = f"$ {item.command}" if item.kind == "command" else item.error_line
+        return item.failures, item.sessions, moment(item.at), since, place, what
+
+    columns = ("failures", "sessions", "last", "since", "last failure", "command or error")
+    return Table(columns, list(map(row, items)), 'See what followed an error: backlore fix "ERROR TEXT"')
+
+
+def _file_table(names: Names, items: list[FileTouch]) -> Table:
+    def row(item: FileTouch) -> tuple[Cell, ...]:
+        action = item.action if item.state == "completed" else f"{item.action} ({item.state})"
+        lines = f"+{item.diff.added_line_count} -{item.diff.removed_line_count}" if item.diff else ""
+        return moment(item.at), names.place(item.source.evidence.event_key), action, lines, item.path, item.prompt
+
+    note = "Only file tools are seen, not shell commands. The JSON has each diff."
+    table = Table(("when", "session", "action", "lines", "file", "prompt"), list(map(row, items)), note)
+    return table if len({item.path for item in items}) > 1 else table.without("file")
+
+
+def cost_table(names: Names, rows: list[CostRow], by: str = "group") -> Table:
+    def cells(row: CostRow) -> tuple[Cell, ...]:
+        counts = (row.tokens.uncached_input, row.tokens.cache_read, row.tokens.cache_write, row.tokens.output)
+        return short.get(row.key, row.key), row.responses, *map(number, counts), _price(row), row.title or ""
+
+    sessions = _sessions(names.snapshot, (row.session for row in rows if row.session))
+    short = {session.name: short_name(names.snapshot, session) for session in sessions}
+    columns = (by, "responses", "input", "cache read", "cache write", "output", "price", "title")
+    note = "Prices are estimates at API list rates."
+    if unpriced := sorted({model for row in rows for model in row.unpriced_models}):
+        note += f' No price is known for {", ".join(unpriced)}; add [prices."{unpriced[0]}"] to config.toml.'
+    table = Table(columns, list(map(cells, rows)), note)
+    return table if sessions else table.without("title")
+
+
+def _price(row: CostRow) -> str:
+    if row.usd is None:
+        return "unpriced"
+    price = "<$0.01" if 0 < row.usd < 0.005 else f"${row.usd:,.2f}"
+    return f"{price} + unpriced" if row.unpriced_models else price
+
+
+def _needing_text(key: str, problem: str, next_step: str) -> Callable[[Asked, dict[str, Any]], None]:
+    def ask(asked: Asked, request: dict[str, Any]) -> None:
+        if not asked.text:
+            raise UsageError(problem, next_step)
+        request["filters"][key] = asked.text
+
+    return ask
+
+
+_recipe = partial(Recipe, subagents=True)
+OWN = (
+    _recipe(
+        "fix-recall@1",
+        "Has this error happened before, and what was done until the command passed?",
+        FixCase,
+        _run_fix,
+        _fix_table,
+        filters=("sessionKeys", "text"),
+        provenance=(derived("errorLine", "error-lines@1"), derived("resolved", "fix-recall@1")),
+        asks=("text",),
+        ask=_needing_text("text", "fix-recall needs the error's text.", "Give it after the recipe's name, in quotes."),
+        example='"AssertionError: 47 != 37"',
+    ),
+    _recipe(
+        "recurring-failures@1",
+        "Which commands and errors keep failing, and have they passed since?",
+        RecurringFailure,
+        _run_recurring,
+        _recurring_table,
+        filters=("sessionKeys", "by"),
+        request=FailureRequest,
+        provenance=(derived("errorLine", "error-lines@1"), derived("passedSince", "recurring-failures@1")),
+        asks=("by",),
+        ask=lambda asked, request: request["filters"].update(by=asked.by and failure_grouping(asked.by)),
+        example="--by error",
+    ),
+    _recipe(
+        "file-history@1",
+        "Who read or changed this file, when, and for which prompt?",
+        FileTouch,
+        _run_file_history,
+        _file_table,
+        filters=("sessionKeys", "path", "actions"),
+        request=FileRequest,
+        provenance=(derived("diff", "input-diff@1"),),
+        asks=("text",),
+        ask=_needing_text("path", "file-history needs a file.", "Give its path, or the end of it: src/cart.py."),
+        example="src/cart.py",
+    ),
+    _recipe(
+        "cost@1",
+        "How many tokens were used, and what would they cost?",
+        CostRow,
+        _run_cost,
+        cost_table,
+        filters=("sessionKeys", "by"),
+        request=CostRequest,
+        provenance=(ProvenanceField("items.*.estimatedUsd", "estimated", "list-price@1"),),
+        asks=("by",),
+        ask=lambda asked, request: request["filters"].update(by=cost_grouping(asked.by or "day")),
+        example="--by model",
+    ),
+)

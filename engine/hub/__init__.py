@@ -1,1 +1,0 @@
-"""The agent context hub's views of the store, and its board."""

@@ -1,0 +1,1 @@
+"""The model says what things are: projects, filters, sessions, files, attempts and transcripts."""

@@ -1,0 +1,125 @@
+"""What an edit or write call asked for, as a unified diff. It comes from the call's input; no file is read."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...schemas import tool_inputs
+from ...schemas.facts import FileAction
+from ...schemas.tool_inputs import argument
+from ..store import events, records
+from ..store.snapshot import Snapshot
+
+# Over a row of files.
+CHANGES_A_FILE = f"action IN ({FileAction.EDIT}, {FileAction.WRITE}, {FileAction.DELETE}, {FileAction.MOVE})"
+# difflib's time grows with the product of the two lengths. Past this, one block replaces the other.
+_MOST_COMPARED = 250_000
+_CONTEXT = 3
+_PATCH_HEADER = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?(?:\*\*\* Move to: (.+)\n?)?", re.MULTILINE)
+_ACTIONS = {"update": "edit", "add": "write", "delete": "delete"}
+
+
+class FileDiff(NamedTuple):
+    # As the call gave it.
+    path: str
+    # edit, write, delete or move.
+    action: str
+    # Each starts with "@@", " ", "+" or "-". A call seldom says where in the file it applies, so "@@" may stand alone.
+    lines: list[str]
+    moved_to: str | None = None
+
+    @property
+    def added(self) -> int:
+        return sum(line.startswith("+") for line in self.lines)
+
+    @property
+    def removed(self) -> int:
+        return sum(line.startswith("-") for line in self.lines)
+
+    def text(self, characters: int) -> tuple[str, bool]:
+        """The lines that fit in so many characters, and whether any is left out."""
+        whole = "\n".join(self.lines)
+        if len(whole) <= characters:
+            return whole, False
+        cut = whole.rfind("\n", characters // 2, characters + 1)
+        return whole[: characters if cut < 0 else cut], True
+
+
+def diffs_at(snapshot: Snapshot, invocation: int) -> list[FileDiff]:
+    """Of the call with this id; empty unless it is one that changes files."""
+    changes = snapshot.value(f"SELECT 1 FROM files WHERE id = ? AND {CHANGES_A_FILE} LIMIT 1", (invocation,))
+    event = events.event_at(snapshot, invocation) if changes else None
+    return diffs_of(events.content_of(snapshot, event).value) if event else []
+
+
+def diffs_of(arguments: Any) -> list[FileDiff]:
+    """One diff for each file that a call's input names."""
+    if in_command := tool_inputs.shell_patch(arguments):
+        return list(_patch_diffs(in_command.text))
+    if (patch := arguments if type(arguments) is str else argument(arguments, tool_inputs.PATCH)) is not None:
+        return list(_patch_diffs(patch))
+    if type(arguments) is not dict:
+        return []
+    if (path := argument(arguments, tool_inputs.PATH)) is None:
+        return list(_listed_changes(arguments.get("changes", arguments)))
+    edits = arguments["edits"] if type(arguments.get("edits")) is list else [arguments]
+    pairs = [(argument(edit, tool_inputs.OLD_TEXT), argument(edit, tool_inputs.NEW_TEXT)) for edit in edits]
+    if pairs := [pair for pair in pairs if pair != (None, None)]:
+        return [FileDiff(path, "edit", [line for old, new in pairs for line in _compared(old or "", new or "")])]
+    whole = argument(arguments, tool_inputs.WHOLE_TEXT)
+    return [] if whole is None else [FileDiff(path, "write", _compared("", whole))]
+
+
+def _patch_diffs(patch: str) -> Iterator[FileDiff]:
+    _, *parts = _PATCH_HEADER.split(patch.replace("\r\n", "\n"))
+    for kind, path, moved_to, body in zip(*(parts[n::4] for n in range(4)), strict=True):
+        lines = [line or " " for line in _lines(body.partition("\n*** End Patch")[0]) if not line.startswith("*** ")]
+        action = "move" if moved_to else _ACTIONS[kind.lower()]
+        yield FileDiff(path.strip(), action, _under_header(lines), moved_to and moved_to.strip())
+
+
+def _listed_changes(changes: Any) -> Iterator[FileDiff]:
+    """From a map of paths to what was done to each."""
+    for path, change in changes.items() if type(changes) is dict else ():
+        if not (action := _ACTIONS.get(argument(change, ("type",)) or "")):
+            continue
+        whole, moved_to = argument(change, tool_inputs.WHOLE_TEXT) or "", argument(change, ("move_path",))
+        if action == "edit":
+            lines = _lines(argument(change, ("unified_diff",)) or "")
+            start = next((n for n, line in enumerate(lines) if line.startswith("@@")), 0)
+            lines = _under_header([line for line in lines[start:] if line.startswith(("@@", " ", "+", "-"))])
+        else:
+            lines = _compared("", whole) if action == "write" else _compared(whole, "")
+        yield FileDiff(path, "move" if moved_to else action, lines, moved_to)
+
+
+def _compared(old: str, new: str) -> list[str]:
+    before, after = _lines(old), _lines(new)
+    start = _common(before, after)
+    end = _common(reversed(before[start:]), reversed(after[start:]))
+    start, end = max(0, start - _CONTEXT), max(0, end - _CONTEXT)
+    before, after = before[start : len(before) - end], after[start : len(after) - end]
+    if len(before) * len(after) > _MOST_COMPARED:
+        return ["@@", *(f"-{line}" for line in before), *(f"+{line}" for line in after)]
+    hunks = list(difflib.unified_diff(before, after, n=_CONTEXT, lineterm=""))[2:]
+    # difflib numbers the lines of the excerpt, which are not those of the file.
+    return ["@@" if line.startswith("@@") else line for line in hunks]
+
+
+def _common(one: Iterable[str], other: Iterable[str]) -> int:
+    count = 0
+    for left, right in zip(one, other, strict=False):
+        if left != right:
+            break
+        count += 1
+    return count
+
+
+def _lines(text: str) -> list[str]:
+    text = records.MARKER.sub("[text too long to compare]", text)
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def _under_header(lines: list[str]) -> list[str]:
+    return ["@@", *lines] if lines and not lines[0].startswith("@@") else lines

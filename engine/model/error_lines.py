@@ -1,0 +1,276 @@
+"""`error-lines@1`: the lines of a failure's output that say what went wrong, and their gist.
+
+A gist is a line's words in lower case, with "#" for each path, number and id. Stored failures and the text that is
+looked up pass through the same rules, so a change here needs a new INDEX_VERSION.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import NamedTuple
+
+from ...schemas.errors import UsageError
+from ..store.terms import fold
+
+# From most to least telling.
+MESSAGE, TEST, MENTION, TRAILER, OTHER = range(5)
+_LINES_OF_A_RANK = 20
+_LINE_CHARACTERS = 300
+_PIECE_CHARACTERS = 64 << 10
+_HITS_OF_A_CUE = 100
+
+# Only lines that hold one of these are looked at, which spares a sync from running the patterns over whole outputs.
+_CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "no such", "denied", "undefined ", ".go:",
+         "refused", "conflict", "expect(", "fault (", "timed out", "unable to", "unresolved", "not exist", "rspec ",
+         "not recognized")  # fmt: skip
+_WIDE_CUES = ("●", "✕", "✖", "×", "›", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
+_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_SOURCE_CODE = re.compile(
+    r"""(?:except|raise|def|class|if|elif|return|import|from|with|throw|catch|const|let|var|at|File)[ (]"""
+    r"""|[#/*>"'})]+(?![\w/])|\d+ *\||[\w.]+(?:\((?!\d+,\d+\)|received\))| = )"""
+)
+# What a runner says after any failure.
+_TRAILER = re.compile(
+    r"error: (?:could not compile|aborting due to|test failed, to rerun|subprocess-exited)|collect2: |[=_ ]{3,}"
+    r"|g?make(?:\[\d+\])?: \*\*\* \[|npm (?:err!|error) (?:code|errno|path|command|a complete log|lifecycle)"
+    r"|failed \(|fail(?:ures:)?$|fail\s+\S+(?:\s+[\d.(]+ ?s\)?|\s+\[.*\])?$|for more information|(?:script )?error:$"
+    r"|(?:\w+:? )?(?:command|script|build|compilation) failed(?:$|\.| with| in)"
+    r"|(?:found |tests?[a-z ]*:? [a-z. ]*|✖ )?(?:\d+ \w+[,;]? \(?)*\d+ (?:failed|errors?)\b"
+    r"|\[error\] (?:$|-> |\[help |to see |re-run |for more |after correct|please refer|see |tests run"
+    r"|symbol|location|(?:compilation error|failures|errors) ?:|failed to execute goal .*(?:compilation|test) failure)"
+    r"|\[error\]$"
+    r"|\[info\] build failure|failure: build failed|execution failed for task|> task \S+ failed|failed to compile\.$"
+    r"|npm (?:err!|error) (?:to see a list|while resolving|fix the upstream|this command with|to accept an|for a full)"
+    r"|elifecycle |✖ failing tests|-- configuring incomplete|\+ (?:categoryinfo|fullyqual)"
+)
+_WARNING = re.compile(r"\W*(?:npm )?warn(?:ing)?\b")
+# A line that says the same of any such failure, and where the next lines name what is at fault.
+_WITH_DETAIL = re.compile(
+    r"(?:cannot find symbol\n(?:.*\n){0,2}?.*?symbol *:|^thread 'main'.* panicked at .*:\n|^CMake Error.*:\n"
+    r"|No solution found when resolving.*:\n\W*|Could not resolve dependency:\nnpm \S+) *(\S.*)",
+    re.MULTILINE,
+)
+_TEST = re.compile(
+    r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console|No solution)|test \S+ \.\.\. FAILED"
+    r"|thread '(?!main').*panicked|rspec \S+ # |(?:\d+\) )?\[\w+\] › "
+)
+_NO_COMMAND = re.compile(
+    r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
+)
+# The gist starts where the match does, which drops a logger's prefix and a compiler's location.
+_EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
+_QUALIFIED_EXCEPTION = re.compile(r"(?:E +)?(?:[a-z_]\w*\.)+(?=[A-Z]\w+: +\S)")
+_BARE_EXCEPTION = re.compile(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
+_DIAGNOSTIC = re.compile(
+    r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert "
+    r"|^assertion .*failed|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S"
+    r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
+    r"|(?<=\[ERROR\] )\S|^[eE]: \S|(?<=\d  )error  +\S|^Module not found: |^CMake Error|^thread 'main'.*panicked"
+    r"|(?<=^E )  +fixture '|^× No solution|The term '.+' is not recognized|(?<=: ).*\(\w+Error\)$"
+)
+_SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
+_MENTION = re.compile(
+    r"\b(?:err(?:ors?|no)?|fail(?:s|ed|ure)?|exception|fatal|panic(?:ked)?|assert(?:ion)?|not found|no such|denied"
+    r"|undefined|refused|conflicts?|timed out)\b"
+)
+# What agents put around a command's output, and rules drawn with punctuation.
+_FRAME = re.compile(
+    r"(?:metadata: |\[)?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
+    r"|output:$|\[std(?:err|out)\]$|\W*$|traceback \(most|file \".*\", line \d|\[\*\] \d+ fixable"
+)
+# A module is named like a path, but its last part is no accident of one machine.
+_MODULE = re.compile(r"""\b(module|package|resolve|import) ['"]?[^\s'"]*/(?=[^\s'"/]+)""")
+_VARYING = re.compile(
+    r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
+    r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
+)
+_MAY_VARY = re.compile(r"[\d/\\]|::")
+_WORD = re.compile(r"[a-z0-9_]+|[=!<>]=|#|[^\W\x00-\x7f]")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID_MIDDLE = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
+_HEX = re.compile(r"0x(?<!\w0x)[0-9a-f]+\b")
+_PATH = re.compile(r"(?:[a-z]:[/\\]|/)[^\s:'\"`]*")
+_SLASHED = re.compile(r"/[^\s:'\"`]*")
+_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*\b")
+_LONGEST_WORD = 1 << 20
+
+
+class KeyLine(NamedTuple):
+    rank: int
+    text: str
+    gist: str
+
+    @property
+    def words(self) -> int:
+        """How much it says. Outside ASCII a gist has single characters, two of which count as a word."""
+        return sum(1 + word.isascii() for word in self.gist.split() if word[0] not in "#=!<>") // 2
+
+
+def key_lines(texts: Iterable[str]) -> list[KeyLine]:
+    """The most telling first. An output in which no line tells anything is known by its last lines."""
+    ranks: list[dict[str, KeyLine]] = [{}, {}, {}, {}]
+    raised, tail = None, ""
+    for piece in _pieces(texts):
+        tail = (tail + piece)[-2000:] if len(piece) < 2000 else piece[-2000:]
+        for line in _cued_lines(piece):
+            rank, telling, is_exception = _judge(line)
+            if rank == OTHER or (len(ranks[rank]) == _LINES_OF_A_RANK and not is_exception):
+                continue
+            if words := gist(telling):
+                found = KeyLine(rank, line, words)
+                # A traceback ends with its error, while a compiler's first error is the one to mend.
+                if is_exception and (raised or not ranks[MESSAGE]):
+                    raised = ranks[MESSAGE].get(words, found)
+                if len(ranks[rank]) < _LINES_OF_A_RANK:
+                    ranks[rank].setdefault(words, found)
+    messages, tests, mentions, trailers = ranks
+    if raised:
+        messages = {raised.gist: raised} | messages
+    if messages or tests:
+        return [*messages.values(), *tests.values()]
+    return list(mentions.values()) or [*_last_lines(tail, trailers), *trailers.values()]
+
+
+def stored_form(texts: Iterable[str]) -> tuple[str | None, str | None]:
+    """The `line` and `gists` of a row of errors."""
+    return form_of(key_lines(texts))
+
+
+def form_of(lines: list[KeyLine]) -> tuple[str | None, str | None]:
+    return (lines[0].text, "".join([f" {line.gist} \n" for line in lines])) if lines else (None, None)
+
+
+def gist(line: str) -> str:
+    line = fold(line)
+    words = " ".join(_WORD.findall(_masked(line) if _MAY_VARY.search(line) else line))
+    while "# #" in words:
+        words = words.replace("# #", "#")
+    return words.removeprefix("#").lstrip()
+
+
+def plain(text: str) -> str:
+    """Without colours, and with a line for each state of a progress bar."""
+    text = _ESCAPE.sub("", text) if "\x1b" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _masked(line: str) -> str:
+    return _VARYING.sub(" # ", _MODULE.sub(r"\1 # ", line))
+
+
+def _pieces(texts: Iterable[str]) -> Iterator[str]:
+    """Of bounded size, and cut between lines unless a line is longer than that."""
+    pending = ""
+    for text in texts:
+        for start in range(0, len(text), _PIECE_CHARACTERS):
+            if pending:
+                cut = pending.rfind("\n") + 1 or (len(pending) > _PIECE_CHARACTERS) * len(pending)
+                yield plain(pending[:cut])
+                pending = pending[cut:]
+            pending += text[start : start + _PIECE_CHARACTERS]
+    yield plain(pending)
+
+
+def _cued_lines(text: str) -> list[str]:
+    # "İ" alone grows in lower case, which would shift every offset.
+    lowered, cues = (text.lower(), _CUES) if text.isascii() else (text.replace("İ", "i").lower(), _CUES + _WIDE_CUES)
+    lines = {}
+    for cue in [cue for cue in cues if cue in lowered]:
+        at, hits = lowered.find(cue), 0
+        while at >= 0:
+            start, end = lowered.rfind("\n", 0, at) + 1, lowered.find("\n", at)
+            end = len(text) if end < 0 else end
+            lines[start] = lines.get(start) or _with_detail(text, max(start, at - _LINE_CHARACTERS // 2), end)
+            hits += 1
+            # In a flood of such lines, the first ones and the last stand for all.
+            at = (lowered.find if hits < _HITS_OF_A_CUE else lowered.rfind)(cue, end)
+    found = [lines[start][:_LINE_CHARACTERS] for start in sorted(lines)]
+    return [part for line in found for part in _parts(line)] if "FAILED " in text else found
+
+
+def _with_detail(text: str, start: int, end: int) -> str:
+    line = text[start:end].strip()
+    if line.endswith((":", "symbol")) and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
+        return f"{line.removesuffix(':')}: {found[1].strip()}" if found.start() < end else line
+    return line
+
+
+def _parts(line: str) -> list[str]:
+    """pytest's summary has a test and its message in one line, and may cut the message short."""
+    test, dash, message = line.partition(" - ")
+    if not (dash and test.startswith("FAILED ")):
+        return [line]
+    return [test] if message.endswith("...") else [test, f"E   {message}"]
+
+
+def _judge(line: str) -> tuple[int, str, bool]:
+    """A line's rank, the part of it that tells, and whether it is an exception."""
+    lowered = line.lower()
+    if _SOURCE_CODE.match(line) or _WARNING.match(lowered):
+        return OTHER, line, False
+    if _TEST.match(line) and not _TRAILER.match(lowered):
+        return TEST, line.partition(" (")[0], False
+    if "Error" in line or "Exception" in line:
+        if found := _EXCEPTION.search(line):
+            return MESSAGE, line[found.start() :], True
+        if found := _BARE_EXCEPTION.fullmatch(line):
+            return MESSAGE, found[1], True
+    if found := _QUALIFIED_EXCEPTION.match(line):
+        return MESSAGE, line[found.end() :], True
+    if _TRAILER.match(lowered):
+        return TRAILER, line, False
+    if found := _DIAGNOSTIC.search(line):
+        return MESSAGE, line[found.start() :], False
+    if ("not found" in lowered or "未找到" in line) and (found := _NO_COMMAND.search(lowered)):
+        return MESSAGE, f"{found[found.lastindex or 0]} command not found", False
+    if _SYSTEM_ERROR.search(lowered):
+        return MESSAGE, line, False
+    return MENTION if not line.isascii() or _MENTION.search(lowered) else OTHER, line, False
+
+
+def _last_lines(tail: str, trailers: dict[str, KeyLine]) -> list[KeyLine]:
+    lines = [line.strip()[:_LINE_CHARACTERS] for line in tail.rsplit("\n", 12)[::-1]]
+    found = [KeyLine(OTHER, line, gist(line)) for line in lines if not _FRAME.match(line.lower())]
+    return [line for line in found if line.gist and line.gist not in trailers][:3]
+
+
+def normalize_error(text: str) -> str:
+    # The cheap tests spare most texts the patterns that must be tried at every character.
+    text = unicodedata.normalize("NFC", text).lower()
+    if _UUID_MIDDLE.search(text):
+        text = _UUID.sub("<uuid>", text)
+    text = _HEX.sub("<hex>", text)
+    text = (_PATH if ":/" in text or ":\\" in text else _SLASHED).sub("<path>", text)
+    return " ".join(_NUMBER.sub("<number>", text).split())
+
+
+def error_signature(chunks: Iterable[bytes]) -> str:
+    digest, separator = sha256(), b""
+    for piece in _whole_words(chunks):
+        if normalized := normalize_error(piece.decode()):
+            digest.update(separator + normalized.encode())
+            separator = b" "
+    return digest.hexdigest()
+
+
+def _whole_words(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """No rule reaches across white space, so a long text can be normalised piece by piece."""
+    pending = b""
+    for chunk in chunks:
+        cut = max(pending.rfind(b" "), pending.rfind(b"\n"), 0) or (len(pending) > _LONGEST_WORD) * len(pending)
+        if cut:
+            yield pending[:cut]
+        pending = pending[cut:] + chunk
+    yield pending
+
+
+def condensed(texts: Iterable[str]) -> str:
+    """An output of any length, as the few lines that `filters.text` needs of it."""
+    if not (lines := key_lines(texts)):
+        raise UsageError(
+            "The error text has no words to look for.",
+            "Give the error's message. In a pipe, add 2>&1: pytest 2>&1 | backlore fix",
+        )
+    # The last lines come latest first, and must be read as such again.
+    return "\n".join(line.text for line in (lines[::-1] if lines[0].rank == OTHER else lines))

@@ -1,0 +1,144 @@
+"""What a model's response costs: from config.toml, else from the data bundled with genai-prices. Never from the net."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from ...schemas.config import Price
+from ...schemas.times import DAY
+
+_MILLION = 1_000_000
+_ONE_HOUR_CACHE_FACTOR, _US_ONLY_FACTOR = 2, Decimal("1.1")
+_DOLLARS_PER_1000_SEARCHES = Decimal(10)
+_FREE = Price(input=0, output=0)
+# An optional inference profile, the maker and the model: us.anthropic.claude-opus-4-6-v1, also at the end of an ARN.
+_BEDROCK_ID = re.compile(r"(?:.*/)?((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]+)")
+
+
+class Rates(NamedTuple):
+    """US dollars for one token of each kind, for one web search and for one request."""
+
+    uncached_input: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    one_hour_cache_write: Decimal
+    output: Decimal
+    search: Decimal
+    request: Decimal
+
+
+class Tariff:
+    """One model's rates, which may depend on the date, on the time of day and on the size of a response's input."""
+
+    def __init__(self, model: Any, terms: dict[str, str]) -> None:
+        self._terms = terms
+        variants = [one for one in model.price_variants or () if one.when.items() <= terms.items()]
+        # A response that ran on these terms was billed by them, also before the price list first names them.
+        undated = [replace(variant, constraint=None) for variant in reversed(variants)]
+        self._model = replace(model, price_variants=variants + undated)
+        conditions = model.prices if isinstance(model.prices, list) else []
+        lists = [one.prices for one in conditions] or [model.prices]
+        lists += [variant.prices for variant in variants]
+        conditions = [*conditions, *variants]
+        # A response whose whole input is above one of these is priced at another rate, for all its tokens.
+        self.thresholds = sorted(
+            {tier.start for prices in lists for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
+        )
+        # The milliseconds of a UTC day at which the rates may change. A new price list starts at midnight.
+        self.changes = sorted(
+            {
+                round(datetime.combine(date(1970, 1, 2), time, time.tzinfo or UTC).timestamp() * 1000) % DAY
+                for condition in conditions
+                for end in ("start_time", "end_time")
+                if (time := getattr(condition.constraint, end, None)) is not None
+            }
+        )
+        self._is_dated = bool(conditions)
+        self._rates: dict[tuple[int, int, int], Rates | None] = {}
+
+    def period(self, at: int) -> tuple[int, int]:
+        """Equal for two times only if the rates are the same from one to the other."""
+        return (at // DAY, bisect_right(self.changes, at % DAY)) if self._is_dated else (0, 0)
+
+    def rates(self, at: int, whole_input: int) -> Rates | None:
+        key = (*self.period(at), bisect_right(self.thresholds, whole_input - 1))
+        if key not in self._rates:
+            prices = self._model.get_prices(datetime.fromtimestamp(at / 1000, UTC), self._terms)
+            factor = _US_ONLY_FACTOR if self._terms.get("region") == "us" else 1
+            self._rates[key] = _rates_of(prices, whole_input, factor)
+        return self._rates[key]
+
+
+def tariff_of(model: str | None, billing: str | None, configured: Mapping[str, Price]) -> Tariff | None:
+    """Finds the rates of a model on the terms that `schemas.facts.billing_terms` spells. None if none are known."""
+    terms = dict(term.split("=") for term in (billing or "").split())
+    name = (model or "").lower()
+    price = next((price for named, price in configured.items() if named.strip().lower() == name), None)
+    if price is None and (terms.get("hosting") == "local" or name.endswith(":free")):
+        price = _FREE
+    known = _configured(name, price) if price else name and _bundled(name)
+    return Tariff(known, terms) if known else None
+
+
+def _configured(model: str, price: Price) -> Any:
+    from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice
+
+    given = {kind: getattr(price, kind) for kind in price.__struct_fields__}
+    prices = {f"{kind}_mtok": Decimal(str(dollars)) for kind, dollars in given.items() if dollars is not None}
+    return ModelInfo(model, ClauseEquals(model), prices=ModelPrice(**prices))
+
+
+def _bundled(model: str) -> Any:
+    from genai_prices.data_snapshot import get_snapshot
+
+    for reference, provider in _lookups(model):
+        try:
+            return get_snapshot().find_provider_model(reference, None, provider, None)[1]
+        except LookupError:
+            continue
+    return None
+
+
+def _lookups(model: str) -> list[tuple[str, str | None]]:
+    """Lists the names and providers under which the price list may have a model, the most exact first."""
+    maker, slash, name = model.partition("/")
+    if bedrock := _BEDROCK_ID.fullmatch(model):
+        return [(bedrock[1], "aws")]
+    if "@" in model:
+        # Vertex AI puts the date after an @.
+        dated = model.rpartition("/")[2]
+        return [(dated.replace("@", "-"), None), (dated, "google")]
+    if slash:
+        # A router names a model after its maker: anthropic/claude-sonnet-4.5.
+        return [(name, maker), (model, "openrouter"), (model, None)]
+    # A tag, as in deepseek-r1:14b, is Ollama's. The hosted model of that name is another one.
+    return [] if ":" in model and not model.startswith("ft:") else [(model, None)]
+
+
+def _rates_of(prices: Any, whole_input: int, factor: Decimal | int) -> Rates | None:
+    from genai_prices.types import calc_unit_price
+
+    def per_token(price: Any) -> Decimal:
+        # Cached input without a rate of its own is input like any other.
+        return factor * calc_unit_price(prices.input_mtok if price is None else price, 1, whole_input, _MILLION)
+
+    if prices.input_mtok is None and prices.output_mtok is None:
+        return None
+    uncached, output = per_token(prices.input_mtok), per_token(prices.output_mtok or Decimal())
+    one_hour = per_token(prices.cache_write_1h_mtok)
+    if prices.cache_write_1h_mtok is None and prices.cache_write_mtok is not None:
+        one_hour *= _ONE_HOUR_CACHE_FACTOR
+    searches = prices.web_searches_kcount or (_DOLLARS_PER_1000_SEARCHES if uncached or output else None)
+    return Rates(
+        uncached,
+        per_token(prices.cache_read_mtok),
+        per_token(prices.cache_write_mtok),
+        one_hour,
+        output,
+        calc_unit_price(searches, 1, whole_input, 1000),
+        calc_unit_price(prices.requests_kcount, 1, whole_input, 1000),
+    )

@@ -1,0 +1,231 @@
+"""Sessions are named by their agent and id, and have a family of sub-agents and a few figures."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from apsw import format_sql_value as quoted
+
+from ...schemas import times
+from ...schemas.agents import AGENTS, provider_named, session_name
+from ...schemas.errors import NotFound, UsageError
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Scope, State
+from ...schemas.text import excerpt
+from ..store.archive import HeldSession
+from ..store.snapshot import VISIBLE, Snapshot
+
+# Over the session `s`: that a row's `id` is one of its own.
+OF_SESSION = f"BETWEEN s.id << {POSITION_BITS} AND (s.id << {POSITION_BITS}) + {POSITION_MASK}"
+# Over the session `s`: that it is no sub-agent which is reached through its parent.
+AT_TOP = f"""NOT (s.scope = {Scope.SUBAGENT}
+    AND EXISTS (SELECT 1 FROM sessions up WHERE up.key = s.parent_key AND up.eligibility = s.eligibility))"""
+# The turns `t` that the session's own prompts opened.
+_PROMPTED = f"""sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
+    WHERE s.id = :session AND t.prompt IS NOT NULL AND t.scope = s.scope AND NOT t.copied"""
+_TITLE_CHARACTERS, _PROMPT_CHARACTERS = 80, 140
+_SORTED_IDS: "WeakKeyDictionary[Snapshot, list[str]]" = WeakKeyDictionary()
+_FILE_NAME = re.compile(r"[a-z]+-[0-9t-]{19}-([0-9a-f-]{36})(?:_[0-9a-f-]{36})?(?:\.jsonl(?:\.zst)?)?")
+
+
+class Session(NamedTuple):
+    id: int
+    key: str
+    provider: str
+    native_id: str
+    scope: int
+    source_state: int
+    cwd: str | None
+    host: str | None
+    parent_key: str | None
+    started_at: int
+    ended_at: int
+    title: str
+
+    @property
+    def name(self) -> str:
+        return session_name(self.provider, self.native_id)
+
+    @property
+    def agent(self) -> str:
+        return AGENTS[self.provider].hub_id
+
+    @property
+    def is_subagent(self) -> bool:
+        return self.scope == Scope.SUBAGENT
+
+
+_Named = TypeVar("_Named", Session, HeldSession)
+
+
+def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) -> list[Session]:
+    """`condition` is SQL over the session `s`, and may end in ORDER BY and LIMIT."""
+    rows = snapshot.rows(
+        f"""
+        SELECT id, key, provider, native_id, scope, source_state, cwd, host, parent_key,
+            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), ifnull(title, prompt_title)
+        FROM sessions s WHERE {VISIBLE} AND {condition}
+        """,
+        bindings,
+    )
+    return [Session._make([*row, title_of(title, None, row[2], row[-1])]) for *row, title in rows]
+
+
+def subagents_of(snapshot: Snapshot, session: Session) -> list[Session]:
+    """Returns the sub-agents that a session started, in that order, without the client's own errands."""
+    own = f"parent_key = ? AND scope = {Scope.SUBAGENT} AND NOT housekeeping"
+    return select_sessions(snapshot, f"{own} ORDER BY started_at, key", (session.key,))
+
+
+def session_at(snapshot: Snapshot, id_: int) -> Session:
+    return select_sessions(snapshot, "s.id = ?", (id_,))[0]
+
+
+def title_of(title: str | None, first_prompt: str | None, provider: str, updated_at: int) -> str:
+    return title or excerpt(first_prompt or "", _TITLE_CHARACTERS) or _untitled(provider, updated_at)
+
+
+def plain_id(name: str) -> str:
+    """Returns an id in lower case. The name of a log's file that holds a time and an id stands for that id."""
+    return named[1] if (named := _FILE_NAME.fullmatch(name.lower())) else name.lower()
+
+
+def _untitled(provider: str, updated_at: int) -> str:
+    return f"{session_name(provider, '')[:-1]} · {times.local_text(updated_at)[5:16]}"
+
+
+def find_session(snapshot: Snapshot, name: str) -> Session:
+    """By `agent:id` or a bare id, or any prefix of either that fits one session; or by its key or named name."""
+    by_key = select_sessions(snapshot, "key = ?", (name.strip().lower(),))
+    return (
+        by_key[0]
+        if by_key
+        else only_session(name, lambda fits, values: select_sessions(snapshot, f"{fits} LIMIT 5", values))
+    )
+
+
+def only_session(name: str, select: Callable[[str, dict[str, Any]], list[_Named]]) -> _Named:
+    """Returns the one session that a typed name means. `select` runs a condition over `provider` and `native_id`."""
+    agent, colon, rest = name.strip().partition(":")
+    provider = provider_named(agent) if colon else None
+    typed = rest if provider else name.strip()
+    bindings = {"provider": provider, "wanted": plain_id(typed), "typed": typed}
+    for condition in (
+        "(lower(native_id) = :wanted OR native_id = :typed)",
+        "(instr(lower(native_id), :wanted) = 1 OR instr(lower(native_id), 'session-' || :wanted) = 1)",
+    ):
+        found = select(f"provider = ifnull(:provider, provider) AND {condition}", bindings) if typed else []
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UsageError(
+                f"{name!r} fits several sessions: {', '.join(s.name for s in found)}.", "Give more of the id."
+            )
+    raise NotFound(f"session not found: {name}")
+
+
+def short_name(snapshot: Snapshot, session: Session) -> str:
+    """Returns `agent:` and a short prefix of the session's id that no other session's has."""
+    if snapshot not in _SORTED_IDS:
+        _SORTED_IDS[snapshot] = sorted({id_.lower() for (id_,) in snapshot.rows("SELECT native_id FROM sessions")})
+    id_, every = session.native_id.lower(), _SORTED_IDS[snapshot]
+    place = bisect_left(every, id_)
+    neighbours = [other for other in every[max(0, place - 1) : place + 2] if other != id_]
+    shortest = len("session-") + 8 if id_.startswith("session-") else 8
+    length = len(id_) if len(id_) < 20 or "/" in id_ else shortest
+    while length < len(id_) and (id_[length - 1] == "-" or any(other.startswith(id_[:length]) for other in neighbours)):
+        length += 1
+    return session_name(session.provider, session.native_id[:length])
+
+
+class Figures(NamedTuple):
+    """Calls and failures leave out what was copied from an earlier session."""
+
+    model: str | None
+    branch: str | None
+    revision: str
+    prompts: int
+    calls: int
+    failures: int
+    subagents: int
+
+
+class Prompt(NamedTuple):
+    # From 1.
+    number: int
+    position: int
+    text: str
+    undone: bool
+    # Of the calls in its turn.
+    failures: int
+
+
+def prompts_around(snapshot: Snapshot, session: Session, position: int, limit: int) -> list[Prompt]:
+    """Up to `limit` in a row, among them the one whose turn holds the position."""
+    bindings = {"session": session.id, "position": min(max(position, 0), POSITION_MASK)}
+    total, before = snapshot.value(
+        f"SELECT count(*), count(*) FILTER (WHERE t.prompt < :position) FROM {_PROMPTED}", bindings
+    )
+    skipped = max(0, min(before - limit // 2, total - limit))
+    rows = snapshot.rows(
+        f"""SELECT t.prompt, (SELECT substr(problem, 1, 1000) FROM turn_texts WHERE id = t.id), t.rolled_back,
+                (SELECT count(*) FROM uses u WHERE u.id BETWEEN t.id AND t.last_id AND u.state = {State.FAILED})
+            FROM {_PROMPTED} ORDER BY t.id LIMIT {limit} OFFSET {skipped}""",
+        {"session": session.id},
+    )
+    return [
+        Prompt(number, start, excerpt(text or "", _PROMPT_CHARACTERS), bool(undone), failures)
+        for number, (start, text, undone, failures) in enumerate(rows, skipped + 1)
+    ]
+
+
+def figures(snapshot: Snapshot, session: Session) -> Figures:
+    calls = f"SELECT ifnull(sum(n), 0) FROM use_counts WHERE id {OF_SESSION} AND kind = {CapabilityKind.TOOL}"
+    row = snapshot.value(
+        f"""SELECT model, branch, revision, (SELECT count(*) FROM {_PROMPTED}),
+                ({calls}), ({calls} AND state = {State.FAILED}),
+                (SELECT count(*) FROM sessions c
+                 WHERE c.parent_key = s.key AND c.scope = {Scope.SUBAGENT} AND c.eligibility = s.eligibility
+                   AND NOT c.housekeeping)
+            FROM sessions s CROSS JOIN session_details d ON d.id = s.id WHERE s.id = :session""",
+        {"session": session.id},
+    )
+    return Figures._make(row)
+
+
+def parent_of(snapshot: Snapshot, session: Session) -> Session | None:
+    return next(iter(select_sessions(snapshot, "s.key = ?", (session.parent_key,))), None)
+
+
+def main_session(snapshot: Snapshot, session: Session) -> Session:
+    """Returns the session in which a person started a sub-agent, or the topmost that the store has."""
+    line = [session]
+    while line[-1].is_subagent and (parent := parent_of(snapshot, line[-1])) and parent not in line:
+        line.append(parent)
+    return line[-1]
+
+
+def with_subagents(chosen: str) -> str:
+    """Returns the condition for the session `s` to be one that fits `chosen`, or its sub-agent at any depth."""
+    return f"""s.id IN (
+        WITH RECURSIVE family(id, key) AS (
+            SELECT id, key FROM sessions s WHERE {chosen}
+            UNION SELECT s.id, s.key FROM family f CROSS JOIN sessions s ON s.parent_key = f.key
+            WHERE s.scope = {Scope.SUBAGENT})
+        SELECT id FROM family)"""
+
+
+def family_ids(snapshot: Snapshot, chosen: str, with_bases_of: Iterable[str] = ()) -> list[int]:
+    """Returns the ids of the sessions that fit and of their sub-agents, also of those that no list shows.
+
+    For the providers in `with_bases_of`, it adds the sessions that they are forks of.
+    """
+    providers = ", ".join(map(quoted, with_bases_of))
+    rows = snapshot.rows(f"""
+        WITH RECURSIVE line(id, parent_key) AS (
+            SELECT id, parent_key FROM sessions s WHERE {with_subagents(chosen)}
+            UNION SELECT s.id, s.parent_key FROM line CROSS JOIN sessions s ON s.key = line.parent_key
+            WHERE s.provider IN ({providers}))
+        SELECT id FROM line""")
+    return [id_ for (id_,) in rows]

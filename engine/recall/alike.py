@@ -1,0 +1,159 @@
+"""The stored failures that are like a given error, although paths, numbers and the noise around it differ."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from typing import NamedTuple
+
+from ...schemas.errors import UsageError
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, Place, State
+from ..model.attempts import USE_OF_ERROR, bare, hides_status, output_lines, shows_a_failure
+from ..model.error_lines import MESSAGE, OTHER, TEST, KeyLine, form_of, gist, key_lines
+from ..model.filters import Subset
+from ..search.matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, events_sql
+from ..store import terms
+from ..store.rollups import time_of
+
+_MOST_CLUES = 12
+# A line of fewer words says too little to be told from others by itself.
+_TELLING_WORDS = 3
+# Its wording is the test runner's, whichever test failed.
+_ASSERTION = re.compile(r"(?:error )?(?:assert|expect)|.*\bwant\b")
+_FILE_NAME = re.compile(r"[\w-]+\.[a-z]{1,5}\b")
+_NEAR_TERMS = 20
+# Of the newest outputs that have an error's words, so many are looked at, and so many of those are read.
+_OUTPUTS_SEEN, _OUTPUTS_READ = 2000, 100
+_WORDS_OF_A_CLUE = 5
+
+
+class Failure(NamedTuple):
+    likeness: int
+    at: int
+    id: int
+    # None if the call is not in the log.
+    use: int | None
+    call: str | bytes | None
+    dated: bool
+    completeness: int
+
+
+class Clues:
+    """A failure is alike if it has one of the text's most telling lines. More of its lines make it more so."""
+
+    def __init__(self, text: str) -> None:
+        lines = key_lines([text])
+        if not lines:
+            raise UsageError("The error text has no words to look for.", "Give the error's message.")
+        leading = [line for line in lines if line.rank == lines[0].rank]
+        self.leading = ([line for line in leading if line.words > 1] or leading)[:_MOST_CLUES]
+        self._tests = [_test_name(line) for line in lines if line.rank == TEST and lines[0].rank == MESSAGE]
+        self._files = _file_names(" ".join(line.text for line in self.leading))
+        # A few typed words may come from any line of an output, which only the text index knows.
+        is_fragment = lines[0].rank != MESSAGE and len(text.strip().splitlines()) == 1
+        self._words = text.split() if is_fragment else []
+
+    def failures(self, subset: Subset) -> Iterator[Failure]:
+        for failure in chain(self._recorded(subset), self._hidden(subset)):
+            yield failure._replace(call=bare(failure.call)) if type(failure.call) is str else failure
+
+    def _recorded(self, subset: Subset) -> Iterator[Failure]:
+        bindings = {f"gist{n}": f" {line.gist} " for n, line in enumerate(self.leading)}
+        tests = [f"instr(b.gists, :{name})" for name in bindings]
+        # The text may also say more than a stored line does, as when its line breaks were lost.
+        bindings["all"] = "\n".join(bindings.values())
+        tests.append("instr(:all, substr(b.gists, 1, instr(b.gists, char(10)) - 1))")
+        hits, indexed = "", "0"
+        if expression := _expression(self._words):
+            hits, indexed = f"WITH hits AS MATERIALIZED ({events_sql(':match')})", "b.id IN hits"
+            bindings["match"] = expression
+        likeness_of = lru_cache(4096)(self._likeness)
+        at = time_of("b")
+        for line, gists, is_indexed, *facts in subset.snapshot.db.execute(
+            f"""{hits}
+                SELECT b.line, b.gists, {indexed}, {at}, b.id, u.id, ifnull(u.command, u.fingerprint),
+                       b.at IS NOT NULL, b.completeness
+                FROM errors b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} {USE_OF_ERROR}
+                WHERE ({" OR ".join([*tests, indexed])}) AND NOT b.copied
+                  AND {subset.during(at)} AND {subset.sessions}""",
+            bindings,
+        ):
+            if likeness := likeness_of(line, gists or "") or is_indexed:
+                yield Failure(likeness, *facts)
+
+    def _hidden(self, subset: Subset) -> Iterator[Failure]:
+        """Those that were recorded as successes, since a pipe hid their exit status."""
+        if not (expression := _any_of([line for line in self.leading if line.rank <= TEST or self._words])):
+            return
+        at = time_of("e")
+        rows = subset.snapshot.rows(
+            f"""SELECT {at}, e.id, u.id, u.command, e.at IS NOT NULL, e.completeness
+                FROM (SELECT {EVENT_OF_DOCUMENT} AS id
+                      FROM other_text(?) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
+                      CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
+                      WHERE {subset.spans} ORDER BY t.rowid DESC LIMIT {_OUTPUTS_SEEN}) hit
+                CROSS JOIN events e ON e.id = hit.id CROSS JOIN uses u ON u.id = (e.id & ~{POSITION_MASK}) + e.call
+                WHERE u.result = e.id & {POSITION_MASK} AND u.state = {State.COMPLETED} AND u.command GLOB '*[|;]*'
+                  AND NOT e.copied AND {subset.during(at)}
+                ORDER BY 1 DESC, 2 DESC""",
+            (expression,),
+        )
+        for facts in islice((row for row in rows if hides_status(row[3])), _OUTPUTS_READ):
+            line, gists = form_of(lines := output_lines(subset.snapshot, facts[1]))
+            if shows_a_failure(lines) and (likeness := self._likeness(line, gists or "")):
+                yield Failure(likeness, *facts)
+
+    def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
+        """The first of a failure's key lines that made it alike."""
+        return next((line for line in lines for clue in self.leading if f" {clue.gist} " in f" {line.gist} "), None)
+
+    def _likeness(self, line: str | None, gists: str) -> int:
+        first = gists.partition("\n")[0]
+        shared_tests = sum(test in gists for test in self._tests)
+        likeness = 0
+        # Where only the last lines are known, the earlier ones may be what the command prints in any run.
+        if self.leading[0].rank == OTHER and not (
+            f" {self.leading[0].gist} " in gists or any(first in f" {clue.gist} " for clue in self.leading)
+        ):
+            return 0
+        for clue in self.leading:
+            spaced = f" {clue.gist} "
+            if spaced not in gists and not (first.count(" ") > _TELLING_WORDS and first in spaced):
+                continue
+            if self._tests and not shared_tests and not _stands_alone(clue, verbatim=line == clue.text):
+                continue
+            likeness += 2 + 2 * (f"\n{spaced}\n" in f"\n{gists}") + (first == spaced) + 2 * (line == clue.text)
+        return likeness and likeness + 3 * shared_tests + bool(self._files & _file_names(line or ""))
+
+
+def _file_names(text: str) -> set[str]:
+    return set(_FILE_NAME.findall(text))
+
+
+def _stands_alone(clue: KeyLine, *, verbatim: bool) -> bool:
+    """Whether the line means the same failure also in another test."""
+    return not _ASSERTION.match(clue.gist) and (verbatim or clue.words >= _TELLING_WORDS)
+
+
+def _test_name(line: KeyLine) -> str:
+    """Where the name ends the line, it is the same under every runner."""
+    last = line.gist.rpartition(" ")[2]
+    return f" {last if last.startswith('test') else line.gist} "
+
+
+def _any_of(lines: list[KeyLine]) -> str | None:
+    """For the text index: a successful result that has the longest words of any of these lines."""
+    choices = []
+    for line in lines:
+        if words := sorted(sorted(set(terms.tokens(line.gist))), key=len)[-_WORDS_OF_A_CLUE:]:
+            choices.append(f"({' AND '.join(map(terms.phrase, words))})")
+    return f"({' OR '.join(choices)}) AND {terms.PLACE_TERMS[Place.OUTPUT]}" if choices else None
+
+
+def _expression(words: list[str]) -> str | None:
+    """For the text index: a failed result that has these words close together."""
+    stable = [terms.tokens(word) for word in words if gist(word).strip("# ")]
+    phrases = [terms.phrase(" ".join(tokens)) for tokens in stable if tokens][:_NEAR_TERMS]
+    if not phrases:
+        return None
+    return f"{terms.PLACE_TERMS[Place.ERROR]} AND NEAR({' '.join(phrases)}, {_NEAR_TERMS + len(phrases)})"

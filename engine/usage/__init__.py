@@ -1,0 +1,1 @@
+"""These modules count what was used: tokens, money, tools and skills."""
