@@ -1,4 +1,4 @@
-"""Reads files on SSH hosts."""
+"""This package reads files on SSH hosts."""
 
 import sys
 

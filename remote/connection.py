@@ -1,4 +1,4 @@
-"""One connection to a host, through its jump hosts or its proxy command."""
+"""This module opens one connection to a host, through its jump hosts or its proxy command."""
 
 import logging
 import os
@@ -26,16 +26,16 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class Connection:
-    """Every failure, now or later, is a HostFailed."""
+    """A connection holds an SFTP session with one host, and raises every failure, now or later, as HostFailed."""
 
     def __init__(self, host: str) -> None:
         self.settings = Settings(host)
         self._opened = ExitStack()
-        self._proxy_complaints: IO[bytes] | None = None
+        self._proxy_stderr: IO[bytes] | None = None
         try:
             self.sftp = self._open_in_time(self.settings.connect_seconds + _LOGIN_SECONDS)
         except (OSError, EOFError, paramiko.SSHException) as error:
-            cause = self._proxy_last_words() or getattr(error, "strerror", None) or str(error) or "it hung up"
+            cause = self._proxy_error() or getattr(error, "strerror", None) or str(error) or "it hung up"
             self.close()
             next_step = f"Check that `ssh {host}` connects and that the host offers SFTP."
             raise HostFailed(f"Cannot connect: {cause.rstrip('.')}.", next_step) from None
@@ -47,7 +47,9 @@ class Connection:
         self._opened.close()
 
     def _open_in_time(self, seconds: float) -> Sftp:
-        """On a thread, because a name lookup, an agent and paramiko's wait for a subsystem have no time limit."""
+        """Open SFTP on a thread, because a name lookup, an agent and paramiko's wait for a subsystem have no time
+        limit.
+        """
         opened: Future[Sftp] = Future()
 
         def open_sftp() -> None:
@@ -98,25 +100,28 @@ class Connection:
             raise OSError(f"its jump host {last} says: {error.text}") from None
 
     def _proxy(self, command: str) -> socket.socket:
-        """paramiko's ProxyCommand uses no shell, and does not notice that the command has ended."""
+        """Start a ProxyCommand and return a socket to it.
+
+        paramiko's ProxyCommand uses no shell, and does not notice that the command has ended.
+        """
         ours, theirs = socket.socketpair()
-        self._proxy_complaints = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._proxy_stderr = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         with theirs:
             process = subprocess.Popen(
                 [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
-                stderr=self._proxy_complaints,
+                stderr=self._proxy_stderr,
                 # With no terminal it cannot stop to ask anything.
                 start_new_session=True,
             )
         self._opened.callback(_end, process)
         return ours
 
-    def _proxy_last_words(self) -> str:
-        if not self._proxy_complaints:
+    def _proxy_error(self) -> str:
+        if not self._proxy_stderr:
             return ""
-        words = os.pread(self._proxy_complaints.fileno(), 4096, 0).decode(errors="replace").strip().rpartition("\n")[2]
+        words = os.pread(self._proxy_stderr.fileno(), 4096, 0).decode(errors="replace").strip().rpartition("\n")[2]
         return words and f"its ProxyCommand says: {words}"
 
 

@@ -1,4 +1,4 @@
-"""A host's files, seen through one listing and through local copies of the parts that have been fetched."""
+"""This module shows a host's files through one listing, and through local copies of the fetched parts."""
 
 import os
 import stat
@@ -21,13 +21,15 @@ class Listing(NamedTuple):
 
 
 class RemoteDisk:
-    """Reading never waits for the network: a read of what has not been fetched fails, and is noted in `missed`.
+    """This disk serves a host's files from local copies.
+
+    Reading never waits for the network: a read of what has not been fetched fails, and is noted in `missed`.
 
     So its caller can rehearse a discovery, and then fetch together all that the discovery tried to read.
     """
 
     def __init__(self, host: str, sftp: Sftp, folder: Path, read_in_windows: Callable[[str, str], bool]) -> None:
-        """`folder` is for the copies. `read_in_windows` is asked with the path and the stamp of each long file."""
+        """Keep the copies in `folder`. `read_in_windows` is asked with the path and the stamp of each long file."""
         self.host, self._sftp, self._folder, self._read_in_windows = host, sftp, folder, read_in_windows
         self.unreachable: dict[str, str] = {}
         self.missed: dict[str, list[Span]] = {}
@@ -39,7 +41,7 @@ class RemoteDisk:
         self._copies: dict[str, Fetched] = {}
 
     def home(self) -> str:
-        """The folder in which SFTP starts."""
+        """Return the folder in which SFTP starts."""
         [home] = self._sftp.real_paths(["."])
         if isinstance(home, OSError):
             raise HostFailed(f"Its home folder cannot be found: {home.strerror}.")
@@ -71,13 +73,16 @@ class RemoteDisk:
         return open_fetched(self.copy(path), missed, _BUFFER_BYTES)
 
     def copy(self, path: str) -> Fetched:
-        """It ends at the size that was listed, so a file that grows meanwhile still fits its stamp."""
+        """Return a file's local copy.
+
+        It ends at the listed size, so a file that grows meanwhile still fits its stamp.
+        """
         if path not in self._copies:
             self._copies[path] = Fetched(str(self._folder / str(len(self._copies))), self._statuses[path].size)
         return self._copies[path]
 
     def fetch(self, wanted: dict[str, list[Span]]) -> None:
-        """Copies those of the wanted bytes that are not here yet."""
+        """Copy those of the wanted bytes that are not here yet."""
         lacking = {}
         for path, spans in wanted.items():
             asked = Fetched("", self.copy(path).size, list(self.copy(path).spans))
@@ -96,7 +101,7 @@ class RemoteDisk:
         return any(path.startswith(f"{folder}/") for path in self._statuses)
 
     def fingerprint(self) -> bytes:
-        """Of everything that has been listed."""
+        """Return a digest of everything that has been listed."""
         return sha256(repr(sorted(self._statuses.items())).encode()).digest()
 
     def _look_at(self, paths: list[str]) -> None:
@@ -111,10 +116,10 @@ class RemoteDisk:
             # SFTP tells nothing of a file's identity.
             stamp = f":{size}.{modified}"
             windowed = size > WINDOW_BYTES and self._read_in_windows(path, stamp)
-            yield FileInfo(path, size, modified * 1000, stamp + WINDOWED * windowed)
+            yield FileInfo(path, size, modified * 1000, stamp + WINDOWED if windowed else stamp)
 
     def _list(self, root: str) -> Listing:
-        """Level by level. Linked folders are followed, and a loop of links is walked once."""
+        """List a folder level by level. Linked folders are followed, and a loop of links is walked once."""
         listing, visited = Listing([], {}), set()
         level = self._linked_folders(listing, [root])
         while level := {path: real for path, real in level.items() if real not in visited}:
@@ -139,7 +144,7 @@ class RemoteDisk:
         return listing
 
     def _linked_folders(self, listing: Listing, paths: list[str]) -> dict[str, str]:
-        """The real paths of those that lead to folders. The others are noted."""
+        """Return the real paths of those that lead to folders, and add the others to the listing."""
         folders = []
         for path, status in zip(paths, self._sftp.statuses(paths), strict=True):
             self._note(listing, path, status)
@@ -158,7 +163,7 @@ class RemoteDisk:
 
 
 class NamedFiles(RemoteDisk):
-    """A host of which only some files are seen, so that nothing has to be listed."""
+    """This disk shows only some files of a host, so that nothing has to be listed."""
 
     def __init__(self, host: str, sftp: Sftp, folder: Path, paths: list[str]) -> None:
         super().__init__(host, sftp, folder, lambda path, stamp: False)

@@ -1,4 +1,4 @@
-"""Whether a host is the one that known_hosts names."""
+"""This module checks whether a host is the one that known_hosts names."""
 
 import os
 import shlex
@@ -27,7 +27,7 @@ class KnownKey(NamedTuple):
 
 
 def known_keys(settings: Settings) -> list[KnownKey]:
-    """Like ssh, it falls back on the name without its port."""
+    """Return the host's entries in known_hosts. Like ssh, fall back on the name without its port."""
     known = _look_up(settings, settings.known_as)
     if settings.known_as != settings.key_name and all(entry.marker for entry in known):
         known += _look_up(settings, settings.key_name)
@@ -35,7 +35,10 @@ def known_keys(settings: Settings) -> list[KnownKey]:
 
 
 def prefer_known_kinds(transport: paramiko.Transport, known: list[KnownKey]) -> None:
-    """A host has keys of several kinds, and known_hosts may vouch for only one."""
+    """Ask first for the kinds of key that are known.
+
+    A host has keys of several kinds, and known_hosts may vouch for only one.
+    """
     kinds = {entry.kind for entry in known if not entry.marker}
     options = transport.get_security_options()
     listed = [kind for kind in options.key_types if ("ssh-rsa" if "rsa" in kind else kind) in kinds]
@@ -45,6 +48,8 @@ def prefer_known_kinds(transport: paramiko.Transport, known: list[KnownKey]) -> 
 
 
 def check_host_key(settings: Settings, key: paramiko.PKey, known: list[KnownKey]) -> None:
+    """Raise HostFailed unless known_hosts vouches for the key or its signer, and revokes neither."""
+
     def markers(blob: str | None) -> set[str]:
         return {entry.marker for entry in known if entry.key == blob}
 
@@ -67,7 +72,7 @@ def check_host_key(settings: Settings, key: paramiko.PKey, known: list[KnownKey]
 
 
 def _look_up(settings: Settings, name: str) -> list[KnownKey]:
-    """By `ssh-keygen -F`, which knows hashed names and wildcards."""
+    """Find a name's keys by `ssh-keygen -F`, which knows hashed names and wildcards."""
     known = []
     for file in filter(os.path.isfile, settings.known_hosts_files):
         for line in openssh("ssh-keygen", "-F", name, "-f", file).stdout.splitlines():
@@ -78,7 +83,7 @@ def _look_up(settings: Settings, name: str) -> list[KnownKey]:
 
 
 def _signer(key: paramiko.PKey, name: str) -> str | None:
-    """The key that signed the host's certificate, if it showed one that is valid for this name now."""
+    """Return the key that signed the host's certificate, if it showed one that is valid for this name now."""
     if not key.public_blob:
         return None
     shown = f"{key.public_blob.key_type} {b64encode(key.public_blob.key_blob).decode()}"

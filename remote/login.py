@@ -1,4 +1,4 @@
-"""Logs in with the user's keys, from the agent and from files. It never asks anything."""
+"""This module logs in with the user's keys, from the agent and from files. It never asks anything."""
 
 import copy
 import io
@@ -22,6 +22,7 @@ _UNUSABLE_KEY = (OSError, ValueError, TypeError, UnsupportedAlgorithm, paramiko.
 
 
 def log_in(transport: paramiko.Transport, settings: Settings) -> None:
+    """Try the user's keys in turn, and raise HostFailed if the host accepts none."""
     with closing(_Agent(settings.agent_socket)) as agent:
         for key in _user_keys(settings, list(agent.get_keys())):
             with suppress(paramiko.SSHException):
@@ -37,7 +38,7 @@ def log_in(transport: paramiko.Transport, settings: Settings) -> None:
 
 
 def _user_keys(settings: Settings, in_agent: list[AgentKey]) -> Iterator[paramiko.PKey]:
-    """The configured identities come first, since a host allows only a few attempts."""
+    """Yield the keys to try. The configured identities come first, since a host allows only a few attempts."""
     for file in settings.identity_files:
         certificates = list(_lines(settings.certificate_files or [f"{file.removesuffix('.pub')}-cert.pub"]))
         fingerprint = _fingerprint(file) if in_agent else None
@@ -49,14 +50,15 @@ def _user_keys(settings: Settings, in_agent: list[AgentKey]) -> Iterator[paramik
         in_agent = [key for key in in_agent if not any(key is other for other in loaded)]
         yield from loaded
         if key := _from_file(file):
-            yield from [] if loaded else [key]
+            if not loaded:
+                yield key
             yield from _certified(key, certificates)
     if not settings.identities_only:
         yield from in_agent
 
 
 def _fingerprint(identity_file: str) -> str | None:
-    """Either half of the pair tells it, the private one without its passphrase."""
+    """Return a key's fingerprint. Either half of the pair tells it, the private one without its passphrase."""
     for file in filter(os.path.isfile, (f"{identity_file}.pub", identity_file)):
         if words := openssh("ssh-keygen", "-l", "-f", file).stdout.split():
             return words[1]
@@ -64,7 +66,7 @@ def _fingerprint(identity_file: str) -> str | None:
 
 
 def _from_file(file: str) -> paramiko.PKey | None:
-    """By way of OpenSSH's own format, since paramiko does not read the PKCS #8 files that ssh does."""
+    """Load a key by way of OpenSSH's own format, since paramiko does not read the PKCS #8 files that ssh does."""
     with suppress(*_UNUSABLE_KEY):
         text = Path(file).read_bytes()
         if b"BEGIN OPENSSH" not in text:
@@ -92,7 +94,10 @@ def _lines(files: list[str]) -> Iterator[str]:
 
 
 class _Agent(AgentSSH):
-    """paramiko's own Agent knows no IdentityAgent. One that cannot be reached has no keys."""
+    """This client talks to the agent at a given socket, since paramiko's own knows no IdentityAgent.
+
+    One that cannot be reached has no keys.
+    """
 
     def __init__(self, path: str | None) -> None:
         super().__init__()

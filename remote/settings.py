@@ -1,4 +1,4 @@
-"""How to reach a host, as OpenSSH itself works it out. paramiko ignores `Include` and misreads some `Match` blocks."""
+"""This module asks OpenSSH how to reach a host. paramiko ignores `Include` and misreads some `Match` blocks."""
 
 import os
 import pwd
@@ -17,7 +17,7 @@ _SSH_PORT = 22
 
 
 class Settings:
-    """`destination` and `jump` are as `ssh -J jump destination` takes them."""
+    """The settings say how to reach one host. `destination` and `jump` are as `ssh -J jump destination` takes them."""
 
     def __init__(self, destination: str, jump: str = "") -> None:
         self.destination = destination
@@ -43,7 +43,7 @@ class Settings:
 
     @property
     def known_as(self) -> str:
-        """Its name in known_hosts."""
+        """Return the host's name in known_hosts."""
         is_bare = self.port == _SSH_PORT or self._one("hostkeyalias")
         return self.key_name if is_bare else f"[{self.hostname}]:{self.port}"
 
@@ -84,6 +84,7 @@ class Settings:
 
 
 def openssh(*command: str) -> subprocess.CompletedProcess[str]:
+    """Run an OpenSSH tool with no input and a time limit."""
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TOOL_SECONDS
@@ -99,7 +100,7 @@ def _account_home() -> Path:
 
 
 def _config_options() -> list[str]:
-    """ssh takes its home from the account. Backlore takes it from $HOME, here as everywhere else."""
+    """Return options that make ssh read its config under $HOME, as Backlore does, and not the account's home."""
     if Path.home() == _account_home():
         return []
     config = Path.home() / ".ssh/config"

@@ -1,4 +1,4 @@
-"""The reading half of SFTP version 3, for many files at once.
+"""This module implements the reading half of SFTP version 3, for many files at once.
 
 paramiko's client waits a round trip for each step of each file: two minutes for 200 sessions on a distant host. Here
 every step is sent for a whole group of files before its first reply is awaited. No request in this module writes.
@@ -42,7 +42,10 @@ class EndOfFile(OSError):
 
 
 class Sftp:
-    """What fails for one path is returned in its place, as an OSError. A failure of the connection is raised."""
+    """This client reads many paths at once.
+
+    What fails for one path is returned in its place, as an OSError. A failure of the connection is raised.
+    """
 
     def __init__(self, channel: paramiko.Channel, silence_seconds: float) -> None:
         self._channel, self._numbers = channel, count(_UNAWAITED + 1)
@@ -57,12 +60,12 @@ class Sftp:
         return [reply if isinstance(reply, OSError) else next(_entries(reply))[0] for reply in replies]
 
     def statuses(self, paths: list[str]) -> list[Status | OSError]:
-        """Links are followed."""
+        """Return the status of each path, following links."""
         replies = self._exchange((sftp.CMD_STAT, _string(path)) for path in paths)
         return [reply if isinstance(reply, OSError) else _status(reply) for reply in replies]
 
     def listings(self, folders: list[str]) -> dict[str, dict[str, Status] | OSError]:
-        """Each folder's entries by name. Links are not followed."""
+        """Return each folder's entries by name. Links are not followed."""
         entries: dict[str, dict[str, Status]] = {folder: {} for folder in folders}
         errors: dict[str, OSError] = {}
         for handles in self._opened(folders, sftp.CMD_OPENDIR, b"", errors):
@@ -78,7 +81,7 @@ class Sftp:
         return {name: entries[name] if isinstance(error, EndOfFile) else error for name, error in errors.items()}
 
     def read(self, wanted: dict[str, list[Span]]) -> Iterator[tuple[str, int, bytes | OSError]]:
-        """The wanted bytes in pieces, each with its path and its offset."""
+        """Yield the wanted bytes in pieces, each with its path and its offset."""
         errors: dict[str, OSError] = {}
         for handles in self._opened(list(wanted), sftp.CMD_OPEN, struct.pack(">II", sftp.SFTP_FLAG_READ, 0), errors):
             replies = self._exchange(
@@ -93,7 +96,7 @@ class Sftp:
     def _opened(
         self, paths: list[str], command: int, options: bytes, errors: dict[str, OSError]
     ) -> Iterator[dict[str, bytes]]:
-        """The handles of one group of paths after another. A group is closed when the next is asked for."""
+        """Yield the handles of one group of paths after another. A group is closed when the next is asked for."""
         for start in range(0, len(paths), _IN_FLIGHT):
             group, handles = paths[start : start + _IN_FLIGHT], {}
             replies = self._exchange((command, _string(path) + options) for path in group)
@@ -107,7 +110,7 @@ class Sftp:
                 self._send((sftp.CMD_CLOSE, handle), _UNAWAITED)
 
     def _exchange(self, requests: Iterable[Request]) -> Iterator[Message | OSError]:
-        """The replies in the order of the requests."""
+        """Send the requests, and yield the replies in the order of the requests."""
         awaited: deque[int] = deque()
         for request in requests:
             awaited.append(next(self._numbers))

@@ -1,1 +1,1 @@
-"""The shared vocabulary: facts, sources, requests, responses, config and errors."""
+"""This package defines the shared types: facts, sources, requests, responses, config and errors."""

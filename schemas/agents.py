@@ -1,4 +1,4 @@
-"""The agents whose history Backlore reads, and the names that each goes by."""
+"""This module lists the agents whose history Backlore reads, and the names that each goes by."""
 
 from typing import NamedTuple
 
@@ -31,15 +31,17 @@ _PROVIDERS = {name: agent.provider for agent in AGENTS.values() for name in (age
 
 
 def provider_named(name: str) -> str | None:
+    """Return the provider for any of an agent's names, or None."""
     return _PROVIDERS.get(name.strip().lower())
 
 
 def required_provider(name: str) -> str:
+    """Return the provider for any of an agent's names, or raise UsageError."""
     if provider := provider_named(name):
         return provider
     raise UsageError(f"{name!r} is not an agent.", f"Use one of {', '.join(a.hub_id for a in AGENTS.values())}.")
 
 
 def session_name(provider: str, native_id: str) -> str:
-    """How a session is known to the outside."""
+    """Return the name by which users know a session."""
     return f"{AGENTS[provider].hub_id}:{native_id}"

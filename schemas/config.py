@@ -1,4 +1,4 @@
-"""config.toml. Every key is optional."""
+"""This module reads, checks and edits config.toml. Every key is optional."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class Exclusions(Struct, forbid_unknown_fields=True):
     with_folders: dict[str, list[str]] | msgspec.UnsetType = msgspec.UNSET
 
     def by_folder(self) -> "Exclusions":
-        """Returns the same with a rule for each folder that is listed, as the JSON of `exclude` has it."""
+        """Return the same with a rule for each folder that is listed, as the JSON of `exclude` has it."""
         further = (folder for main in self.projects for folder in (self.with_folders or {}).get(main, ()))
         return Exclusions(self.providers, list(dict.fromkeys([*self.projects, *further])), self.sessions)
 
@@ -35,7 +35,7 @@ class Exclusions(Struct, forbid_unknown_fields=True):
 
 
 class Remote(Struct, forbid_unknown_fields=True):
-    """An SSH host. Without `full`, only the start and the end of each long log are read."""
+    """These settings apply to one SSH host. Without `full`, only the start and the end of each long log are read."""
 
     full: bool = False
     # More folders on the host, by agent.
@@ -43,7 +43,7 @@ class Remote(Struct, forbid_unknown_fields=True):
 
 
 class Price(Struct, forbid_unknown_fields=True):
-    """US dollars per million tokens."""
+    """Prices are in US dollars per million tokens."""
 
     input: _Dollars
     output: _Dollars
@@ -70,7 +70,7 @@ def load_config(places: Places) -> Config:
 
 @contextmanager
 def editing_config(places: Places) -> Iterator[Any]:
-    """The config as a document to change. It is saved with the user's comments and layout."""
+    """Yield the config as a document to change. It is saved with the user's comments and layout."""
     import tomlkit
 
     text = _read(places)

@@ -1,4 +1,4 @@
-"""Where sources are read from: this machine, or a host over SSH."""
+"""This module defines the disk that sources are read from, and reads local files and fetched copies."""
 
 import io
 import os
@@ -20,16 +20,18 @@ class FileInfo(NamedTuple):
 
 
 class Disk(Protocol):
+    """A disk lists and opens the files of this machine or of an SSH host."""
+
     host: str
     # Folders and files that could not be listed, with the cause. What lay below them is not taken for deleted.
     unreachable: dict[str, str]
 
     def walk(self, folder: str) -> Iterator[FileInfo]:
-        """Every regular file below a folder; none if the folder does not exist."""
+        """Yield every regular file below a folder; none if the folder does not exist."""
         ...
 
     def names(self, folder: str) -> list[str]:
-        """The sorted names of what lies directly in a folder; none if it cannot be listed."""
+        """Return the sorted names of what lies directly in a folder; none if it cannot be listed."""
         ...
 
     def info(self, path: str) -> FileInfo | None: ...
@@ -56,7 +58,7 @@ class LocalDisk:
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
-                self._note(folder, error)
+                note_unreachable(self, folder, error)
                 continue
             for entry in entries:
                 if not is_text(entry.name):
@@ -70,14 +72,14 @@ class LocalDisk:
         try:
             return sorted(filter(is_text, os.listdir(folder)))
         except OSError as error:
-            self._note(folder, error)
+            note_unreachable(self, folder, error)
             return []
 
     def info(self, path: str) -> FileInfo | None:
         try:
             status = os.stat(path)
         except OSError as error:
-            self._note(path, error)
+            note_unreachable(self, path, error)
             return None
         if not stat.S_ISREG(status.st_mode):
             return None
@@ -87,13 +89,12 @@ class LocalDisk:
     def open(self, path: str) -> IO[bytes]:
         return open(path, "rb")
 
-    def _note(self, path: str, error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError | NotADirectoryError):
-            self.unreachable[path] = error.strerror or str(error)
-
 
 class _FetchedFile(io.RawIOBase):
-    """Reads a remote file from its local copy. A read of bytes that were not fetched is told to `missed`, and fails."""
+    """This stream reads a remote file from its local copy.
+
+    A read of bytes that were not fetched is told to `missed`, and fails.
+    """
 
     def __init__(self, fetched: Fetched, missed: Callable[[Span], None]) -> None:
         self._fetched, self._missed, self._position = fetched, missed, 0
@@ -127,9 +128,16 @@ class _FetchedFile(io.RawIOBase):
 
 
 def open_fetched(fetched: Fetched, missed: Callable[[Span], None] = lambda span: None, buffer: int = 1) -> IO[bytes]:
-    """With the default buffer nothing is read ahead."""
+    """Open a remote file's local copy. With the default buffer nothing is read ahead."""
     return io.BufferedReader(_FetchedFile(fetched, missed), buffer)
 
 
+def note_unreachable(disk: Disk, path: str, error: OSError) -> None:
+    """Record why a path cannot be read, unless it simply does not exist."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        disk.unreachable[path] = error.strerror or str(error)
+
+
 def is_text(name: str) -> bool:
+    """Return whether a file's name is valid UTF-8."""
     return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)

@@ -1,4 +1,4 @@
-"""Expected failures. Each names its cause and the next step; only its code is a contract."""
+"""This module defines the expected failures. Each names its cause and the next step; only its code is a contract."""
 
 
 class BackloreError(Exception):
@@ -79,7 +79,7 @@ class EngineUnavailable(BackloreError):
 
 
 class StoreDamaged(EngineUnavailable):
-    """SQLite does not say which of the store's files it is."""
+    """A file of the store is damaged, and SQLite does not say which."""
 
 
 class ArchiveDamaged(EngineUnavailable):

@@ -1,10 +1,10 @@
-"""`insights evidence`: its targets, its request and its response."""
+"""This module defines the targets, the request and the response of `insights evidence`."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .insights import Cursor, Decimal, EventTarget, Key, SnapshotId, SourceFreshness, Wire
+from .insights import Cursor, Decimal, EventTarget, Key, Response, Wire
 
 MOST_BYTES = 1 << 20
 
@@ -46,12 +46,10 @@ class ByteRange(Wire):
     end: Decimal
 
 
-class EvidenceResponse(Wire):
+class EvidenceResponse(Response):
     """`payloadSha256` and `totalBytes` describe the whole stream; `content` is the bytes in `range`."""
 
     format: Literal["threadshare-insights-evidence@v2"]
-    snapshot: SnapshotId
-    source_freshness: SourceFreshness
     target: Target
     revision: Key
     payload_sha256: Key

@@ -1,4 +1,4 @@
-"""Which sessions the config leaves out."""
+"""This module decides which sessions the config leaves out."""
 
 import os
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ Stage = Literal["skipped", "erased", "compacted", "purged"]
 
 
 class Excluded(NamedTuple):
-    """All that the store keeps of a session that is left out."""
+    """This is all that the store keeps of a session that is left out."""
 
     id: int
     provider: str
@@ -23,13 +23,13 @@ class Excluded(NamedTuple):
 
 
 class Rules:
+    """The rules match sessions against the config's exclusions."""
+
     def __init__(self, exclusions: Exclusions) -> None:
         self._providers = {provider_named(name) for name in exclusions.providers}
         self._projects = {same_value("project", path) for path in exclusions.by_folder().projects}
-        whole = {
-            main: folders for main, folders in (exclusions.with_folders or {}).items() if main in exclusions.projects
-        }
-        self._with_worktrees = {paths.normalize(path) for main, folders in whole.items() for path in (main, *folders)}
+        whole = [(main, *more) for main, more in (exclusions.with_folders or {}).items() if main in exclusions.projects]
+        self._with_worktrees = {paths.normalize(path) for folders in whole for path in folders}
         self._sessions = {same_value("session", name) for name in exclusions.sessions}
 
     def __bool__(self) -> bool:
@@ -40,18 +40,19 @@ class Rules:
         return bool(self._projects)
 
     def project(self, cwd: str | None) -> str | None:
-        """The directory, if a rule names it."""
+        """Return the directory, if a rule names it."""
         if not cwd:
             return None
         worktree = paths.WORKTREE.match(paths.normalize(cwd))
         return cwd if paths.tidy(cwd) in self._projects or (worktree and worktree[1] in self._with_worktrees) else None
 
     def cover(self, provider: str, native_id: str, cwd: str | None = None) -> bool:
+        """Return whether a rule excludes the session."""
         return provider in self._providers or native_id.lower() in self._sessions or self.project(cwd) is not None
 
 
 def same_value(kind: str, value: str) -> str:
-    """The spelling in which two rules of one kind are compared."""
+    """Return the spelling in which two rules of one kind are compared."""
     value = value.strip()
     if kind == "provider":
         return provider_named(value) or value

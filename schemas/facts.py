@@ -1,4 +1,4 @@
-"""The closed vocabularies of facts. The index stores the small numbers; replies carry the names."""
+"""This module defines the closed vocabularies of facts. The index stores the small numbers; replies carry the names."""
 
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ _STANDARD_TERMS = ("standard", "default", "auto", "global", "not_available")
 
 
 class Vocabulary:
-    """Plain int constants, because enum members cost too much in the ingest loop."""
+    """A vocabulary names plain int constants, because enum members cost too much in the ingest loop."""
 
     names: ClassVar[dict[int, str]]
     codes: ClassVar[dict[str, int]]
@@ -53,7 +53,7 @@ class Scope(Vocabulary):
 
 
 class Completeness(Vocabulary):
-    """From best to worst, so the greatest of a set describes the set."""
+    """The values run from best to worst, so the greatest of a set describes the set."""
 
     FULL = 0
     SUMMARY = 1
@@ -63,7 +63,7 @@ class Completeness(Vocabulary):
 
 
 class State(Vocabulary):
-    """How a call ended."""
+    """A state says how a call ended."""
 
     COMPLETED = 0
     FAILED = 1
@@ -140,7 +140,7 @@ class Eligibility(Vocabulary):
 
 
 class Place(Vocabulary):
-    """Where in a conversation a text stands, as `search --in` names it."""
+    """A place says where in a conversation a text stands, as `search --in` names it."""
 
     PROMPT = 0
     ANSWER = 1
@@ -153,7 +153,7 @@ class Place(Vocabulary):
 
 
 def billing_terms(**terms: object) -> str | None:
-    """Spells what sets a response's price beside its model, such as `speed=fast`. Standard terms are left out."""
+    """Spell what sets a response's price beside its model, such as `speed=fast`. Standard terms are left out."""
     special = [
         f"{name}={value}"
         for name, value in terms.items()
@@ -163,6 +163,7 @@ def billing_terms(**terms: object) -> str | None:
 
 
 def place_of(kind: int, role: int | None, state: int | None) -> int:
+    """Return the `Place` of an event's text."""
     if kind == Kind.CAPABILITY_RESULT:
         return Place.ERROR if state == State.FAILED else Place.OUTPUT
     if kind == Kind.CAPABILITY_INVOCATION:

@@ -1,4 +1,4 @@
-"""The hub's index, transcripts and board. Times are ISO 8601 in the local zone."""
+"""This module defines the hub's index, transcripts and board. Times are ISO 8601 in the local zone."""
 
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ class HubSession(Struct, rename="camel"):
 
 
 class ListedSession(HubSession):
-    """A session of `list --json`, which has Backlore's common keys beside the hub's."""
+    """`list --json` gives each session Backlore's common keys beside the hub's."""
 
     session: str
     project: str | None
@@ -83,7 +83,7 @@ class HubStats(Struct, rename="camel"):
 
 
 class Overview(Struct, rename="camel"):
-    """The index but for its groups. The version stands first, where the guard looks for it."""
+    """The overview is the index without its groups. The version stands first, where the guard looks for it."""
 
     version: int
     generated_at: str

@@ -1,4 +1,4 @@
-"""What every Insights format shares. Objects are closed, and counts are decimal strings."""
+"""This module defines what every Insights format shares. Objects are closed, and counts are decimal strings."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -19,8 +19,13 @@ Cursor = Annotated[str, Meta(min_length=1, max_length=32_768)]
 Limit = Annotated[int, Meta(ge=1, le=50)]
 
 
+def one_of(*names: str) -> Meta:
+    """List a field's values in its schema. A Literal could not check names that are looked up by their stored code."""
+    return Meta(extra_json_schema={"enum": list(names)})
+
+
 class Wire(Struct, rename="camel", forbid_unknown_fields=True):
-    pass
+    """An Insights object has camelCase keys, and rejects unknown ones."""
 
 
 class SnapshotId(Wire):
@@ -31,6 +36,14 @@ class SnapshotId(Wire):
 class SourceFreshness(Wire):
     state: Literal["not-evaluated"]
     last_committed_at: Timestamp | None
+
+
+class Response(Wire):
+    """Queries, evidence and recipes answer with these fields first. Each names its own `format`."""
+
+    format: Any
+    snapshot: SnapshotId
+    source_freshness: SourceFreshness
 
 
 class EventTarget(Wire, tag_field="kind", tag="event", omit_defaults=True):
@@ -100,6 +113,7 @@ Request = TypeVar("Request")
 
 
 def parse_request(data: bytes) -> Any:
+    """Decode a request's JSON, or raise RequestInvalid."""
     if len(data) > REQUEST_BYTES:
         raise RequestInvalid("The request is larger than 64 KiB.")
     try:
@@ -113,6 +127,7 @@ def parse_request(data: bytes) -> Any:
 
 
 def as_request(value: Any, shape: type[Request]) -> Request:
+    """Convert decoded JSON to a request type, or raise RequestInvalid."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:

@@ -1,4 +1,4 @@
-"""JSON Schemas, generated from the types that read and write each format."""
+"""This module generates JSON Schemas from types, and writes long JSON in pieces."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import msgspec
 
 
 def json_schema(shape: Any) -> dict[str, Any]:
-    """Self-contained, with the object itself at the top, as MCP clients require."""
+    """Return a type's self-contained schema, with the object itself at the top, as MCP clients require."""
     schema = msgspec.json.schema(shape)
     if reference := schema.pop("$ref", None):
         name = reference.rpartition("/")[2]
@@ -19,7 +19,10 @@ def json_schema(shape: Any) -> dict[str, Any]:
 
 
 def object_with_list(head: object, key: str, items: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
-    """The fields of a struct or dict, and last of them `key` with these items. Each item comes as JSON in pieces."""
+    """Yield as JSON the fields of a struct or dict, and last of them `key` with these items.
+
+    Each item comes as JSON in pieces.
+    """
     fields = {name: value for name, value in msgspec.to_builtins(head).items() if name != key}
     yield msgspec.json.encode(fields | {key: []}).removesuffix(b"]}")
     for n, item in enumerate(items):
@@ -30,5 +33,5 @@ def object_with_list(head: object, key: str, items: Iterable[Iterable[bytes]]) -
 
 
 def encoded(values: Iterable[object]) -> Iterator[list[bytes]]:
-    """Values as items of one piece each."""
+    """Encode values as items of one piece each."""
     return ([msgspec.json.encode(value)] for value in values)

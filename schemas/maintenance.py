@@ -1,4 +1,4 @@
-"""The JSON results of the maintenance commands."""
+"""This module defines the JSON results of the maintenance commands."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ from .sync import Drift, Outcome, Purge
 
 
 class Diagnostic(Wire):
-    """A counter with its `count`, or a `session-index-failed` with the session and its error."""
+    """A diagnostic is a counter with its `count`, or a `session-index-failed` with the session and its error."""
 
     provider: str
     code: str
@@ -90,7 +90,7 @@ class ReindexResult(Wire):
     def of(
         cls, outcome: Outcome, epoch: str, before: int, required: int, *, new_secret: bool = False
     ) -> "ReindexResult":
-        """An exclusion is applied in place, and requires no space for a second index."""
+        """Describe a rebuild. An exclusion is applied in place, and requires no space for a second index."""
         sizes, report = (str(before), str(required)), IndexReport.of(outcome)
         format_ = "threadshare-insights-reindex@v1"
         return cls(format_, required > 0, new_secret, not new_secret, epoch, *sizes, report, outcome.purge, [])
@@ -162,7 +162,10 @@ class ResetResult(Wire):
 
 
 class Finding(Wire):
-    """One thing that `status` or `doctor` has found. Only a `problem` means that something fails or is at risk."""
+    """A finding is one thing that `status` or `doctor` has found.
+
+    Only a `problem` means that something fails or is at risk.
+    """
 
     area: Literal["agents", "store", "config", "service", "registration"]
     level: Literal["ok", "note", "warning", "problem"]

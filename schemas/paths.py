@@ -1,4 +1,7 @@
-"""Paths from logs. They may belong to another machine or system, so nothing here touches a disk."""
+"""This module normalizes and compares paths from logs.
+
+They may belong to another machine or system, so nothing here touches a disk.
+"""
 
 import posixpath
 import re
@@ -11,7 +14,7 @@ _DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
 def normalize(path: str) -> str:
-    """Returns the one spelling of a path. Windows has several for one folder."""
+    """Return the one spelling of a path. Windows has several for one folder."""
     if device := _DEVICE_PREFIX.match(path):
         path = ("\\\\" if device[1] else "") + path[device.end() :]
     path = tidy(path)
@@ -19,14 +22,14 @@ def normalize(path: str) -> str:
 
 
 def tidy(path: str) -> str:
-    """Resolves dots and turns Windows separators into slashes, but leaves the drive as it is spelt."""
+    """Resolve dots and turn Windows separators into slashes, but leave the drive as it is spelt."""
     path = unicodedata.normalize("NFC", path)
     if not _WINDOWS.match(path):
         return posixpath.normpath("/" + path.lstrip("/") if path.startswith("//") else path)
     path = path.replace("\\", "/")
-    return (
-        posixpath.normpath(path) if path.startswith("//") else path[:2] + posixpath.normpath("/" + path[3:].lstrip("/"))
-    )
+    if path.startswith("//"):
+        return posixpath.normpath(path)
+    return path[:2] + posixpath.normpath("/" + path[3:].lstrip("/"))
 
 
 def is_absolute(normalized: str) -> bool:
@@ -34,7 +37,7 @@ def is_absolute(normalized: str) -> bool:
 
 
 def relative_to(normalized: str, root: str | None) -> str | None:
-    """The path as seen from a project's root; None if it lies elsewhere."""
+    """Return the path as seen from a project's root; None if it lies elsewhere."""
     if not is_absolute(normalized):
         return normalized
     if normalized == root:
@@ -45,7 +48,7 @@ def relative_to(normalized: str, root: str | None) -> str | None:
 
 
 def located(normalized: str, cwd: str | None) -> str:
-    """Returns the full form of a path that was given in the folder `cwd`."""
+    """Return the full form of a path that was given in the folder `cwd`."""
     return normalized if not cwd or is_absolute(normalized) else normalize(f"{cwd}/{normalized}")
 
 

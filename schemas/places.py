@@ -1,4 +1,4 @@
-"""Where Backlore keeps its files."""
+"""This module says where Backlore keeps its files."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ class Places(NamedTuple):
 
     @classmethod
     def from_environment(cls, home: str | None = None) -> "Places":
-        """`home` takes the place of `$BACKLORE_HOME`."""
+        """Return the places that the environment selects. `home` takes the place of `$BACKLORE_HOME`."""
         hub = os.environ.get("DSH_AGENT_CONTEXT_HOME", "").strip()
         if home := (home or os.environ.get("BACKLORE_HOME", "")).strip():
             state = _absolute(home)
@@ -30,7 +30,7 @@ class Places(NamedTuple):
 
     @property
     def pointer(self) -> Path:
-        """Names the generation of the index that readers open."""
+        """Return the file that names the index that readers open."""
         return self.state / "current"
 
     @property
@@ -43,17 +43,20 @@ class Places(NamedTuple):
 
     @property
     def staging(self) -> Path:
-        """Holds the queue and the staging files of the running sync, and nothing between syncs."""
+        """Return the folder for the queue and the staging files of the running sync. It is empty between syncs."""
         return self.state / "staging"
 
     @property
     def discovery(self) -> Path:
-        """Memos that spare discovery reading shared files again. They can be deleted at any time."""
+        """Return the folder of memos that spare discovery reading shared files again.
+
+        They can be deleted at any time.
+        """
         return self.state / "discovery"
 
     @property
     def set_aside(self) -> Path:
-        """Holds the files that a repair has replaced, until the user deletes them."""
+        """Return the folder that holds the files that a repair has replaced, until the user deletes them."""
         return self.state / "set-aside"
 
     @property
@@ -70,13 +73,14 @@ def _absolute(path: str) -> Path:
 
 
 def private_folder(folder: Path) -> Path:
+    """Create a folder that only its owner can open, unless it exists, and return it."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A private file that takes the place of `path` whole, or not at all."""
+    """Yield a private file that takes the place of `path` whole, or not at all."""
     temporary = private_folder(path.parent) / f"{path.name}.{os.getpid()}.tmp"
     try:
         with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -96,6 +100,6 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def from_here(typed: str) -> str:
-    """A path that starts at the current or the home folder is made absolute. Any other may be a name, and stays."""
+    """Make a path absolute if it starts at the current or the home folder. Any other may be a name, and stays."""
     starts_here = typed in (".", "..") or typed.startswith(("./", "../", "~"))
     return os.path.abspath(os.path.expanduser(typed)) if starts_here else typed

@@ -1,4 +1,4 @@
-"""Prompts and answers are Markdown themselves. They keep their formatting as far as that is harmless."""
+"""This module renders the Markdown of prompts and answers. They keep their formatting as far as that is harmless."""
 
 import re
 from functools import cache
@@ -13,13 +13,14 @@ _HARMLESS_LINK = re.compile(r"https?://|mailto:|[^:]*$|[^:]*/|[^:]+\.\w+:\d+$", 
 
 
 def rendered(markdown: str) -> str:
-    """As HTML that loads nothing and runs nothing."""
+    """Render Markdown as HTML that loads nothing and runs nothing."""
     return _renderer().render(markdown)
 
 
 def is_harmless(markdown: str) -> bool:
-    """Whether a viewer would find no HTML in it, no image to fetch, no script to link to, and nothing that it defines
-    for the rest of the document."""
+    """Return whether a viewer would find no HTML in it, no image to fetch, no script to link to, and nothing that it
+    defines for the rest of the document.
+    """
     if not any(mark in markdown for mark in ("<", "](", "]:")):
         return True
     for parser in _detectors():
@@ -44,7 +45,10 @@ def _renderer() -> "MarkdownIt":
 
 @cache
 def _detectors() -> "list[MarkdownIt]":
-    """A table's cells can split a code span, so viewers with and without tables see different things."""
+    """Return parsers with and without tables.
+
+    A table's cells can split a code span, so viewers with and without tables see different things.
+    """
     from markdown_it import MarkdownIt
 
     parsers = [MarkdownIt("commonmark"), MarkdownIt("commonmark").enable("table")]

@@ -1,10 +1,10 @@
-"""`insights query`: its request and its response."""
+"""This module defines the request and the response of `insights query`."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from .insights import Coverage, Cursor, Decimal, Limit, Provenance, SnapshotId, SourceFreshness, Wire
+from .insights import Coverage, Cursor, Decimal, Limit, Provenance, Response, Wire
 
 ResourceName = Literal["session", "turn", "event", "capability-use", "file-activity", "token-usage", "error-occurrence"]
 Operator = Literal[
@@ -15,7 +15,7 @@ _UP_TO_64 = Meta(min_length=1, max_length=64)
 
 
 class Predicate(Wire):
-    """Exactly one of `and`, `or`, `not`, or `field` with `op` and perhaps `value`."""
+    """A predicate has exactly one of `and`, `or`, `not`, or `field` with `op` and perhaps `value`."""
 
     all_of: "Annotated[list[Predicate], _UP_TO_64] | UnsetType" = field(default=UNSET, name="and")
     any_of: "Annotated[list[Predicate], _UP_TO_64] | UnsetType" = field(default=UNSET, name="or")
@@ -26,6 +26,7 @@ class Predicate(Wire):
 
 
 def leaf(name: str, op: Operator, value: str | list[str] | UnsetType = UNSET) -> Predicate:
+    """Return a predicate on one field."""
     return Predicate(field=name, op=op, value=value)
 
 
@@ -66,10 +67,8 @@ class Limits(Wire):
     payloads_may_require_evidence_paging: bool
 
 
-class QueryResponse(Wire):
+class QueryResponse(Response):
     format: Literal["threadshare-insights-query@v2"]
-    snapshot: SnapshotId
-    source_freshness: SourceFreshness
     resource: ResourceName
     records: list[dict[str, Any]] | None
     groups: list[dict[str, Any]] | None

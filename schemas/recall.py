@@ -1,4 +1,4 @@
-"""The requests and the items of Backlore's own recipes."""
+"""This module defines the requests and the items of Backlore's own recipes."""
 
 from typing import Annotated, Literal
 
@@ -15,7 +15,7 @@ TouchAction = Literal["read", "edit", "write", "delete", "move"]
 
 
 class Source(Wire):
-    """An event: `backlore show SESSION --around POSITION` opens it, and `evidence` reads it whole."""
+    """A source is an event: `backlore show SESSION --around POSITION` opens it, and `evidence` reads it whole."""
 
     session: str
     position: int
@@ -24,7 +24,7 @@ class Source(Wire):
 
 
 class Diff(Wire):
-    """What a call asked for. The counts are of the whole diff, also if `text` is cut."""
+    """A diff shows what a call asked for. The counts are of the whole diff, also if `text` is cut."""
 
     path: str
     action: str
@@ -36,7 +36,7 @@ class Diff(Wire):
 
 
 class Step(Wire):
-    """One tool call."""
+    """A step is one tool call."""
 
     source: Source
     tool: str | None
@@ -47,7 +47,7 @@ class Step(Wire):
 
 
 class FixCase(Wire):
-    """One command of one session that failed with such an error, and what followed."""
+    """A case is one command of one session that failed with such an error, and what followed."""
 
     session: str
     at: Timestamp | None
@@ -133,7 +133,7 @@ class CostRequest(RecipeRequest):
 
 
 class Tokens(Wire):
-    """Four kinds that do not overlap; output includes reasoning. Null if no response states that kind."""
+    """The four kinds do not overlap, and output includes reasoning. A kind is null if no response states it."""
 
     uncached_input: Decimal | None
     cache_read: Decimal | None
@@ -160,7 +160,7 @@ class CostRow(Wire):
 
 
 class CostReport(Wire):
-    """`backlore cost --json`."""
+    """`backlore cost --json` prints this report."""
 
     by: CostGrouping
     rows: list[CostRow]

@@ -1,6 +1,5 @@
-"""`insights recipe`: the request and the response that all recipes share."""
+"""This module defines the request and the response of `insights recipe`, and the items of the Insights recipes."""
 
-from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from msgspec import Meta, field, structs
@@ -15,11 +14,12 @@ from .insights import (
     Key,
     Limit,
     Provenance,
-    SnapshotId,
-    SourceFreshness,
+    Response,
     Timestamp,
     Wire,
+    one_of,
 )
+from .report_requests import instant
 from .reports import CapabilityItem, ClosureCounts, DedupeSupport, OutcomeCounts, StateCounts
 
 RECIPE_REQUEST = "threadshare-insights-recipe-request@v1"
@@ -33,7 +33,7 @@ Value = TypeVar("Value")
 
 
 class Window(Wire):
-    """From `after` up to, but not including, `before`."""
+    """A window runs from `after` up to, but not including, `before`."""
 
     after: Timestamp
     before: Timestamp
@@ -45,8 +45,7 @@ class Window(Wire):
 
     @property
     def bounds(self) -> tuple[int, int]:
-        after, before = (round(datetime.fromisoformat(text).timestamp() * 1000) for text in (self.after, self.before))
-        return after, before
+        return instant(self.after), instant(self.before)
 
 
 class RecipeFilters(Wire):
@@ -66,7 +65,7 @@ class RecipeFilters(Wire):
                 raise ValueError(f"`{name}` has the same value twice")
 
     def given(self) -> dict[str, object]:
-        """The filters that are set, by their names on the wire."""
+        """Return the filters that are set, by their names on the wire."""
         named = zip(self.__struct_encode_fields__, structs.astuple(self), strict=True)
         return {name: value for name, value in named if value}
 
@@ -80,10 +79,8 @@ class RecipeRequest(Wire):
     allow_degraded: bool = False
 
 
-class RecipeResponse(Wire, Generic[Item]):
+class RecipeResponse(Response, Generic[Item]):
     format: Literal["threadshare-insights-recipe@v1"]
-    snapshot: SnapshotId
-    source_freshness: SourceFreshness
     name: str
     window: Window
     comparison_window: Window | None
@@ -95,10 +92,6 @@ class RecipeResponse(Wire, Generic[Item]):
     provenance: Provenance
 
 
-def _one_of(*names: str) -> Meta:
-    return Meta(extra_json_schema={"enum": list(names)})
-
-
 class ProjectUses(Wire):
     project_key: Key | None
     recorded_invocation_count: Decimal
@@ -106,7 +99,7 @@ class ProjectUses(Wire):
 
 class Companion(Wire):
     capability_key: Key
-    kind: Annotated[str, _one_of(*facts.CapabilityKind.codes)]
+    kind: Annotated[str, one_of(*facts.CapabilityKind.codes)]
     canonical_name: str
     distinct_turn_count: Decimal
 
@@ -144,7 +137,7 @@ class CapabilityContext(Wire):
 
 
 class CallEntry(Wire):
-    """An invocation or a result. A failed result's `error` is its output."""
+    """An entry is an invocation or a result. A failed result's `error` is its output."""
 
     event_key: Key
     revision: Key
@@ -160,14 +153,14 @@ class Attempt(CallEntry):
     capability_key: Key | None
     capability_name: str | None
     input_fingerprint: Key | None
-    provider_state: Annotated[str, _one_of("pending", "completed", "failed", "unknown")] | None
+    provider_state: Annotated[str, one_of("pending", "completed", "failed", "unknown")] | None
     exit_code: Decimal | None
 
 
 class FailureChain(Wire):
     chain_key: Key
     revision: Key
-    status: Annotated[str, _one_of(*facts.ChainStatus.codes)]
+    status: Annotated[str, one_of(*facts.ChainStatus.codes)]
     capability_name: str | None
     event_count: Decimal
     failed_result_count: Decimal
@@ -180,9 +173,9 @@ class FailureChain(Wire):
 
 class FileEvent(CallEntry):
     activity_ordinal: Decimal
-    action: Annotated[str, _one_of(*facts.FileAction.codes)]
-    phase: Annotated[str, _one_of(*facts.FilePhase.codes)]
-    path_role: Annotated[str, _one_of(*facts.PathRole.codes)]
+    action: Annotated[str, one_of(*facts.FileAction.codes)]
+    phase: Annotated[str, one_of(*facts.FilePhase.codes)]
+    path_role: Annotated[str, one_of(*facts.PathRole.codes)]
     raw_path: str
     normalized_path: str
     relative_path: str | None
@@ -210,7 +203,7 @@ class FileCounts(Wire):
 
 
 class WorkflowSignals(Wire):
-    """They describe a workflow, and say nothing of the code."""
+    """These signals describe a workflow, and say nothing of the code."""
 
     research_heavy: bool
     implementation_heavy: bool
@@ -343,8 +336,8 @@ class TimelineEvent(Wire):
     revision: Key
     observed_at: Timestamp | None
     event_kind: str
-    origin_scope: Annotated[str, _one_of(*facts.Scope.codes)]
-    completeness: Annotated[str, _one_of(*facts.Completeness.codes)]
+    origin_scope: Annotated[str, one_of(*facts.Scope.codes)]
+    completeness: Annotated[str, one_of(*facts.Completeness.codes)]
     metadata: dict[str, Any]
     turn_key: Key | None
     turn_revision: Key | None

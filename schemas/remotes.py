@@ -1,4 +1,4 @@
-"""What a fetch from an SSH host reports, and what is remembered of it."""
+"""This module reads and writes what is remembered of SSH hosts, and defines a fetch's report."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -38,7 +38,7 @@ class HostState(Struct, rename="camel"):
 
 
 class WantedText(Struct):
-    """The files on a host that may hold more of one session than the store does. The first is a log."""
+    """This names the files on a host that may hold more of one session than the store does. The first is a log."""
 
     provider: str
     host: str
@@ -68,7 +68,10 @@ def _state_path(places: Places, host: str) -> Path:
 
 
 class FragmentSession(Struct, rename="camel", kw_only=True):
-    """`agent` is the hub's id of a known agent. Times are ISO 8601 in the local zone."""
+    """A fragment lists a session in this form.
+
+    `agent` is the hub's id of a known agent. Times are ISO 8601 in the local zone.
+    """
 
     id: str
     title: str | None = None
@@ -88,6 +91,8 @@ class FragmentSession(Struct, rename="camel", kw_only=True):
 
 
 class Fragment(Struct, rename="camel", kw_only=True):
+    """A fragment lists one host's sessions in the hub's folder."""
+
     version: int = 1
     host: str
     remote_host_name: str | None = None
@@ -109,7 +114,7 @@ def fragment_path(places: Places, host: str) -> Path:
 
 
 def read_fragments(places: Places, warn: Callable[[str], None] = lambda warning: None) -> Iterator[Fragment]:
-    """Every fragment, one at a time. A bad file or session costs only itself and a warning."""
+    """Yield every fragment, one at a time. A bad file or session costs only itself and a warning."""
     for path in sorted(fragment_folder(places).glob("remote-*.json")):
         try:
             fragment, skipped = _read(path)

@@ -1,4 +1,4 @@
-"""The requests of the report commands. An optional key is left out, never null."""
+"""This module defines the requests of the report commands. An optional key is left out, never null."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -29,12 +29,12 @@ _Keys = Annotated[list[Key], Meta(max_length=64), _DISTINCT]
 
 
 def instant(timestamp: str) -> int:
-    """Raises ValueError for a day or an hour that does not exist."""
+    """Return a timestamp as epoch milliseconds. Raise ValueError for a day or an hour that does not exist."""
     return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
 
 
 class ReportWindow(Wire):
-    """From the first time up to, but not including, the second."""
+    """A window runs from the first time up to, but not including, the second."""
 
     observed_at_or_after: Timestamp
     observed_before: Timestamp

@@ -1,18 +1,25 @@
-"""The responses of `insights overview`, `capabilities`, `usage` and `activity`."""
+"""This module defines the responses of `insights overview`, `capabilities`, `usage` and `activity`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from .insights import Cursor, Decimal, Key, SnapshotId, Timestamp, Wire
 from .report_requests import BucketName, KindName, ReportWindow, UsageOrder
 
-NotEvaluated = Literal["not-evaluated"]
 AllHistory = Literal["all-indexed-history"]
 
 
+class ReportResponse(Wire):
+    """Every report starts with these fields, and names its own `format`."""
+
+    format: Any
+    snapshot: SnapshotId
+    source_freshness: Literal["not-evaluated"]
+
+
 class DedupeSupport(Wire):
-    """How many independent sessions stand behind a figure."""
+    """These counts say how many independent sessions stand behind a figure."""
 
     distinct_dedupe_group_count: Decimal
     strong_dedupe_group_count: Decimal
@@ -42,7 +49,7 @@ class StateCounts(Wire):
 
 
 class TurnCoverage(Wire):
-    """The active turns, and their uses, that no window can hold."""
+    """These counts cover the active turns, and their uses, that no window can hold."""
 
     scope: AllHistory
     excluded_undated_invocation_count: Decimal
@@ -137,10 +144,8 @@ class CodeCountList(Wire):
     truncated: bool
 
 
-class OverviewResponse(Wire):
+class OverviewResponse(ReportResponse):
     format: Literal["threadshare-insights-overview@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     closure_evaluated_at: Timestamp
     quiescence_seconds: int
     sessions: SessionCounts
@@ -161,10 +166,8 @@ class CapabilityItem(Wire):
     canonical_name: str
 
 
-class CapabilitiesResponse(Wire):
+class CapabilitiesResponse(ReportResponse):
     format: Literal["threadshare-insights-capabilities@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     kind: KindName
     items: list[CapabilityItem]
     coverage: CapabilityCoverage
@@ -227,10 +230,8 @@ class UsageItem(CapabilityItem):
     comparison: UsageComparison | None
 
 
-class UsageResponse(Wire):
+class UsageResponse(ReportResponse):
     format: Literal["threadshare-insights-usage@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     kind: KindName
     order_by: UsageOrder
     window: ReportWindow
@@ -256,10 +257,8 @@ class ActivityBucket(Wire):
     support: DedupeSupport
 
 
-class ActivityResponse(Wire):
+class ActivityResponse(ReportResponse):
     format: Literal["threadshare-insights-activity@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     bucket: BucketName
     time_zone: Literal["UTC"]
     window: ReportWindow

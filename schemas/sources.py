@@ -1,4 +1,4 @@
-"""What discovery finds, what the archive holds of it, and the job that brings the two together."""
+"""This module describes what discovery finds, what the archive holds of it, and the job that joins the two."""
 
 from collections import defaultdict
 from typing import Literal
@@ -24,13 +24,14 @@ Span = tuple[int, int]
 
 
 class Fetched(Struct):
-    """The parts of a remote file that lie in a sparse local file, each at its own offset."""
+    """This lists the parts of a remote file that lie in a sparse local file, each at its own offset."""
 
     path: str
     size: int
     spans: list[Span] = []
 
     def lacking(self, start: int, end: int) -> list[Span]:
+        """Return the parts of a range that have not been fetched."""
         end, lacking = min(end, self.size), []
         for first, last in [*sorted(self.spans), (end, end)]:
             if start < min(first, end):
@@ -43,7 +44,7 @@ class Fetched(Struct):
 
 
 class Source(Struct, omit_defaults=True):
-    """One session's share of one file."""
+    """A source is one session's share of one file."""
 
     # Empty if the file is named after its session's alias, which `alias` then has.
     session: str
@@ -71,7 +72,7 @@ class Source(Struct, omit_defaults=True):
 
 
 class Version(Struct, array_like=True):
-    """A source as the archive holds it. It only grows; a cut or rewritten source gets a new version."""
+    """A version is a source as the archive holds it. It only grows; a cut or rewritten source gets a new version."""
 
     number: int
     name: str
@@ -95,7 +96,7 @@ class Version(Struct, array_like=True):
 
     @property
     def file_size(self) -> int:
-        """Of the source as it lay on its disk, compressed or not, when it was last read."""
+        """Return the size of the source as it lay on its disk, compressed or not, when it was last read."""
         stated = self.stamp.partition(":")[2].partition(".")[0]
         return int(stated) if stated.isdecimal() and (self.form == "zstd" or self.gap_at is not None) else self.size
 
@@ -105,19 +106,19 @@ class Version(Struct, array_like=True):
 
     @property
     def is_live(self) -> bool:
-        """Whether its source still had this content when it was last looked at."""
+        """Return whether its source still had this content when it was last looked at."""
         return self.present and not self.superseded
 
 
 class Trouble(Struct, frozen=True):
-    """Why a session's facts lag behind its files."""
+    """This says why a session's facts lag behind its files."""
 
     code: str
     problem: str
 
 
 class Job(Struct):
-    """Bring one session up to date: archive what is new in its sources, then derive what is new in the archive."""
+    """A job archives what is new in one session's sources, and then derives what is new in the archive."""
 
     session: int
     provider: str
@@ -135,7 +136,7 @@ class Job(Struct):
 
 
 def by_preference(versions: list[Version]) -> list[Version]:
-    """Orders versions of one file: the one that is followed comes first, and what it replaced comes newest first."""
+    """Order versions of one file: the one that is followed comes first, and what it replaced comes newest first."""
 
     def preference(v: Version) -> tuple[int, ...]:
         if v.superseded:
@@ -148,7 +149,7 @@ def by_preference(versions: list[Version]) -> list[Version]:
 
 
 def by_name(versions: list[Version]) -> list[list[Version]]:
-    """Groups versions by the file that they stand for, in the order of names, and each group by preference."""
+    """Group versions by the file that they stand for, in the order of names, and each group by preference."""
     groups = defaultdict[str, list[Version]](list)
     for version in versions:
         groups[version.name].append(version)

@@ -1,4 +1,7 @@
-"""The staging file: what a worker hands to the committer. Its frames are these types, in this order."""
+"""This module reads and writes the staging file, which a worker hands to the committer.
+
+Its frames are these types, in this order.
+"""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +18,7 @@ Row = tuple[Any, ...]
 
 
 class Extent(Struct, tag=True):
-    """A stretch of a source. `data` is None if the archive already has the block."""
+    """An extent is a range of a source's bytes. `data` is None if the archive already has the block."""
 
     source: int
     offset: int
@@ -26,7 +29,7 @@ class Extent(Struct, tag=True):
 
 
 class Captured(Struct, tag=True):
-    """Ends the archive's part. `versions` are the new and the changed ones."""
+    """This frame ends the archive's part. `versions` are the new and the changed ones."""
 
     session: int
     provider: str
@@ -36,14 +39,17 @@ class Captured(Struct, tag=True):
 
 
 class Begin(Struct, tag=True):
-    """Begins the index's part. It adds to the facts of serial `extends`, or replaces them all if that is None."""
+    """This frame begins the index's part.
+
+    It adds to the facts of serial `extends`, or replaces them all if that is None.
+    """
 
     session: int
     extends: int | None
 
 
 class Rows(Struct, tag=True):
-    """Rows to add or replace, with columns as in engine/store/index.sql."""
+    """This frame holds rows to add or replace, with columns as in engine/store/index.sql."""
 
     # (first event id, last event id, UTC day or None)
     spans: list[Row] = []
@@ -70,7 +76,7 @@ class Rows(Struct, tag=True):
 
 
 class SessionFacts(Struct):
-    """What a session's records say about the session as a whole."""
+    """These facts are what a session's records say about the session as a whole."""
 
     cwd: str | None = None
     title: str | None = None
@@ -98,6 +104,8 @@ class SessionFacts(Struct):
 
 
 class End(Struct, tag=True):
+    """This frame ends the index's part, and describes the session as a whole."""
+
     provider: str
     native_id: str
     serial: int
@@ -136,7 +144,7 @@ def read_frames(file: BinaryIO) -> Iterator[Frame]:
 
 
 def frame_at(file: BinaryIO, offset: int) -> Frame:
-    """Reads a frame back from a file that is still being written."""
+    """Read a frame back from a file that is still being written."""
     file.flush()
     size = int.from_bytes(os.pread(file.fileno(), 4, offset))
     return _decode(os.pread(file.fileno(), size, offset + 4))

@@ -1,4 +1,4 @@
-"""What a sync reports, while it runs and when it is done."""
+"""This module defines what a sync reports, while it runs and when it is done."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ DISK_FULL, STORE_DAMAGED, ARCHIVE_DAMAGED = "disk-full", "store-damaged", "archi
 
 
 class Failure(Struct, rename="camel"):
-    """A session or a place that could not be read. What the store had of it stays."""
+    """A failure names a session or a place that could not be read. What the store had of it stays."""
 
     provider: str
     session_id: str | None
@@ -30,7 +30,7 @@ class Failure(Struct, rename="camel"):
 
 
 class Drift(Struct, rename="camel", frozen=True):
-    """Records of one kind that an adapter did not understand, and whose content may therefore be missing."""
+    """Drift counts records of one kind that an adapter did not understand, so their content may be missing."""
 
     provider: str
     client_version: str | None
@@ -44,7 +44,7 @@ class Drift(Struct, rename="camel", frozen=True):
 
 
 def merged_drift(drift: Iterable[Drift]) -> list[Drift]:
-    """Adds up the counts of each agent, version and kind, and puts the most frequent first."""
+    """Add up the counts of each agent, version and kind, and put the most frequent first."""
     counts = Counter[tuple[str, str, str]]()
     for one in drift:
         counts[one.provider, one.client_version or "", one.kind] += one.count

@@ -1,4 +1,4 @@
-"""A log's text, made fit to show."""
+"""This module makes a log's text fit to show, and defines the tables that commands print."""
 
 import re
 from collections.abc import Sequence
@@ -13,21 +13,23 @@ UNSAFE = re.compile(
 
 
 def clean(text: str) -> str:
+    """Remove escape sequences, control characters and the marks that reorder text."""
     return UNSAFE.sub("", text)
 
 
 def excerpt(text: str, characters: int) -> str:
-    """Returns the text on one line, cut to so many characters."""
+    """Return the text on one line, cut to so many characters."""
     line = " ".join(text.split())
     return line if len(line) <= characters else line[:characters] + "…"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "2 sessions"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class Moment(NamedTuple):
-    """A time in a table."""
+    """This marks a number as a time in a table."""
 
     at: int
 
@@ -50,5 +52,5 @@ class Table(NamedTuple):
 
 
 def joined(*parts: object) -> str:
-    """Returns the parts that are not empty, with dots between them."""
+    """Return the parts that are not empty, with dots between them."""
     return " · ".join(str(part) for part in parts if part)

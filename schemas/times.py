@@ -1,4 +1,4 @@
-"""Times are UTC epoch milliseconds inside, and text only at the edges."""
+"""This module parses and formats times. Times are UTC epoch milliseconds inside, and text only at the edges."""
 
 import re
 import time
@@ -30,23 +30,23 @@ def now() -> int:
 
 
 def utc_text(at: int) -> str:
-    """The Insights form, 2026-10-30T08:52:49.000Z."""
+    """Format a time in the Insights form, 2026-10-30T08:52:49.000Z."""
     return f"{_minute_text(at // 60_000)}:{at // 1000 % 60:02}.{at % 1000:03}Z"
 
 
 @lru_cache(maxsize=64)
 def _minute_text(minute: int) -> str:
-    """Neighbouring events share it, and spelling a date is the slow part."""
+    """Format a minute. Neighbouring events share it, and spelling a date is the slow part."""
     return (_EPOCH + timedelta(minutes=minute)).isoformat(timespec="minutes")
 
 
 def local_text(at: int) -> str:
-    """The hub's form, 2026-10-30T16:52:49+08:00."""
+    """Format a time in the hub's form, 2026-10-30T16:52:49+08:00."""
     return datetime.fromtimestamp(at // 1000, UTC).astimezone().isoformat()
 
 
 def recorded_time(value: object) -> int | None:
-    """A log's ISO 8601 text (local time, if it names no zone) or epoch milliseconds. None for anything else."""
+    """Parse a log's ISO 8601 text (local time, if it names no zone) or epoch milliseconds, or else return None."""
     try:
         at = round(datetime.fromisoformat(value).timestamp() * 1000) if type(value) is str else value
     except (ValueError, OverflowError, OSError):
@@ -55,7 +55,10 @@ def recorded_time(value: object) -> int | None:
 
 
 def typed_time(text: str, clock: int, *, end: bool = False) -> int:
-    """A time as people type it: 7d, yesterday, 2026-10-30 or 2026-10-30 16:00. With `end`, a day means its end."""
+    """Parse a time as people type it: 7d, yesterday, 2026-10-30 or 2026-10-30 16:00.
+
+    With `end`, a day means its end.
+    """
     spelling = text.strip().upper()
     if age := re.fullmatch(r"(\d{1,9}) ?(S|MO|M|H|D|W|Y)", spelling):
         return max(0, clock - int(age[1]) * _UNITS[age[2].lower()])
@@ -73,6 +76,7 @@ def typed_time(text: str, clock: int, *, end: bool = False) -> int:
 
 
 def age_text(at: int, clock: int) -> str:
+    """Return an age such as "3h ago", or the date if the time is in the future or at least 60 days old."""
     age = clock - at
     if age < 0 or age >= 60 * DAY:
         return local_text(at)[:10]
@@ -83,7 +87,10 @@ def age_text(at: int, clock: int) -> str:
 
 
 def written_time(value: object) -> int:
-    """Epoch milliseconds; a text that names no zone is local time. A ValueError says what is wrong with the value."""
+    """Parse a time in any common spelling into epoch milliseconds.
+
+    A text that names no zone is local time. A ValueError says what is wrong with the value.
+    """
     text = " ".join(str(value).upper().split()) if type(value) in (str, int, float) else ""
     if len(text) > 100:
         at = None
@@ -108,7 +115,7 @@ def _as_iso(text: str) -> str | None:
     clock = _CLOCK.search(text)
     if not (date := _date(text.replace(clock[0], " ") if clock else text)) or not clock:
         return date
-    hour = int(clock["hour"]) % 12 + 12 * (clock["half"] == "PM") if clock["half"] else int(clock["hour"])
+    hour = int(clock["hour"]) % 12 + (12 if clock["half"] == "PM" else 0) if clock["half"] else int(clock["hour"])
     zone = f"{clock['sign']}{clock['hours']:0>2}:{clock['minutes'] or '00'}" if clock["sign"] else clock["utc"] and "Z"
     return f"{date}T{hour:02}:{clock['minute']}:{clock['second'] or '00'}{clock['fraction'] or ''}{zone or ''}"
 

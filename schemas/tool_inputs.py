@@ -1,4 +1,4 @@
-"""What agents' tools are given: the keys under which they take the same argument, and patches in commands."""
+"""This module finds arguments, command lines and patches in the inputs of agents' tools."""
 
 import re
 import shlex
@@ -22,7 +22,7 @@ _PATCHED_PATH = re.compile(r"^(\*\*\* (?:(?:Update|Add|Delete) File|Move to): )(
 
 
 class ShellPatch(NamedTuple):
-    """A patch that a shell tool was told to apply."""
+    """This is a patch that a shell tool was told to apply."""
 
     # Its paths start where the command was run.
     text: str
@@ -30,14 +30,14 @@ class ShellPatch(NamedTuple):
 
 
 def argument(arguments: Any, keys: tuple[str, ...]) -> str | None:
-    """The text under the first of these keys that has one."""
+    """Return the text under the first of these keys that has one."""
     if type(arguments) is not dict:
         return None
     return next((arguments[key] for key in keys if type(arguments.get(key)) is str), None)
 
 
 def command_line(command: Any) -> str | None:
-    """Returns a command that was given as a line or as words, without a `bash -lc` wrapper."""
+    """Return a command that was given as a line or as words, without a `bash -lc` wrapper."""
     if type(command) is list and command and all(type(word) is str for word in command):
         wrapped = len(command) >= 3 and command[-2].lower() in ("-c", "-lc", "-command")
         return command[-1] if wrapped and _SHELL_WRAPPER.search(command[0]) else shlex.join(command)
@@ -45,7 +45,7 @@ def command_line(command: Any) -> str | None:
 
 
 def shell_patch(arguments: Any) -> ShellPatch | None:
-    """Finds the patch in a shell tool's input, if it is an argument or a here-document of `apply_patch`."""
+    """Find the patch in a shell tool's input, if it is an argument or a here-document of `apply_patch`."""
     command = (arguments.get("command") or arguments.get("cmd")) if type(arguments) is dict else None
     if type(command) is list and len(command) == 2 and command[0] in _PATCH_PROGRAMS:
         folder, patch, rest = None, str(command[1]), ""

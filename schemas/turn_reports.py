@@ -1,29 +1,24 @@
-"""The responses of `insights search` and of `insights evidence TURN-KEY`."""
+"""This module defines the responses of `insights search` and of `insights evidence TURN-KEY`."""
 
 from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, Meta, UnsetType
 
 from .facts import Scope, State, Strength
-from .insights import Cursor, Decimal, Key, SnapshotId, Timestamp, Wire
+from .insights import Cursor, Decimal, Key, Timestamp, Wire, one_of
 from .report_requests import ClosureName, OutcomeName, SearchOrder
-from .reports import CapabilityItem, NotEvaluated, StateCounts
+from .reports import CapabilityItem, ReportResponse, StateCounts
 
 Ppm = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
-def _one_of(*names: str) -> Meta:
-    """For names that are looked up by their stored code, which a Literal could not check."""
-    return Meta(extra_json_schema={"enum": list(names)})
-
-
-_Closure = Annotated[str, _one_of(*get_args(ClosureName))]
-_Outcome = Annotated[str, _one_of(*get_args(OutcomeName))]
-_Scope = Annotated[str, _one_of(*Scope.codes)]
-_State = Annotated[str, _one_of(*State.codes)]
-_Strength = Annotated[str, _one_of(*Strength.codes)]
-_Terminal = Annotated[str, _one_of("completed", "aborted")]
-_EvidenceRole = Annotated[str, _one_of("corroboration", "invocation", "result")]
+_Closure = Annotated[str, one_of(*get_args(ClosureName))]
+_Outcome = Annotated[str, one_of(*get_args(OutcomeName))]
+_Scope = Annotated[str, one_of(*Scope.codes)]
+_State = Annotated[str, one_of(*State.codes)]
+_Strength = Annotated[str, one_of(*Strength.codes)]
+_Terminal = Annotated[str, one_of("completed", "aborted")]
+_EvidenceRole = Annotated[str, one_of("corroboration", "invocation", "result")]
 
 
 class SearchVersions(Wire):
@@ -92,7 +87,7 @@ class PathFamily(PathSupport):
 
 
 class EvidencePaths(PathSupport):
-    """Tool sequences that recur among the best matches."""
+    """These are the tool sequences that recur among the best matches."""
 
     insufficient_sample: bool
     raw_match_count: Decimal
@@ -102,10 +97,8 @@ class EvidencePaths(PathSupport):
     families: list[PathFamily]
 
 
-class SearchResponse(Wire):
+class SearchResponse(ReportResponse):
     format: Literal["threadshare-insights-search@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     versions: SearchVersions
     closure_evaluated_at: Timestamp
     quiescence_seconds: int
@@ -194,10 +187,8 @@ class UseEntry(Wire, tag_field="factKind", tag="capability-use"):
     fact: UseFact
 
 
-class TurnEvidenceResponse(Wire):
+class TurnEvidenceResponse(ReportResponse):
     format: Literal["threadshare-insights-evidence@v1"]
-    snapshot: SnapshotId
-    source_freshness: NotEvaluated
     turn: TurnFacts
     entries: list[EventEntry | UseEntry]
     next_cursor: Cursor | None

@@ -1,1 +1,1 @@
-"""Turns sources into committed facts."""
+"""This package turns sources into committed facts."""

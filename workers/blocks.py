@@ -1,4 +1,4 @@
-"""Cuts a source into the archive's blocks, and reads them back before they are committed."""
+"""This module cuts a source into the archive's blocks, and reads them back before they are committed."""
 
 import re
 from array import array
@@ -25,7 +25,7 @@ _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
 
 def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Blocks end after a line whose length is a multiple of 8.
+    """Yield blocks that end after a line whose length is a multiple of 8.
 
     The cuts depend on the content alone. So appends give the blocks of one fresh read, and a rewritten file falls
     back into step with its earlier version and shares its blocks.
@@ -57,7 +57,7 @@ def _block_end(data: bytes, start: int) -> int | None:
 
 
 class StagedBytes(SessionBytes):
-    """A session's bytes as they will be once the staging file is committed."""
+    """This view shows a session's bytes as they will be once the staging file is committed."""
 
     def __init__(self, archive: Archive, session: int, staging: BinaryIO, *, known: bool) -> None:
         super().__init__(archive, session)
@@ -93,7 +93,7 @@ class StagedBytes(SessionBytes):
         return decompress(frame.data)
 
     def append(self, version: Version, chunks: Iterator[bytes]) -> None:
-        """Adds to a version. Its last block is cut anew together with what follows."""
+        """Add to a version. Its last block is cut anew together with what follows."""
         first = next(chunks, b"")
         if not first:
             return
@@ -110,13 +110,13 @@ class StagedBytes(SessionBytes):
         version.digest = digest.to_bytes(32)
 
     def copy(self, version: Version, pieces: Iterable[Piece]) -> None:
-        """Gives a new version the blocks that it has in another archive. What is lost there is lost here too."""
+        """Give a new version the blocks that it has in another archive. What is lost there is lost here too."""
         for piece in pieces:
             if piece.data is not None:
                 self._stage(version.number, piece.offset, piece.data)
 
     def _stage(self, number: int, offset: int, data: bytes) -> bytes:
-        """Returns the block's digest."""
+        """Write a block to the staging file, and return its digest."""
         digest = sha256(data).digest()
         held = self._blocks_by_digest.get(digest) or (self._known and self.archive.block_with(self.session, digest))
         extent = Extent(number, offset, len(data), held or 0, digest, None)

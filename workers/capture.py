@@ -20,6 +20,8 @@ from .streams import PlainStream, stream_of
 
 
 class Capture:
+    """A capture stages one session's new bytes, and brings its versions up to date."""
+
     def __init__(self, job: Job, provider: Provider, held: StagedBytes, versions: list[Version]) -> None:
         self._job, self._provider, self._held = job, provider, held
         self._before = {version.number: copy.copy(version) for version in versions}
@@ -35,11 +37,14 @@ class Capture:
 
     @property
     def has_replaced(self) -> bool:
-        """Whether a version has given way to another, or a file has gained a second place."""
+        """Return whether a version has given way to another, or a file has gained a second place."""
         return bool(self._before) and any(version.number not in self._before for version in self.versions)
 
     def run(self) -> None:
-        """After `Unpackable`, the job's source has the form `raw`, and the capture must begin again."""
+        """Stage the new bytes.
+
+        After `Unpackable`, the job's source has the form `raw`, and the capture must begin again.
+        """
         if self._job.imported:
             self._import(*self._job.imported)
             return
@@ -107,13 +112,13 @@ class Capture:
         return version
 
     def _keep_packed(self, source: Source, file: IO[bytes]) -> None:
-        """Holds a file that cannot be unpacked whole as it is, beside what could be unpacked."""
+        """Hold a file that cannot be unpacked whole as it is, beside what could be unpacked."""
         packed = self._add_version(_version_of(replace(source, form="raw")))
         packed.superseded, packed.modified_at = True, source.modified_at
         self._append(packed, PlainStream(file))
 
     def _add_tail(self, source: Source, version: Version, file: IO[bytes], reading: Reading) -> int:
-        """Marks the gap and adds the tail window. Returns where a later read can go on, or 0."""
+        """Mark the gap and add the tail window. Return where a later read can go on, or 0."""
         assert reading.end is not None and reading.tail_at is not None
         start = first_record_at(source, file, reading.tail_at)
         version.gap_at, version.gap_bytes = version.size, start - reading.end
@@ -121,7 +126,7 @@ class Capture:
         return stream.resume_at if start < source.size and stream.resume_at >= reading.tail_at + EDGE_BYTES else 0
 
     def _import(self, path: str, session: int) -> None:
-        """Adds each version of another archive that none of this one's begins with."""
+        """Add each version of another archive that none of this one's begins with."""
         try:
             with closing(Archive(Path(path))) as other:
                 theirs, own = SessionBytes(other, session), list(self.versions)

@@ -1,4 +1,7 @@
-"""The only writer. Each session commits whole: first its bytes to the archive, then its facts to the index."""
+"""This module is the store's only writer.
+
+Each session commits whole: first its bytes to the archive, then its facts to the index.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +23,7 @@ class Committer:
         self._index = index and IndexWriter(index, layout.read_secret(places))
 
     def close(self) -> None:
-        """Moves what was committed into the files themselves, which SQLite leaves to the last connection."""
+        """Move what was committed into the files themselves, which SQLite leaves to the last connection."""
         for store in filter(None, (self._index, self._archive)):
             store.db.set_busy_timeout(0)
             with suppress(apsw.Error):
@@ -28,9 +31,9 @@ class Committer:
             store.close()
 
     def commit(self, batch: list[Staged]) -> tuple[dict[int, Exception], dict[int, Exception]]:
-        """Commits the sessions together. A failure costs only its own session.
+        """Commit the sessions together. A failure costs only its own session.
 
-        Returns the sessions whose bytes could not be committed, and those of which only the facts could not.
+        Return the sessions whose bytes could not be committed, and those of which only the facts could not.
         """
         batch = sorted(batch, key=lambda staged: staged.session)
         unarchived = _together_or_alone(self._archive_all, batch)

@@ -1,4 +1,4 @@
-"""The second half of a job: derive facts from what the archive holds beyond the session's checkpoint."""
+"""The second half of a job derives facts from what the archive holds beyond the session's checkpoint."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -31,6 +31,8 @@ _ODD_SHAPE = (AttributeError, IndexError, KeyError, OverflowError, RecursionErro
 
 
 class Checkpoint(Struct, array_like=True):
+    """A checkpoint holds all that is needed to go on reading after an append."""
+
     recording: RecordingState
     adapter: msgspec.Raw
     # The parts that have been read, each with the offset at which reading it ended.
@@ -40,6 +42,8 @@ class Checkpoint(Struct, array_like=True):
 
 
 class Derivation:
+    """A derivation runs an adapter over one session's archived records."""
+
     def __init__(
         self, job: Job, provider: Provider, held: SessionBytes, versions: list[Version], secret: bytes
     ) -> None:
@@ -56,14 +60,14 @@ class Derivation:
         self.drift: list[Drift] = []
 
     def require_within(self, limit: int) -> None:
-        """Raises `SessionTooLarge` unless the session's files can be unpacked, and hold at most so many bytes."""
+        """Raise `SessionTooLarge` unless the session's files can be unpacked, and hold at most so many bytes."""
         if any(version.form == "raw" for version in self._followed):
             raise SessionTooLarge(TOO_EXPANSIVE)
         if (size := sum(version.size for version in self._followed)) > limit:
             raise SessionTooLarge(f"It has {size:,} bytes, which is more than max_session_bytes.")
 
     def run(self, serial: int, checkpoints: Checkpoints | None, staging: BinaryIO) -> End:
-        """Without `checkpoints` it starts from the first record."""
+        """Stage the session's new facts. Without `checkpoints`, start from the first record."""
         job, self._held.reads_past_damage = self._job, True
         self._histories = [
             history_of(group, self._held, self._provider) for group in self._files if group[0].role in _READ_AS_LINES
@@ -93,7 +97,7 @@ class Derivation:
         return end
 
     def folder_from_head(self, scratch: BinaryIO) -> str | None:
-        """Returns the session's folder, if the start of its log tells it. For a session that cannot be read whole."""
+        """Return the folder of a session that cannot be read whole, if the start of its log tells it."""
         self._held.reads_past_damage = True
         heads = [
             Part(v.number, 0, min(v.size, HEAD_BYTES)) for v in self._followed if v.role == "log" and v.form != "raw"
@@ -132,7 +136,7 @@ class Derivation:
         return None, Checkpoint(RecordingState(), msgspec.Raw())
 
     def _only_appended(self, progress: list[tuple[Part, int]], parts: list[Part]) -> bool:
-        """Tells whether the parts are those that were read, with more only at the very end."""
+        """Tell whether the parts are those that were read, with more only at the very end."""
         if not progress or len(progress) > len(parts):
             return not progress
         *earlier, last = (part for part, _ in progress)
@@ -161,7 +165,10 @@ class Derivation:
                     adapter.skip_gap()
 
     def _edited_versions(self) -> Iterator[int]:
-        """An agent never changes a tool's saved output, so another version of that is a person's edit."""
+        """Yield the versions that hold text which an edit removed.
+
+        An agent never changes a tool's saved output, so another version of that is a person's edit.
+        """
         yield from (number for history in self._histories for number in history.edited)
         for followed, *others in (group for group in self._files if group[0].role == "attachment"):
             for version in others if followed.form != "extract" else ():
@@ -220,7 +227,7 @@ def _read_records(adapter: Adapter, lines: Iterable[Line], *, side: bool) -> Non
         except _ODD_SHAPE:
             out.count("unexpected-record-shape")
             out.unknown(f"{adapter.kind_of(record)} in a new shape", record)
-        if out.lead:
+        if out.awaits_first_event:
             out.emit(Kind.PROVIDER_UNKNOWN, out.identity)
 
 

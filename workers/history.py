@@ -1,4 +1,4 @@
-"""Works out which bytes of a log's versions make up its history.
+"""This module works out which bytes of a log's versions make up its history.
 
 A log may be cut, emptied, written anew, edited or lie in several places. The version that is followed is read whole.
 Of the others, the records that it lacks are read where they once stood. Only what an edit has changed, or has taken
@@ -26,7 +26,7 @@ _TRIMMED_RECORDS = 20
 
 
 class Part(Struct, array_like=True, frozen=True):
-    """A range of one version."""
+    """A part is a range of one version."""
 
     number: int
     start: int
@@ -54,7 +54,10 @@ class _Record(NamedTuple):
 
 
 def history_of(versions: list[Version], held: SessionBytes, provider: Provider) -> History:
-    """`versions` stand for one log, and are ordered by preference."""
+    """Return the parts in which a log's history is read.
+
+    `versions` stand for one log, and are ordered by preference.
+    """
     followed, *others = distinct_versions(versions, held, provider)
     parts, edited = [Part(followed.number, 0, followed.size)], []
     if others:
@@ -68,7 +71,7 @@ def history_of(versions: list[Version], held: SessionBytes, provider: Provider) 
 
 
 def distinct_versions(versions: list[Version], held: SessionBytes, provider: Provider) -> list[Version]:
-    """Returns the version that is followed, and those of the others that may have records which it lacks."""
+    """Return the version that is followed, and those of the others that may have records which it lacks."""
     distinct = [followed := versions[0]]
     for version in versions[1:] if provider.keeps_cut_history else ():
         # A document is written anew with each message.
@@ -84,7 +87,7 @@ def distinct_versions(versions: list[Version], held: SessionBytes, provider: Pro
 
 
 def _copies_of(numbers: list[int], versions: list[Version], held: SessionBytes) -> list[int]:
-    """Returns the other versions that are no more than the start of one of these, unless the log still begins so."""
+    """Return the other versions that are no more than the start of one of these, unless the log still begins so."""
     originals = [version for version in versions if version.number in numbers]
     return [
         version.number
@@ -97,7 +100,7 @@ def _copies_of(numbers: list[int], versions: list[Version], held: SessionBytes) 
 def lines_of(
     held: SessionBytes, version: Version, part: Part, start: int, *, closed: bool
 ) -> tuple[LineReader, Iterator[Line]]:
-    """Returns the records of a part from an offset on, and their reader, which knows how far it has come."""
+    """Return the records of a part from an offset on, and their reader, which knows how far it has come."""
     if version.role != "document":
         reader = LineReader(held, version.number, start, part.end, closed=closed and not part.ends_at_gap)
         return reader, iter(reader)
@@ -119,7 +122,7 @@ class _Merge:
             self._note(followed, record)
 
     def add(self, version: Version) -> bool:
-        """Adds the records that only this version has. Returns whether an edit leaves some of its text out."""
+        """Add the records that only this version has. Return whether an edit leaves some of its text out."""
         is_edited, after, strays = False, None, list[int]()
         run_start, run_length, first_of_run = 0, 0, None
         for record in self._records(version):
@@ -153,7 +156,7 @@ class _Merge:
         return is_edited and not version.is_live
 
     def _counterpart(self, version: Version, record: _Record) -> tuple[int, int, int, int | None] | None:
-        """Returns where another version has the same record, or else what an edit has made of it."""
+        """Return where another version has the same record, or else what an edit has made of it."""
         columns = "SELECT number, start, end, crc FROM known WHERE number != ?1"
         same = f"{columns} AND name IS ?2 AND crc = ?3 ORDER BY ordinal != ?4 LIMIT 1"
         edited = f"{columns} AND name = ?2 AND ordinal = ?4 AND claimed_by IS NOT ?1 LIMIT 1"
@@ -179,7 +182,7 @@ class _Merge:
         )
 
     def _forget(self, version: Version, start: int, place: _Point) -> None:
-        """Leaves the version's latest records out, and makes sure that no older version brings them back."""
+        """Leave the version's latest records out, and make sure that no older version brings them back."""
         self._db.execute(
             "UPDATE known SET number = ?1, start = ?2, end = ?2, crc = NULL WHERE number = ?3 AND start >= ?4",
             (*place, version.number, start),
@@ -187,14 +190,9 @@ class _Merge:
 
     def _insert(self, new: Part, at: _Point) -> None:
         number, offset = at
-        n, old = next(
-            (
-                (n, part)
-                for n, part in enumerate(self.parts)
-                if part.number == number and part.start <= offset <= part.end
-            ),
-            (0, Part(number, offset, offset)),
-        )
+        of_version = ((n, part) for n, part in enumerate(self.parts) if part.number == number)
+        around = ((n, part) for n, part in of_version if part.start <= offset <= part.end)
+        n, old = next(around, (0, Part(number, offset, offset)))
         before, rest = Part(number, old.start, offset), Part(number, offset, old.end)
         # The end of the version that is followed stays a part, even an empty one, since that is where it grows.
         may_grow = (number, old.end) == (self._followed.number, self._followed.size)

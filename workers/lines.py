@@ -1,4 +1,4 @@
-"""Splits a log into records. One bad line costs only itself."""
+"""This module splits a log into records. One bad line costs only itself."""
 
 import json
 import re
@@ -25,7 +25,10 @@ class Bytes(Protocol):
 
 
 class LineReader:
-    """`offset` ends before an unfinished last line, unless the log is `closed` and cannot finish it."""
+    """This reader yields a log's records.
+
+    `offset` ends before an unfinished last line, unless the log is `closed` and cannot finish it.
+    """
 
     def __init__(self, held: Bytes, source: int, start: int, end: int, *, closed: bool) -> None:
         self._held, self._source, self._end, self._closed = held, source, end, closed
@@ -64,7 +67,9 @@ class LineReader:
         self.offset = self._end
 
     def document(self) -> Iterator[Line]:
-        """A source that is one JSON object of any size: first its other fields, then each object in its lists."""
+        """Yield the records of a source that is one JSON object of any size: its other fields, then each object in its
+        lists.
+        """
         start, self.offset = self.offset, self._end
         if start == self._end:
             return
@@ -75,7 +80,7 @@ class LineReader:
             yield self.whole(start + items[n], items[n + 1] - items[n])
 
     def whole(self, offset: int, length: int) -> Line:
-        """A stretch of any size as one record."""
+        """Read a range of any size as one record."""
         start, end, crc = None, offset, 0
         for chunk in self._held.chunks(self._source, offset, offset + length):
             if kept := len(chunk.rstrip(_BLANK)):
@@ -91,7 +96,7 @@ class LineReader:
 
 
 def _split_document(chunks: Iterable[bytes]) -> tuple[bytes, "array[int]"]:
-    """The document with `0` in place of each object in its own lists, and where each of those starts and ends."""
+    """Return the document with `0` in place of each object in its own lists, and where each starts and ends."""
     rest, items = bytearray(), array("q")
     depth = base = 0
     in_list = in_item = in_string = escaped = False
@@ -135,7 +140,7 @@ def _record(data: bytes) -> dict[str, Any] | None:
 
 
 def _salvage(line: bytes, offset: int) -> Iterator[Line]:
-    """The records in a line that has NUL runs, a CR, or records and a torn one run together."""
+    """Yield the records in a line that has NUL runs, a CR, or records and a torn one run together."""
     for piece in _PIECE.finditer(line):
         data, start = piece[0].rstrip(), offset + piece.start()
         while stripped := data.lstrip():
@@ -151,7 +156,7 @@ def _salvage(line: bytes, offset: int) -> Iterator[Line]:
 
 
 def _leading_record(data: bytes) -> int | None:
-    """The length of a whole record that the data begins with."""
+    """Return the length of a whole record that the data begins with."""
     try:
         return json.JSONDecoder().raw_decode(data.decode("latin-1"))[1] if data[:1] == b"{" else None
     except (ValueError, RecursionError):
@@ -159,7 +164,7 @@ def _leading_record(data: bytes) -> int | None:
 
 
 def _trailing_record(data: bytes) -> int | None:
-    """Where a whole record starts that follows a fragment. An object that is a value of the fragment is none."""
+    """Return where a whole record starts that follows a fragment. An object that is a value of the fragment is none."""
     opening, start = data[: data.find(b":") + 1], 0
     for _ in range(_RECOVERY_ATTEMPTS if data.endswith(b"}") else 0):
         start = data.find(b'{"', start + 1)

@@ -1,4 +1,7 @@
-"""Which bytes of a changed file are read. The fetch from a host asks the same question as the job that follows it."""
+"""This module decides which bytes of a changed file are read.
+
+The fetch from a host asks the same question as the job that follows it.
+"""
 
 from hashlib import sha256
 from typing import IO, NamedTuple
@@ -27,7 +30,7 @@ class Reading(NamedTuple):
 
 
 def plan_reading(source: Source, version: Version | None, file: IO[bytes], *, thorough: bool = False) -> Reading:
-    """Reads no more of the file than the `edge_spans` of the version's `resume_at`.
+    """Decide which bytes to read, looking at no more of the file than the `edge_spans` of the version's `resume_at`.
 
     Windows are only for the first sight of a long file. From then on it is followed, so that nothing held is given up.
     """
@@ -45,7 +48,7 @@ def plan_reading(source: Source, version: Version | None, file: IO[bytes], *, th
 
 
 def first_record_at(source: Source, file: IO[bytes], tail_at: int) -> int:
-    """Where the first whole line or frame of a tail window starts; the file's end if it has none."""
+    """Return where the first whole line or frame of a tail window starts, or the file's end if it has none."""
     file.seek(tail_at)
     window = file.read(source.size - tail_at)
     if source.form == "plain":
@@ -59,12 +62,13 @@ def first_record_at(source: Source, file: IO[bytes], tail_at: int) -> int:
 
 
 def edge_spans(end: int) -> list[Span]:
+    """Return the ranges that `edges` reads."""
     size = min(EDGE_BYTES, end)
     return [(0, size), (end - size, end)]
 
 
 def edges(file: IO[bytes], end: int) -> bytes:
-    """A digest of the file's head and of the bytes before `end`."""
+    """Return a digest of the file's head and of the bytes before `end`."""
     digest = sha256()
     for start, stop in edge_spans(end):
         file.seek(start)

@@ -28,12 +28,13 @@ from .staged import Staged, trouble_of
 
 class Stager:
     def __init__(self, places: Places, config: Config, index: Path | None) -> None:
-        """Without an index, every job must be one that only archives."""
+        """Open the store for reading. Without an index, every job must be one that only archives."""
         self._places, self._config, self._rules = places, config, Rules(config.exclude)
         self._archive, self._checkpoints = Archive(places.archive), index and Checkpoints(index)
         self._secret = layout.read_secret(places) if index else b""
 
     def stage(self, job: Job) -> Staged:
+        """Run a job, and describe the staging file that it leaves."""
         path, staged = self._places.staging / f"{job.session}.staged", Staged(job.session, None)
         try:
             with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+b") as staging:
@@ -45,7 +46,7 @@ class Stager:
         return staged
 
     def _fill(self, staged: Staged, job: Job, staging: BinaryIO) -> bool:
-        """Writes the staging file, and says in `staged` what it holds. Returns whether it is to be committed."""
+        """Write the staging file, and say in `staged` what it holds. Return whether it is to be committed."""
         serial = self._archive.serial(job.session)
         held, capture = self._capture(job, staging, known=serial > 0)
         changed, staged.trouble, staged.warnings = capture.changed, capture.trouble, capture.warnings
@@ -62,7 +63,7 @@ class Stager:
         else:
             staged.facts_at, staged.canonical_bytes, folder = facts_at, end.size, end.facts.cwd
             staged.counters, staged.drift = derivation.counters, derivation.drift
-            staged.notices = _changes_told(end) if capture.has_replaced else []
+            staged.notices = _change_notices(end) if capture.has_replaced else []
         # A session that is only in the archive is erased only when the user insists.
         if job.imported or any(source.role in LOG_ROLES for source in job.sources):
             staged.excluded_project = self._rules.project(folder or None)
@@ -78,7 +79,10 @@ class Stager:
             _cut_back(staging, 0)
 
     def _derive(self, derivation: Derivation, serial: int, staging: BinaryIO) -> End | Trouble:
-        """If going on from the checkpoint fails, that may be damaged, so the session is read from its start."""
+        """Stage the facts, or return why that failed.
+
+        If going on from the checkpoint fails, that may be damaged, so the session is read from its start.
+        """
         facts_at, trouble = staging.tell(), None
         for checkpoints in (self._checkpoints, None):
             try:
@@ -99,13 +103,16 @@ def _cut_back(staging: BinaryIO, size: int) -> None:
     staging.truncate()
 
 
-def _changes_told(end: End) -> list[str]:
-    name, told = session_name(end.provider, end.native_id), []
+def _change_notices(end: End) -> list[str]:
+    """Return what users are told of a log that was cut or edited."""
+    name, texts = session_name(end.provider, end.native_id), []
     if end.is_cut:
-        told.append(f"The log of {name} was cut or written anew. The store keeps its earlier lines, and searches them.")
+        texts.append(
+            f"The log of {name} was cut or written anew. The store keeps its earlier lines, and searches them."
+        )
     if end.edited_versions:
-        told.append(
+        texts.append(
             f"The log of {name} was edited. The earlier text has left search, but the archive still has it; "
             f"`backlore erase {name}` erases it."
         )
-    return told
+    return texts

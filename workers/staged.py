@@ -1,4 +1,4 @@
-"""Describes a staging file that is ready for the committer."""
+"""This module describes a staging file that is ready for the committer."""
 
 from msgspec import Struct
 
@@ -33,7 +33,7 @@ class Staged(Struct):
 
 
 def trouble_of(error: Exception) -> Trouble:
-    """Describes what kept a job from its end. Some codes say that the cause lies in the store, not in the session."""
+    """Describe what kept a job from its end. Some codes say that the cause lies in the store, not in the session."""
     if isinstance(error, BackloreError):
         return Trouble(STORE_FAULTS.get(type(error), error.code), error.problem)
     if isinstance(error, OSError):

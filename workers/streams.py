@@ -1,4 +1,4 @@
-"""A source's content as a stream of chunks, decompressed where the file is Zstandard."""
+"""This module reads a source's content as a stream of chunks, decompressed where the file is Zstandard."""
 
 import sys
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from ..schemas.errors import Unpackable
 
 _READ_BYTES = 256 << 10
 HEADER_READ_BYTES = 16 << 10
-# zstd expands up to 32,768-fold, so input is fed in sips to bound what one call returns.
-_SIP_BYTES = 256
+# zstd expands up to 32,768-fold, so input is fed in small pieces to bound what one call returns.
+_FEED_BYTES = 256
 _WINDOW_LIMIT = 32 << 20
 # Logs shrink 5 to 50-fold.
 _BOMB_BYTES, _BOMB_RATIO = 1 << 30, 1000
@@ -19,7 +19,7 @@ TOO_EXPANSIVE = f"It expands past 1 GiB and {_BOMB_RATIO:,}-fold, as no log does
 
 
 class PlainStream:
-    """Reads from `start` up to `end`, or as far as the file goes."""
+    """This stream reads from `start` up to `end`, or as far as the file goes."""
 
     read_bytes = _READ_BYTES
 
@@ -42,7 +42,7 @@ class PlainStream:
 
 
 class ZstdStream(PlainStream):
-    """Reads frame after frame. What can be decoded of a torn or damaged frame is kept, like a torn line."""
+    """This stream reads frame after frame. What can be decoded of a torn or damaged frame is kept, like a torn line."""
 
     def __iter__(self) -> Iterator[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_LIMIT)
@@ -53,11 +53,11 @@ class ZstdStream(PlainStream):
             for chunk in self._chunks(position):
                 at = 0
                 while at < len(chunk):
-                    sip = chunk[at : at + _SIP_BYTES]
+                    piece = chunk[at : at + _FEED_BYTES]
                     if frame is None:
                         frame = decompressor.decompressobj(write_size=16 << 10)
-                    data = frame.decompress(sip)
-                    at, expanded = at + len(sip), expanded + len(data)
+                    data = frame.decompress(piece)
+                    at, expanded = at + len(piece), expanded + len(data)
                     if expanded > max(_BOMB_BYTES, _BOMB_RATIO * (position + at - start)):
                         raise Unpackable(TOO_EXPANSIVE)
                     if frame.eof:
@@ -77,7 +77,7 @@ def stream_of(file: IO[bytes], form: str, start: int = 0, end: int | None = None
 
 
 def first_line(file: IO[bytes], *, compressed: bool, limit: int = 1 << 20) -> bytes:
-    """The first line that is not blank, cut at `limit`."""
+    """Return the first line that is not blank, cut at `limit`."""
     head, stream = b"", ZstdStream(file) if compressed else PlainStream(file)
     stream.read_bytes = HEADER_READ_BYTES
     for chunk in stream:

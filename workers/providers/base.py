@@ -1,8 +1,9 @@
-"""What an agent's module provides: where its sessions lie, and what their records mean."""
+"""This module defines what an agent's module provides: where its sessions lie, and what their records mean."""
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from urllib.parse import unquote
@@ -13,7 +14,7 @@ from msgspec import Struct
 
 from ...engine.store.content import literal
 from ...engine.store.records import parse
-from ...schemas.disk import Disk, FileInfo
+from ...schemas.disk import Disk, FileInfo, note_unreachable
 from ...schemas.sources import Source, SourceRole, Version
 from ...schemas.times import recorded_time
 from ..streams import first_line
@@ -28,14 +29,15 @@ IMAGE_PROMPT = literal("[image]")
 APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
 XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
 _LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
-_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_SESSION_ID = re.compile(UUID)
 _ID_KEYS, _TIME_KEYS = ("uuid", "id", "seq"), ("timestamp", "time", "message_summary_time", "topic_summary_time")
 _BATCH_BYTES = 64 << 10
 _ZSTD_SUFFIXES = (".zst", ".zstd")
 
 
 class Home(NamedTuple):
-    """A machine's places, from which a provider works out its roots."""
+    """A home describes a machine's places, from which a provider works out its roots."""
 
     folder: str
     environment: Mapping[str, str]
@@ -44,7 +46,7 @@ class Home(NamedTuple):
     hub: str | None = None
 
     def matching(self, below: str, pattern: str) -> list[str]:
-        """Returns the paths that exist below a folder of the home and fit a pattern, such as `*/projects`."""
+        """Return the paths that exist below a folder of the home and fit a pattern, such as `*/projects`."""
         found = [f"{self.folder}/{below}".rstrip("/")]
         for step in pattern.split("/"):
             found = [f"{path}/{name}" for path in found for name in self.names_in(path) if fnmatchcase(name, step)]
@@ -52,7 +54,7 @@ class Home(NamedTuple):
 
 
 class Search(NamedTuple):
-    """One discovery on one disk."""
+    """A search is one discovery on one disk."""
 
     disk: Disk
     roots: list[str]
@@ -63,19 +65,20 @@ class Search(NamedTuple):
     memos: Path | None = None
 
     def file(self, info: FileInfo, session: str, name: str, role: SourceRole = "log", rank: int = 0) -> Source:
+        """Return the source for a whole file of a session."""
         form = "zstd" if info.path.endswith(_ZSTD_SUFFIXES) else "plain"
         return Source(
             session, name, info.path, info.stamp, info.size, info.modified_at, role, form, rank, self.disk.host
         )
 
     def children(self, folder: str) -> list[str]:
-        """The paths directly in a folder, for agents whose folders hold much that is no log."""
+        """Return the paths directly in a folder, for agents whose folders hold much that is no log."""
         # A watcher learns from the disk which places matter.
         self.disk.info(folder)
         return [f"{folder}/{name}" for name in self.disk.names(folder)]
 
     def named_after_sessions(self, folder: str, logs: str, skipped: tuple[str, ...]) -> Iterator[Source]:
-        """Yields the files that have a session's id at the start of their name, or of their folder's.
+        """Yield the files that have a session's id at the start of their name, or of their folder's.
 
         They lie one folder below an agent's own, such as `todos/ID-agent.json` or `file-history/ID/…`. A folder
         that lacks the folder `logs` is no agent's own.
@@ -83,28 +86,24 @@ class Search(NamedTuple):
         names = self.disk.names(folder)
         for name in names if logs in names else ():
             below = f"{folder}/{name}"
-            if name in skipped or name.startswith(".") or not any(map(_UUID.match, self.disk.names(below))):
+            if name in skipped or name.startswith(".") or not any(map(_SESSION_ID.match, self.disk.names(below))):
                 continue
             for info in self.disk.walk(below):
-                if (session := _UUID.match(info.path, len(below) + 1)) and not info.path.endswith(".lock"):
+                if (session := _SESSION_ID.match(info.path, len(below) + 1)) and not info.path.endswith(".lock"):
                     yield self.file(info, session[0], f"../{info.path[len(folder) + 1 :]}", "extra")
 
     def text(self, path: str, limit: int = 4 << 20) -> str:
-        """A small side file; empty if it cannot be read."""
+        """Return the text of a small side file, or "" if it cannot be read."""
         try:
             if self.disk.info(path):
                 with self.disk.open(path) as file:
                     return file.read(limit).decode("utf-8-sig", "replace")
         except OSError as error:
-            self.note_unreachable(path, error)
+            note_unreachable(self.disk, path, error)
         return ""
 
-    def note_unreachable(self, path: str, error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError | NotADirectoryError):
-            self.disk.unreachable[path] = error.strerror or str(error)
-
     def header(self, info: FileInfo) -> Record:
-        """A log's first record; empty if there is none."""
+        """Return a log's first record, or {} if there is none."""
         try:
             with self.disk.open(info.path) as file:
                 return as_dict(parse(first_line(file, compressed=info.path.endswith(_ZSTD_SUFFIXES)).rstrip(b"\0")))
@@ -113,7 +112,7 @@ class Search(NamedTuple):
             return {}
 
     def extract(self, info: FileInfo, session: str, name: str, data: bytes, role: SourceRole = "log") -> Source:
-        """A session's few bytes of a file that many sessions share."""
+        """Return the source for a session's few bytes of a file that many sessions share."""
         stamp = f":{len(data)}.{crc32(data)}"
         return Source(
             session, name, info.path, stamp, len(data), info.modified_at, role, "extract", 0, self.disk.host, data
@@ -121,7 +120,7 @@ class Search(NamedTuple):
 
 
 class Adapter:
-    """Reads one session's records in order, and tells the recorder what they mean.
+    """An adapter reads one session's records in order, and tells the recorder what they mean.
 
     Reading stops after any record and goes on in a later sync, so all that the adapter remembers lives in `state`,
     and is bounded. A record that yields no event, or whose odd shape raises, is kept as `provider-unknown`.
@@ -135,7 +134,7 @@ class Adapter:
 
     @classmethod
     def record_name(cls, record: Record) -> str | None:
-        """Returns what a record keeps when its text is edited, and what another is unlikely to have.
+        """Return what a record keeps when its text is edited, and what another is unlikely to have.
 
         By this the versions of a log are compared. None is for a record that says nothing by itself.
         """
@@ -147,28 +146,29 @@ class Adapter:
         return next((recorded_time(record[key]) for key in _TIME_KEYS if key in record), None)
 
     def begin_log(self, name: str) -> None:
-        """Called before a log's first record."""
+        """Prepare for a log's first record."""
 
     def read(self, record: Record) -> None:
+        """Tell the recorder what one record means."""
         raise NotImplementedError
 
     def kind_of(self, record: Record) -> str:
-        """Names a record's kind, for a warning that it was not understood."""
+        """Name a record's kind, for a warning that it was not understood."""
         return str(record.get("type", "record"))
 
     def skip_gap(self) -> None:
-        """Records were left out before the next one."""
+        """Note that records were left out before the next one."""
 
     def read_side_log(self, record: Record) -> None:
-        """Must not depend on how far the logs have been read."""
+        """Read a record of a side log. The result must not depend on how far the logs have been read."""
 
     def read_note(self, name: str, record: Record) -> str | None:
-        """A title that takes precedence over the records', if the note gives one."""
+        """Return a title that takes precedence over the records', if the note gives one."""
         return None
 
 
 class Settings(NamedTuple):
-    """Says where an agent keeps its user's MCP servers and skills."""
+    """These settings say where an agent keeps its user's MCP servers and skills."""
 
     # It exists if the agent is used here.
     folder: str
@@ -178,7 +178,7 @@ class Settings(NamedTuple):
 
 
 class Provider:
-    """Knows all that is particular to one agent. Its package offers it as `PROVIDER`."""
+    """A provider knows all that is particular to one agent. Its package offers it as `PROVIDER`."""
 
     # The command that resumes a session, before the id.
     resume: ClassVar[tuple[str, ...]] = ()
@@ -194,42 +194,42 @@ class Provider:
     keeps_cut_history: ClassVar[bool] = True
 
     def roots(self, home: Home) -> list[str]:
-        """The default folders. They need not exist."""
+        """Return the default folders. They need not exist."""
         raise NotImplementedError
 
     def discover(self, search: Search) -> Iterator[Source]:
-        """Every source below the roots. It runs in each sync, so it reads no more than it must."""
+        """Yield every source below the roots. It runs in each sync, so it reads no more than it must."""
         raise NotImplementedError
 
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
-        """The content of a source whose form is `extract`."""
+        """Yield the content of a source whose form is `extract`."""
         yield source.data or b""
 
     def parent_in_path(self, path: str) -> str | None:
-        """Returns the session in whose folder a file lies, if a sub-agent's id is unique only within that."""
+        """Return the session in whose folder a file lies, if a sub-agent's id is unique only within that."""
         return None
 
     def remote_extra(self, path: str) -> dict[str, Any]:
-        """What the hub says of a log's place on an SSH host."""
+        """Return what the hub says of a log's place on an SSH host."""
         return {}
 
     def packed(self, content: Iterator[bytes], version: Version) -> Iterator[bytes]:
-        """Compresses a log that is restored, as the agent itself does."""
+        """Compress a log that is restored, as the agent itself does."""
         frame = zstandard.ZstdCompressor(write_checksum=True).compressobj(version.size)
         yield from map(frame.compress, content)
         yield frame.flush()
 
     def settings(self, home: Home) -> Settings | None:
-        """Returns None for an agent that Backlore cannot be registered in."""
+        """Return where the agent keeps its settings, or None if Backlore cannot be registered in it."""
         return None
 
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
-        """Returns the lines for a shell that register an MCP server under the name `backlore`."""
+        """Return the lines for a shell that register an MCP server under the name `backlore`."""
         raise NotImplementedError
 
     def adapter(self) -> type[Adapter]:
-        """Imported on demand, since discovery needs none of it."""
-        raise NotImplementedError
+        """Return `ADAPTER` from the package's `adapter.py`. It is imported late, since discovery does not need it."""
+        return import_module(".adapter", type(self).__module__).ADAPTER
 
 
 def env_options(variables: dict[str, str]) -> list[str]:
@@ -237,7 +237,7 @@ def env_options(variables: dict[str, str]) -> list[str]:
 
 
 def batched(pieces: Iterable[bytes]) -> Generator[bytes]:
-    """Many small pieces of an extract as few chunks."""
+    """Join many small pieces of an extract into few chunks."""
     pending = bytearray()
     for piece in pieces:
         pending += piece
@@ -248,7 +248,7 @@ def batched(pieces: Iterable[bytes]) -> Generator[bytes]:
 
 
 def path_of_url(url: str) -> str:
-    """A file:// URL's path, in the form of the system that it comes from."""
+    """Return a file:// URL's path, in the form of the system that it comes from."""
     path = unquote(url.removeprefix("file://"))
     if path[2:3] == ":":
         return path[1].upper() + path[2:].replace("/", "\\")
@@ -256,7 +256,7 @@ def path_of_url(url: str) -> str:
 
 
 def hosting(model_provider: Any) -> str | None:
-    """Returns `local` if a log's name for the model's provider is that of a server on the user's own machine."""
+    """Return `local` if a log's name for the model's provider is that of a server on the user's own machine."""
     return "local" if str(model_provider).lower() in _LOCAL_SERVERS else None
 
 
@@ -268,6 +268,14 @@ def as_dict(value: Any) -> Record:
     return value if type(value) is dict else {}
 
 
+def parsed_dict(data: bytes) -> Record:
+    """Return the JSON object in the data, or {} if there is none."""
+    try:
+        return as_dict(parse(data))
+    except ValueError:
+        return {}
+
+
 def dicts(value: Any) -> Iterable[tuple[int, Record]]:
-    """The objects in a list, with their indexes."""
+    """Return the objects in a list, with their indexes."""
     return [(n, item) for n, item in enumerate(value) if type(item) is dict] if type(value) is list else ()

@@ -1,4 +1,4 @@
-"""Tells what a person typed from the text that clients, editors and hosting apps send in the user's role."""
+"""This module tells what a person typed from what clients, editors and hosting apps send in the user's role."""
 
 import re
 from collections.abc import Iterator
@@ -34,19 +34,19 @@ _NOTICE = re.compile(
 
 
 def elements(text: str, tag: str) -> Iterator[tuple[int, int]]:
-    """Yields where the content of each closed element of a name starts and ends. A regex would take quadratic time."""
+    """Yield where the content of each closed element of a name starts and ends. A regex would take quadratic time."""
     opening, at = re.compile(rf"<{tag}(?:\s[^<>]*)?>"), 0
     while (found := opening.search(text, at)) and (at := text.find(f"</{tag}>", found.end())) >= 0:
         yield found.end(), at
 
 
 def element_text(text: str, tag: str) -> str | None:
-    """Returns the content of the first element of a name, without white space at its ends."""
+    """Return the content of the first element of a name, without white space at its ends."""
     return next((text[start:end].strip() for start, end in elements(text, tag)), None)
 
 
 def preamble_length(text: str) -> int:
-    """Returns how many characters stand before the person's own, which is 0 for most prompts."""
+    """Return how many characters stand before the person's own, which is 0 for most prompts."""
     at = 0
     while (tag := _PREAMBLE_TAG.match(text, at)) and (end := text.find(f"</{tag[1]}>", tag.end())) >= 0:
         at = end + len(f"</{tag[1]}>")
@@ -56,13 +56,13 @@ def preamble_length(text: str) -> int:
 
 
 def is_injected(text: str) -> bool:
-    """Tells whether nothing in a text comes from a person. A blank text is nobody's."""
+    """Tell whether nothing in a text comes from a person. A blank text is nobody's."""
     start = preamble_length(text)
     return 0 < start == len(text) or _NOTICE.match(text[start:].lstrip()) is not None
 
 
 def record_prompt(out: "Recorder", locator: str, mark: object = None, *, continues: bool = False) -> bool:
-    """Records a text as a prompt, and what leads it as context. Returns whether the person said anything in it.
+    """Record a text as a prompt, and what leads it as context. Return whether the person said anything in it.
 
     With `continues` the text is a further part of the current prompt.
     """

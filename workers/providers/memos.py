@@ -1,4 +1,4 @@
-"""What discovery found in a large file that many sessions share, kept so that the next sync need not read it."""
+"""This module keeps what discovery found in a large shared file, so that the next sync need not read it."""
 
 from hashlib import sha256
 from pathlib import Path
@@ -15,7 +15,10 @@ _SETTLING_MS = 2000
 
 
 class Memo(Generic[T]):
-    """Create it before reading the file. `found` is what was last saved, and `is_current` says that it still holds."""
+    """A memo remembers one file, and must be created before that is read.
+
+    `found` is what was last saved, and `is_current` says that it still holds.
+    """
 
     def __init__(self, folder: Path | None, key: str, type_: type[T], stamp: str, modified_at: int) -> None:
         self._path = folder and folder / sha256(key.encode()).hexdigest()[:32]

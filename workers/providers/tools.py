@@ -1,4 +1,4 @@
-"""What the agents' tools do, by name: which run a shell command, and which touch files."""
+"""This module tells from a tool's name and input which command a call runs, and which files it touches."""
 
 import re
 from typing import Any
@@ -40,7 +40,7 @@ _PATCH_ACTIONS = {"Update File": FileAction.EDIT, "Add File": FileAction.WRITE, 
 
 
 def shell_command(tool: str, arguments: Any) -> tuple[str | None, str | None]:
-    """A shell tool's command line, without a `bash -lc` wrapper, and its directory if the call names one."""
+    """Return a shell tool's command line, without a `bash -lc` wrapper, and its directory if the call names one."""
     if type(arguments) is not dict or tool.lower() not in _SHELL_TOOLS:
         return None, None
     command = tool_inputs.command_line(arguments.get("command") or arguments.get("cmd"))
@@ -48,11 +48,12 @@ def shell_command(tool: str, arguments: Any) -> tuple[str | None, str | None]:
 
 
 def asks_for_background(arguments: Any) -> bool:
-    """Tells whether a shell tool was asked to return before its command has ended."""
+    """Tell whether a shell tool was asked to return before its command has ended."""
     return arguments.get("run_in_background") is True or arguments.get("is_background") is True
 
 
 def files_of(tool: str, arguments: Any) -> Files:
+    """Return the files that a call touches."""
     name = tool.lower()
     if name == "apply_patch":
         patch = arguments if type(arguments) is str else tool_inputs.argument(arguments, tool_inputs.PATCH)
@@ -62,15 +63,13 @@ def files_of(tool: str, arguments: Any) -> Files:
     action = _ACTIONS.get(name)
     if name == "str_replace_editor":
         action = _EDITOR_ACTIONS.get(str(arguments.get("command")), FileAction.EDIT)
-    return (
-        []
-        if action is None
-        else [(action, _PATH_ROLES[key], path) for key, path in arguments.items() if key in _PATH_ROLES]
-    )
+    if action is None:
+        return []
+    return [(action, _PATH_ROLES[key], path) for key, path in arguments.items() if key in _PATH_ROLES]
 
 
 def patched(patch: str) -> Files:
-    """Returns the files that a patch in Codex's format names."""
+    """Return the files that a patch in Codex's format names."""
     files: Files = []
     for header, path in _PATCH_HEADER.findall("\n" + patch):
         if header in _PATCH_ACTIONS:

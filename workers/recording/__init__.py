@@ -1,1 +1,1 @@
-"""Provider-neutral bookkeeping behind the adapters: events, turns, calls and their rows."""
+"""This package turns what any adapter reports into rows of events, turns and calls."""

@@ -1,4 +1,4 @@
-"""Tool calls: joins results to invocations, and writes the uses, file activity and errors that follow from them."""
+"""This module joins tool calls to their results, and writes the uses, file activity and errors that follow."""
 
 import unicodedata
 from hashlib import blake2b
@@ -22,6 +22,7 @@ _PHASES = {State.COMPLETED: FilePhase.CONFIRMED, State.FAILED: FilePhase.FAILED}
 
 
 def canonical_name(name: object) -> str:
+    """Return a tool's name as it is stored."""
     if type(name) is not str or not name:
         return "unknown"
     if name.isascii() and len(name) <= 512:
@@ -43,6 +44,7 @@ class Calls:
         self._fingerprint = blake2b(provider.encode() + b"\0", key=secret, digest_size=32)
 
     def waiting(self, call_id: object) -> Call | None:
+        """Return the call with this id, if it has no result yet."""
         return self._open.get(str(call_id))
 
     def is_running(self, process: str | None) -> bool:
@@ -57,7 +59,7 @@ class Calls:
         parent: int | None = None,
         files: tools.Files | None = None,
     ) -> Call:
-        """`locator` finds the input. `files` replaces the paths that the input would give."""
+        """Record a call. `locator` finds the input. `files` replaces the paths that the input would give."""
         log, tool = self._log, canonical_name(name)
         content = log.load(locator, tool=True)
         value, position = content.value, log.lane.position
@@ -104,8 +106,8 @@ class Calls:
         header: int | None = None,
         leaves_running: str | None = None,
         reports_on: str | None = None,
-    ) -> Call | None:
-        """Ends the call with this id. None ends the one that was just invoked without an id.
+    ) -> None:
+        """End the call with this id. None ends the one that was just invoked without an id.
 
         `header` counts the characters that the client put above the output. `leaves_running` names the process of a
         command that goes on. `reports_on` names such a process if this result tells its end: the outcome is then
@@ -119,7 +121,7 @@ class Calls:
             position = self._end(command, identity, locator, state, exit_code, self._age(command), completeness, header)
             if call:
                 self._write_use(call, State.COMPLETED, position, None, _duration(duration_ms))
-            return call
+            return
         if call and call.in_background and state == State.COMPLETED and exit_code is None:
             leaves_running = leaves_running or key
         if call and leaves_running:
@@ -128,10 +130,9 @@ class Calls:
             if len(self._running) > _RUNNING_COMMANDS:
                 del self._running[next(iter(self._running))]
         self._end(call, identity, locator, state, exit_code, duration_ms, completeness, header)
-        return call
 
     def end_running(self, process: str, locator: str, state: int, exit_code: object = None) -> None:
-        """Gives a command that outlasted its call the outcome that a notice tells, unless it has one already."""
+        """Give a command that outlasted its call the outcome that a notice tells, unless it has one already."""
         if self.is_running(process):
             command = self._running.pop(process)
             identity = self._log.identity or short_hash(f"{self._log.state.context}<{process}")
@@ -142,21 +143,21 @@ class Calls:
                 command.failed_at, self._running[process] = position, command
 
     def note_output(self, process: str, locator: str) -> None:
-        """Keeps the errors in a piece of a long command's output, since the piece that tells its end may lack them."""
+        """Keep the errors in a piece of a long command's output, since the piece that tells its end may lack them."""
         if not (command := self._running.get(process)):
             return
         lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()))
         command.earlier_lines = "".join(f"{line.text}\n" for line in lines if line.rank <= TEST)[:_EARLIER_CHARACTERS]
         if command.failed_at is not None and command.earlier_lines:
-            self._log.rows.error_lines.append(
-                (self._log.base + command.failed_at, *stored_form([command.earlier_lines]))
-            )
+            error_id = self._log.base + command.failed_at
+            self._log.rows.error_lines.append((error_id, *stored_form([command.earlier_lines])))
 
     def output(self, locator: str) -> None:
-        """A tool's output, from a provider that does not record calls."""
+        """Record a tool's output, from a provider that does not record calls."""
         self._log.emit(Kind.CAPABILITY_RESULT, None, None, locator, self._log.load(locator), state=State.UNKNOWN)
 
     def skill(self, name: object, strength: int, evidence: str) -> None:
+        """Record that a skill was loaded."""
         log, tool = self._log, canonical_name(name)
         identity = log.identity or short_hash(f"{log.state.context}${tool}")
         detail = {"strength": Strength.names[strength], "evidenceSource": evidence}
@@ -168,7 +169,10 @@ class Calls:
         ))  # fmt: skip
 
     def write_waiting(self, *, more_to_read: bool) -> None:
-        """A call with no result is pending only while its turn runs and a part of the log is unread."""
+        """Write the calls that have no result.
+
+        A call with no result is pending only while its turn runs and a part of the log is unread.
+        """
         turn = self._log.state.turn
         running = more_to_read and not (turn and turn.terminal is not None)
         for call in self._open.values():
@@ -188,7 +192,7 @@ class Calls:
         completeness: int = Completeness.FULL,
         header: int | None = None,
     ) -> int:
-        """Writes a result's event and all that follows from it, and returns the event's position."""
+        """Write a result's event and all that follows from it, and return the event's position."""
         log, exit_code = self._log, _number(exit_code)
         if exit_code is not None and exit_code < 0:
             # A signal ended it, which is no failure of the command.

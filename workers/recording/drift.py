@@ -1,4 +1,6 @@
-"""Counts the records that an adapter does not understand, so that users hear when a log's format has changed."""
+"""This module counts the records that an adapter does not understand, so that users hear when a log's format has
+changed.
+"""
 
 import re
 
@@ -17,7 +19,7 @@ _VALUES_READ = 2000
 
 
 def holds_content(value: object) -> bool:
-    """Tells whether a JSON value has anything that a person might miss: text, a call's input, or a count of tokens."""
+    """Tell whether a JSON value has anything that a person might miss: text, a call's input, or a count of tokens."""
     pending: list[tuple[str, object]] = [("", value)]
     for _ in range(_VALUES_READ):
         if not pending:
@@ -39,7 +41,7 @@ def _is_content(key: str, value: object) -> bool:
 
 
 def count(counts: Counts, client_version: str | None, kind: str) -> None:
-    """Adds one. The number of names is bounded, since a log may make up any."""
+    """Count one record of a kind. The number of names is bounded, since a log may make up any."""
     version = client_version or ""
     kinds = counts.setdefault(version if version in counts or len(counts) < _MOST_VERSIONS else "", {})
     kind = " ".join(kind[:100].replace("\0", " ").split())
@@ -48,7 +50,7 @@ def count(counts: Counts, client_version: str | None, kind: str) -> None:
 
 
 def listed(counts: Counts, provider: str, client_version: str | None, since: Counts | None = None) -> list[Drift]:
-    """Lists the counts, or what they have gained `since`. `client_version` stands in where none was known yet."""
+    """List the counts, or what they have gained `since`. `client_version` stands in where none was known yet."""
     return [
         Drift(provider, version or client_version, kind, gained)
         for version, kinds in counts.items()

@@ -1,4 +1,4 @@
-"""Event rows, their spans and their documents for the text index, written to the staging file in batches."""
+"""This module writes event rows, their spans and their documents for the text index to the staging file, in batches."""
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -22,7 +22,10 @@ _OVERLAP = 512
 
 
 class EventLog:
-    """Adapters set `at`, `scope`, `identity` and `inherited` for the record that they are reading."""
+    """This log collects a session's events.
+
+    Adapters set `at`, `scope`, `identity` and `inherited` for the record that they are reading.
+    """
 
     def __init__(
         self, session: int, state: RecordingState, content: SessionContent, seen: Seen, staging: BinaryIO
@@ -38,7 +41,7 @@ class EventLog:
         self._weight = 0
         self.source = self.offset = self.length = self.crc = 0
         self.record: Any = None
-        self.lead = 0
+        self.awaits_first_event = 0
         self.at: int | None = None
         self.scope = self.facts.scope
         self.identity: int | None = None
@@ -52,7 +55,7 @@ class EventLog:
         if self._weight > _BATCH_WEIGHT:
             self.flush()
         self.offset, self.length, self.crc, self.record = offset, length, crc, record
-        self.lead, self.at, self.scope, self.identity, self.inherited = 1, None, self.facts.scope, None, 0
+        self.awaits_first_event, self.at, self.scope, self.identity, self.inherited = 1, None, self.facts.scope, None, 0
 
     @property
     def turn_position(self) -> int | None:
@@ -63,10 +66,11 @@ class EventLog:
         self.facts.counters[counter] = self.facts.counters.get(counter, 0) + 1
 
     def load(self, locator: str, *, tool: bool = False) -> Content:
+        """Return the content that a locator finds from the current record."""
         return self._content.resolve(locator, self.source, self.offset, self.length, tool=tool, record=self.record)
 
     def from_later_record(self, path: str) -> str:
-        """A locator for a path in this record, for the event of a later one."""
+        """Return a locator for a path in this record, for the event of a later one."""
         return f"@{self.source}:{self.offset}:{self.length}/{path}"
 
     def emit(
@@ -83,7 +87,7 @@ class EventLog:
         detail: dict[str, str] | None = None,
         header: int | None = None,
     ) -> int:
-        """Adds an event of the current record, and returns its position."""
+        """Add an event of the current record, and return its position."""
         lane, at = self.lane, self.at
         position, day = lane.position, lane.day if at is None else at // DAY
         if day != lane.day or position - lane.span == _SPAN_EVENTS:
@@ -103,19 +107,20 @@ class EventLog:
         size = None if content is None else self._index(position, content, place_of(kind, role, state))
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
-            self.lead, self.source, self.offset, self.length, self.crc, locator, size, header,
+            self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,
             detail and sorted_json(detail).decode(), identity, self.inherited,
         ))  # fmt: skip
-        self.lead = 0
+        self.awaits_first_event = 0
         self._weight += _ROW_WEIGHT
         return position
 
     def placeholder(self, diagnostic: str, completeness: int = Completeness.UNAVAILABLE) -> None:
+        """Add an event in place of something that cannot be read."""
         self.count(diagnostic)
         self.emit(Kind.PROVIDER_UNKNOWN, completeness=completeness, detail={"diagnostic": diagnostic})
 
     def _index(self, position: int, content: Content, place: int) -> int:
-        """Hands a text to the text index, and returns the payload's size."""
+        """Hand a text to the text index, and return the payload's size."""
         value = content.value
         if not content.streamed and len(text := flatten(value)) <= _DOCUMENT_CHARACTERS:
             if text:
@@ -159,5 +164,5 @@ def _pieces(texts: Iterator[str]) -> Iterator[str]:
 
 
 def _between_words(text: str, at: int) -> int:
-    """So that a cut makes no term that the text lacks."""
+    """Return a place between words near `at`, so that a cut makes no term that the text lacks."""
     return next((cut for cut in range(at, at - _OVERLAP // 2, -1) if not text[cut].isalnum()), at)

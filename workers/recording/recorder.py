@@ -1,4 +1,7 @@
-"""What an adapter tells the store: messages, turns, usage and lifecycle. Calls go to `Recorder.calls`."""
+"""This module records what an adapter tells the store: messages, turns, usage and lifecycle.
+
+Calls go to `Recorder.calls`.
+"""
 
 import unicodedata
 from collections.abc import Iterable
@@ -26,7 +29,7 @@ _PROBLEM_BYTES = (48 << 10, 16 << 10)
 
 
 class Usage(NamedTuple):
-    """One model response, as the provider states it. `output` includes reasoning."""
+    """This counts the tokens of one model response, as the provider states it. `output` includes reasoning."""
 
     input: object = None
     cached_input: object = None
@@ -43,7 +46,7 @@ class Usage(NamedTuple):
 
 
 def text_or_none(value: object, limit: int = 4096) -> str | None:
-    """For the short strings that adapters take from records of any shape."""
+    """Return a record's value as a short string, or None if it is empty or no string."""
     return value[:limit].replace("\0", "\ufffd") if type(value) is str and value else None
 
 
@@ -64,7 +67,7 @@ class Recorder(EventLog):
         self._attachments = attachments
 
     def attachment(self, name: str) -> str | None:
-        """The locator of a side file. If it is missing and turns up later, the session is read again."""
+        """Return the locator of a side file. If it is missing and turns up later, the session is read again."""
         if version := self._attachments.get(name):
             self.crc = crc32(version.digest, self.crc)
             return f"@{version.number}:{version.size}"
@@ -73,12 +76,12 @@ class Recorder(EventLog):
         return None
 
     def attached_text(self, name: str) -> str | None:
-        """The text of a side file that holds one short fact."""
+        """Return the text of a side file that holds one short fact."""
         locator = self.attachment(name)
         return text_or_none(locator and self.load(locator).head(4096)[0])
 
     def start_turn(self, provider_id: object = None, mark: object = None) -> None:
-        """The provider begins a turn. The next prompt is its prompt; with none it is still a turn."""
+        """Record that the provider begins a turn. The next prompt is its prompt; with none it is still a turn."""
         self._open_turn(mark)
         assert self.state.turn
         self.state.turn.provider_id = turn_id = text_or_none(provider_id, 200)
@@ -97,7 +100,10 @@ class Recorder(EventLog):
         self._lifecycle(terminal, self.identity or short_hash(f"{self.state.context} ends"), turn_id)
 
     def prompt(self, locator: str, mark: object = None, completeness: int = Completeness.FULL) -> None:
-        """What a person sent, or a sub-agent's task. `mark` is the record's place as `undo_from` will count it."""
+        """Record what a person sent, or a sub-agent's task.
+
+        `mark` is the record's place as `undo_from` will count it.
+        """
         state = self.state
         locator, content = self._message(locator)
         turn = state.turn
@@ -122,7 +128,7 @@ class Recorder(EventLog):
         self._sign(turn, turn.problem)
 
     def add_to_prompt(self, locator: str) -> None:
-        """A further part of the current prompt, from a record of its own."""
+        """Record a further part of the current prompt, from a record of its own."""
         turn, (locator, content) = self.state.turn, self._message(locator)
         assert turn
         text = _excerpt(content, *_PROBLEM_BYTES)
@@ -146,17 +152,17 @@ class Recorder(EventLog):
             self._sign(turn, text)
 
     def aside(self, locator: str) -> None:
-        """A user message that opens no turn: the task of a sub-agent that lives in its parent's log."""
+        """Record a user message that opens no turn: the task of a sub-agent that lives in its parent's log."""
         self._text_event(Kind.VISIBLE_MESSAGE, Role.USER, locator)
 
     def context(self, role: int, locator: str, completeness: int = Completeness.FULL) -> None:
-        """Thinking (Role.ANALYSIS), or text that the client put before the model."""
+        """Record thinking (Role.ANALYSIS), or text that the client put before the model."""
         self._text_event(Kind.CONTEXT_MESSAGE, role, locator, completeness)
 
-    def compaction(self, locator: str, completeness: int = Completeness.FULL) -> None:
+    def compaction(self, locator: str) -> None:
         locator, content = self._message(locator)
         identity = self._identity("compaction", content.head(2000)[0])
-        self.emit(Kind.COMPACTION, identity, None, locator, content, completeness)
+        self.emit(Kind.COMPACTION, identity, None, locator, content)
         # A copy may begin at a compaction, and hold none of the prompts before it.
         if self.identity:
             self._anchor(self.identity)
@@ -171,7 +177,7 @@ class Recorder(EventLog):
         revisable: bool = True,
         auxiliary: bool = False,
     ) -> None:
-        """Counts a response once: if `revisable`, at its largest output.
+        """Count a response once: if `revisable`, at its largest output.
 
         `unique` ids recur only in copies. The model of an `auxiliary` request is not the session's.
         """
@@ -202,13 +208,13 @@ class Recorder(EventLog):
         ))  # fmt: skip
 
     def tool_searches(self, response: object, count: object) -> None:
-        """Adds web searches that a call of this response made. They are billed unless its usage states a number."""
+        """Add web searches that a call of this response made. They are billed unless its usage states a number."""
         counted = self.seen.get(short_hash(f"={response}"))
         if counted is not None and type(count) is int and 0 < count < 1 << 20:
             self.rows.tool_searches.append((self.base + (counted >> _COUNT_BITS), count))
 
     def unknown(self, kind: str, value: object) -> None:
-        """Notes a record, or a part of one, that the adapter does not understand, unless it is mere bookkeeping."""
+        """Note a record, or a part of one, that the adapter does not understand, unless it is mere bookkeeping."""
         if drift.holds_content(value):
             drift.count(self.state.drift, self.facts.client_version, kind)
 
@@ -216,28 +222,26 @@ class Recorder(EventLog):
         self.emit(Kind.SESSION_LIFECYCLE, state=lifecycle)
 
     def status(self, kind: str, *, valid: bool = True, **detail: str) -> None:
-        self.emit(
-            Kind.PROVIDER_STATUS,
-            detail={"statusKind": kind, "providerState": "observed" if valid else "invalid", **detail},
-        )
+        state = "observed" if valid else "invalid"
+        self.emit(Kind.PROVIDER_STATUS, detail={"statusKind": kind, "providerState": state, **detail})
 
     def catalog_skill(self, name: str, path: str) -> None:
         self.emit(Kind.SKILL_CATALOG_ENTRY, tool=canonical_name(name), detail={"pathFingerprint": digest("path", path)})
 
     def undo_from(self, mark: int) -> None:
-        """Turns from this mark on were undone. They ran and were billed, so they stay, marked."""
+        """Turn from this mark on were undone. They ran and were billed, so they stay, marked."""
         self._write_turn(followed=False)
         self.rows.undone.append((mark, self.base + self.state.main.position))
         self.state.active_marks = [active for active in self.state.active_marks if active < mark]
 
     def gap(self) -> None:
-        """A part of the log is not held. What follows it belongs to no turn until the next one begins."""
+        """Record that a part of the log is not held. What follows it belongs to no turn until the next one begins."""
         self.placeholder("window-gap", Completeness.UNLOADED)
         self._write_turn(followed=True)
         self.state.turn = None
 
     def title_for(self, record: int, title: str) -> None:
-        """Titles whichever session has put the hash `record` into `seen`."""
+        """Title whichever session has put the hash `record` into `seen`."""
         self.rows.leaf_titles.append((self.base + self.emit(Kind.PROVIDER_UNKNOWN), record, title))
 
     def finish(self, *, more_to_read: bool) -> None:
@@ -289,7 +293,7 @@ class Recorder(EventLog):
 
 
 def _excerpt(content: Content, head: int, tail: int) -> str:
-    """The text, or its first `head` and last `tail` bytes, cut on character boundaries."""
+    """Return the text, or its first `head` and last `tail` bytes, cut on character boundaries."""
     if not content.streamed and type(text := content.value) is str and len(text) * 4 <= head + tail:
         return text
     return _ends(content.chunks(), head, tail).replace("\0", "\ufffd")

@@ -1,4 +1,7 @@
-"""What recording needs to go on after an append. It is bounded, whatever the size of the session."""
+"""This module defines what recording needs to go on after an append.
+
+It is bounded, whatever the size of the session.
+"""
 
 from typing import Any
 
@@ -10,7 +13,7 @@ from ...schemas.staging import SessionFacts
 
 
 class Lane(Struct, array_like=True):
-    """The next position in the logs or in the side log, and the span that it would join."""
+    """A lane holds the next position in the logs or in the side log, and the span that it would join."""
 
     position: int
     span: int
@@ -35,7 +38,7 @@ class Turn(Struct, array_like=True):
 
 
 class Call(Struct, array_like=True):
-    """A call that waits for its result."""
+    """This describes a call that waits for its result."""
 
     position: int
     at: int | None

@@ -1,4 +1,4 @@
-"""Makes a title from a prompt, for a session to which neither its agent nor its user gave a name."""
+"""This module makes a title from a prompt, for a session to which neither its agent nor its user gave a name."""
 
 import re
 
@@ -30,7 +30,7 @@ _SMALL_TALK = re.compile(
 
 
 def title_from(prompt: str) -> str:
-    """Returns the heading with which a prompt opens, or else its first words, without markup."""
+    """Return the heading with which a prompt opens, or else its first words, without markup."""
     text = clean(prompt[:_READ_CHARACTERS])
     if preamble := _PLAN_PREAMBLE.match(text):
         text = text[preamble.end() :] or text
@@ -44,7 +44,7 @@ def title_from(prompt: str) -> str:
 
 
 def names_a_subject(title: str) -> bool:
-    """Tells a title from a greeting or a bare "continue", after which a later prompt serves better."""
+    """Tell a title from a greeting or a bare "continue", after which a later prompt serves better."""
     return not _SMALL_TALK.fullmatch(title)
 
 

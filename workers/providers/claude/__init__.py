@@ -1,4 +1,4 @@
-"""Claude Code: where its transcripts, sub-agents and side files lie."""
+"""This package finds Claude Code's transcripts, sub-agents and side files."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Adapter, Home, Provider, Search, Settings, env_options
+from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Home, Provider, Search, Settings, env_options
 
 _SIDE_FILE = re.compile(
     r"/(?P<session>[^/]+)/(?:"
@@ -29,7 +29,7 @@ class Claude(Provider):
     log_folder = "projects"
 
     def roots(self, home: Home) -> list[str]:
-        """CLAUDE_CONFIG_DIR is usually set only in the alias that starts a profile, so all profiles are looked for."""
+        """Return every profile's folder, since CLAUDE_CONFIG_DIR is usually set only in the alias that starts one."""
         named, xdg = home.environment.get("CLAUDE_CONFIG_DIR"), home.environment.get("XDG_CONFIG_HOME")
         found = home.matching("", ".claude-*/projects") + home.matching(XCODE_FOLDER, "ClaudeAgentConfig/projects")
         found += home.matching(".config/claude", "projects")
@@ -60,14 +60,9 @@ class Claude(Provider):
             shlex.join(["claude", "mcp", "add", "--scope", "user", "backlore", *env_options(variables), "--", *command])
         ]
 
-    def adapter(self) -> type[Adapter]:
-        from .adapter import ClaudeAdapter
-
-        return ClaudeAdapter
-
 
 def _source_of(search: Search, info: FileInfo, below: str) -> Source | None:
-    """Tells what a file is from its path below `projects`."""
+    """Tell what a file is from its path below `projects`."""
     name = below.rpartition("/")[2]
     if side := _SIDE_FILE.search(below) if below.count("/") > 2 else None:
         if side["suffix"] == ".jsonl":
@@ -88,7 +83,7 @@ def _source_of(search: Search, info: FileInfo, below: str) -> Source | None:
 
 
 def _plans(search: Search, root: str) -> Iterator[Source]:
-    """A plan is named after the `slug` in its session's rows."""
+    """Yield the plans, each of which is named after the `slug` in its session's rows."""
     for info in search.disk.walk(f"{root}/plans"):
         if plan := _PLAN.fullmatch(name := info.path.rpartition("/")[2]):
             source = search.file(info, plan["agent"] or "", f"../plans/{name}", "extra")

@@ -1,22 +1,19 @@
-"""Claude Code's rows. One response is several rows, and most `user` rows are not prompts."""
+"""This module reads Claude Code's rows. One response is several rows, and most `user` rows are not prompts."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
 from ....schemas.facts import Completeness, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
-from ...recording.recorder import text_or_none
+from ...recording.recorder import Recorder, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
 from ..injected import element_text, is_injected, preamble_length, record_prompt
 from . import outcomes
 from .queue import MessageQueue, digest_of, is_built_in_command
 from .state import ClaudeState
 from .usage import record_usage, response_name
-
-if TYPE_CHECKING:
-    from ...recording.recorder import Recorder
 
 # Older releases announce a skill that the model chose as if it were a command.
 _SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
@@ -42,14 +39,14 @@ class ClaudeAdapter(Adapter):
     State = ClaudeState
     state: ClaudeState
 
-    def __init__(self, out: "Recorder", state: ClaudeState, native_id: str) -> None:
+    def __init__(self, out: Recorder, state: ClaudeState, native_id: str) -> None:
         super().__init__(out, state, native_id)
         self._queue = MessageQueue(state)
 
     def begin_log(self, name: str) -> None:
         if name == "agent":
             self.out.facts.scope = Scope.SUBAGENT
-            self._note_errand(False)
+            self._mark_housekeeping(False)
 
     def read(self, record: Record) -> None:
         out, facts = self.out, self.out.facts
@@ -68,7 +65,7 @@ class ClaudeAdapter(Adapter):
             out.scope = Scope.SUBAGENT
             out.count("sidechain-record")
         elif facts.scope == Scope.MAIN and kind in ("user", "assistant"):
-            self._note_errand(False)
+            self._mark_housekeeping(False)
         if type(uuid) is str:
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
@@ -85,7 +82,7 @@ class ClaudeAdapter(Adapter):
         return None
 
     def read_side_log(self, record: Record) -> None:
-        """A compaction's request has no row in the transcript, and its usage is only here."""
+        """Record the usage of a compaction's request, which has no row in the transcript."""
         self.out.at = recorded_time(record.get("timestamp"))
         call = as_dict(record.get("attachment"))
         self.state.side_model = text_or_none(follow(call, "sent/model")) or self.state.side_model
@@ -143,18 +140,21 @@ class ClaudeAdapter(Adapter):
             record_usage(out, response, model, usage)
 
     def _note_missing_task(self, record: Record, content: Any) -> None:
-        """Some releases log no task for a sub-agent. One that only answers, and calls nothing, was a warm-up."""
-        if any(block.get("type") == "tool_use" for _, block in dicts(content)):
-            self._note_errand(False)
-        elif not self.out.state.has_conversation and record.get("parentUuid") is None:
-            self._note_errand(True)
+        """Mark a sub-agent whose task was not logged, as in some releases.
 
-    def _note_errand(self, is_warm_up: bool) -> None:
-        """Marks a session that the client ran for itself. A row of real work takes a warm-up's mark away."""
+        One that only answers, and calls nothing, was a warm-up.
+        """
+        if any(block.get("type") == "tool_use" for _, block in dicts(content)):
+            self._mark_housekeeping(False)
+        elif not self.out.state.has_conversation and record.get("parentUuid") is None:
+            self._mark_housekeeping(True)
+
+    def _mark_housekeeping(self, is_warm_up: bool) -> None:
+        """Mark a session that the client ran for itself. A row of real work takes a warm-up's mark away."""
         self.out.facts.housekeeping = is_warm_up or self.native_id.startswith(_SUGGESTING_AGENT)
 
     def _read_server_result(self, block: Record, base: str) -> None:
-        """Of a search's results only the titles are readable. The rest is encrypted."""
+        """Record a server tool's result. Of a search's results only the titles are readable. The rest is encrypted."""
         content = block.get("content")
         failed = block.get("is_error") or str(follow(content, "type")).endswith("_error")
         path = f"{base}/*/title" if follow(content, "0/type") == "web_search_result" else _text_path(base, content)
@@ -181,7 +181,7 @@ class ClaudeAdapter(Adapter):
             return
         text = _text_at(record, path)
         if record.get("isSidechain") is True and not record.get("isMeta") and not is_injected(text):
-            self._note_errand(text.strip() == "Warmup" and not out.state.has_conversation)
+            self._mark_housekeeping(text.strip() == "Warmup" and not out.state.has_conversation)
         is_new = self._queue.note_row(_custom_command(record, [text]) or text)
         is_first_task = out.scope == Scope.SUBAGENT and not out.state.prompts
         if record.get("isMeta") or self._is_notice(record):
@@ -194,12 +194,12 @@ class ClaudeAdapter(Adapter):
             self._read_typed(record, "message/content", content, branches=True)
 
     def _is_notice(self, record: Record) -> bool:
-        """Whether the client says that the row's turn did not begin with a person."""
+        """Return whether the client says that the row's turn did not begin with a person."""
         origin = text_or_none(record.get("turnOrigin")) if self.out.scope == Scope.MAIN else None
         return origin not in (None, "human", "sdk") or follow(record, "origin/kind") == "task-notification"
 
     def _read_mid_turn(self, record: Record, base: str, content: Any, *, is_typed: bool) -> None:
-        """Reads a message that reached the model during a turn. The queue's rows may tell of it too."""
+        """Read a message that reached the model during a turn. The queue's rows may tell of it too."""
         path = _text_path(base, content)
         if not self._queue.is_new(text := _text_at(record, path)):
             return
@@ -209,7 +209,7 @@ class ClaudeAdapter(Adapter):
             self._read_notice(path)
 
     def _read_typed(self, record: Record, base: str, content: Any, *, branches: bool) -> None:
-        """Reads a row that may hold what a person sent, perhaps beside text that the client added."""
+        """Read a row that may hold what a person sent, perhaps beside text that the client added."""
         out, path = self.out, _text_path(base, content)
         texts = [content] if type(content) is str else [block.get("text") for _, block in dicts(content)]
         texts = [text for text in texts if type(text) is str and text.strip()]
@@ -238,14 +238,17 @@ class ClaudeAdapter(Adapter):
             self._read_notice(literal("\n\n".join(added)))
 
     def _note_rewind(self, record: Record) -> None:
-        """A prompt that continues from a row before the last prompt is a rewind: the turns between were undone."""
+        """Mark the turns that a rewind undid.
+
+        A prompt that continues from a row before the last prompt is a rewind: the turns between were undone.
+        """
         out, parent = self.out, record.get("parentUuid")
         continued = out.seen.get(short_hash(parent)) if type(parent) is str else None
         if continued is not None and continued < self.state.last_branch:
             out.undo_from(continued + 1)
 
     def _read_notice(self, locator: str) -> None:
-        """Reads text that the client sent in the user's role, which may tell the end of a background command."""
+        """Read text that the client sent in the user's role, which may tell the end of a background command."""
         self.out.context(Role.USER, locator)
         if self.out.state.running and type(text := self.out.load(locator).value) is str:
             self._end_announced_commands(text)
@@ -261,7 +264,7 @@ class ClaudeAdapter(Adapter):
         memo = (call and call.memo) or {}
         ending, task, polled, header = outcomes.ending_of_call(record, block, text), None, None, None
         if ending.state == State.FAILED and out.facts.housekeeping:
-            # The client refuses every call of its own errands.
+            # The client refuses every call of its own housekeeping sessions.
             ending = outcomes.Ending(State.CANCELLED)
         elif ending.state == State.COMPLETED and call and call.command is not None:
             task = outcomes.background_task(detail, text)
@@ -284,7 +287,7 @@ class ClaudeAdapter(Adapter):
             self._read_feedback(text_between(path, *span), text[slice(*span)])
 
     def _whole_output(self, path: str, text: str, detail: Record) -> tuple[str, int]:
-        """Returns where the most of a result's text is, and whether that is all of it."""
+        """Return where the most of a result's text is, and whether that is all of it."""
         if text.startswith("<persisted-output>"):
             saved = detail.get("persistedOutputPath") or ((match := _SAVED_TO.search(text)) and match[1])
             side_file = self.out.attachment("tool-results/" + re.split(r"[/\\]", str(saved).strip())[-1])
@@ -343,7 +346,7 @@ class ClaudeAdapter(Adapter):
 
 
 def _memo(tool: str, given: Record, response: str | None) -> Record | None:
-    """Returns what must be known of a call when its result comes."""
+    """Return what must be known of a call when its result comes."""
     if tool == "Skill":
         return {"skill": text_or_none(given.get("skill") or given.get("name") or given.get("command"))}
     if tool in _POLLING_TOOLS:
@@ -361,7 +364,7 @@ def _text_path(base: str, content: Any) -> str:
 
 
 def _custom_command(record: Record, texts: list[str]) -> str | None:
-    """A custom slash command as it was typed. Built-in ones name the command first, and start no turn."""
+    """Return a custom slash command as it was typed. Built-in ones name the command first, and start no turn."""
     text = next(filter(None, (text[preamble_length(text) :].lstrip() for text in texts)), "")
     if not (text.startswith("<command-message>") or (text.startswith("<command-name>") and record.get("turnOrigin"))):
         return None
@@ -369,3 +372,6 @@ def _custom_command(record: Record, texts: list[str]) -> str | None:
         return None
     name, arguments = element_text(text, "command-name"), element_text(text, "command-args")
     return None if name is None else f"/{name.removeprefix('/')} {arguments or ''}".strip()
+
+
+ADAPTER = ClaudeAdapter

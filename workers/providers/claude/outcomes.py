@@ -1,4 +1,4 @@
-"""Reads from Claude Code's tool results and notices how a call, or a command in the background, has ended."""
+"""This module reads from Claude Code's tool results and notices how a call or a background command ended."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Ending(NamedTuple):
 
 
 def ending_of_call(record: Record, block: Record, text: str) -> Ending:
-    """Tells how a call ended from its result. `is_error` also marks calls that never ran to their end."""
+    """Tell how a call ended from its result. `is_error` also marks calls that never ran to their end."""
     if not block.get("is_error"):
         return Ending(State.COMPLETED)
     stopped = record.get("toolDenialKind") in ("user-rejected", "interrupted") or _NOT_RUN_TO_END.match(text)
@@ -44,7 +44,7 @@ def ending_of_call(record: Record, block: Record, text: str) -> Ending:
 
 
 def feedback_span(text: str) -> tuple[int, int] | None:
-    """Returns where the words lie that a person typed when rejecting a call."""
+    """Return where the words lie that a person typed when rejecting a call."""
     rejection = _REJECTION.match(text)
     if not rejection or text.startswith(_CLARIFICATION, rejection.end()):
         return None
@@ -54,20 +54,20 @@ def feedback_span(text: str) -> tuple[int, int] | None:
 
 
 def background_task(detail: Record, text: str) -> str | None:
-    """Returns the id under which a command goes on after its call. A sub-agent's rows often lack the detail."""
+    """Return the id under which a command goes on after its call. A sub-agent's rows often lack the detail."""
     task = detail.get("backgroundTaskId") or ((said := _BACKGROUNDED.match(text)) and said[1])
     return task[:200] if type(task) is str else None
 
 
 def ending_in_poll(text: str) -> tuple[Ending | None, int | None]:
-    """Returns how a background command ended, if a look at its output tells that, and where the output starts."""
+    """Return how a background command ended, if a look at its output tells that, and where the output starts."""
     output = _OUTPUT_START.search(text)
     head = text[: output.start() if output else 2000]
     return _ending(element_text(head, "status"), element_text(head, "exit_code")), output and output.end()
 
 
 def endings_in_notices(text: str) -> Iterator[tuple[str, Ending, str]]:
-    """Yields the id, the ending and the client's summary of each background task whose end a text announces."""
+    """Yield the id, the ending and the client's summary of each background task whose end a text announces."""
     for tag, id_tag in (("task-notification", "task-id"), ("bash-notification", "shell-id")):
         for start, end in elements(text, tag):
             task, status, summary = (element_text(text[start:end], name) for name in (id_tag, "status", "summary"))

@@ -1,4 +1,7 @@
-"""Follows Claude Code's queue of messages that were sent while a turn ran. Some leave no other trace in the log."""
+"""This module follows Claude Code's queue of messages that were sent while a turn ran.
+
+Some leave no other trace in the log.
+"""
 
 import re
 
@@ -40,7 +43,7 @@ class MessageQueue:
         del self._queue[:-_REMEMBERED]
 
     def remove(self, text: str) -> Queued | None:
-        """Takes a message into the running turn, and returns it unless another row has told of it."""
+        """Take a message into the running turn, and return it unless another row has told of it."""
         message = self._take(text) or self._take_first([one for one in self._queue if not one.passed_over])
         if not message or message.is_recorded:
             return None
@@ -50,19 +53,19 @@ class MessageQueue:
         return message
 
     def dequeue(self, text: str) -> None:
-        """Drops the message that opens the next turn, where it gets a row of its own."""
+        """Drop the message that opens the next turn, where it gets a row of its own."""
         if message := self._take(text) or self._take_first(self._queue):
             self._state.just_dequeued = message.digest
 
     def take_back(self, text: str) -> None:
-        """Drops what went back to the input box. The client logs each message by itself, or else all as one."""
+        """Drop what went back to the input box. The client logs each message by itself, or else all as one."""
         if not self._take(text):
             self._queue[:] = [one for one in self._queue if not one.is_prompt]
 
     def note_row(self, text: str) -> bool:
-        """Drops what has got a row of its own, perhaps merged with others and with no `dequeue`.
+        """Drop what has got a row of its own, perhaps merged with others and with no `dequeue`.
 
-        Returns False if the row only repeats the message that has just been recorded on leaving the queue.
+        Return False if the row only repeats the message that has just been recorded on leaving the queue.
         """
         state = self._state
         if not self._queue and state.just_delivered is None:
@@ -73,7 +76,7 @@ class MessageQueue:
         return digest_of(text) != state.just_delivered
 
     def is_new(self, text: str) -> bool:
-        """Tells whether the caller is the first to record a mid-turn message, of which it has found a row."""
+        """Tell whether the caller is the first to record a mid-turn message, of which it has found a row."""
         digest = digest_of(text)
         if waiting := next((one for one in self._queue if one.digest == digest and not one.is_recorded), None):
             waiting.is_recorded = True

@@ -1,10 +1,10 @@
-"""What the Claude Code adapter remembers from one row to the next, and from one sync to the next."""
+"""This module defines what the Claude Code adapter remembers between rows and between syncs."""
 
 from msgspec import Struct
 
 
 class Queued(Struct, array_like=True):
-    """A message that was sent while a turn ran, and that waits in the client's queue."""
+    """This is a message that was sent while a turn ran, and that waits in the client's queue."""
 
     # None if the log does not have its text.
     locator: str | None

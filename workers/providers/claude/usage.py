@@ -1,13 +1,10 @@
-"""Counts the tokens of Claude Code's responses, with all that sets their price."""
+"""This module counts the tokens of Claude Code's responses, with all that sets their price."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....schemas.facts import billing_terms
-from ...recording.recorder import Usage
+from ...recording.recorder import Recorder, Usage
 from ..base import Record, as_dict, dicts
-
-if TYPE_CHECKING:
-    from ...recording.recorder import Recorder
 
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # Requests that the server makes for a response. The response's own numbers leave them out.
@@ -15,7 +12,7 @@ _EXTRA_ITERATIONS = ("advisor_message", "compaction")
 
 
 def response_name(record: Record, message: Record) -> str | None:
-    """Returns what the rows of one response have in common. A gateway may give all responses one message id."""
+    """Return what the rows of one response have in common. A gateway may give all responses one message id."""
     message_id, request = message.get("id"), record.get("requestId")
     if request:
         return f"{message_id} {request}"
@@ -23,7 +20,7 @@ def response_name(record: Record, message: Record) -> str | None:
     return f"{message_id} {[usage.get(key) for key in _INPUTS]}" if message_id else None
 
 
-def record_usage(out: "Recorder", response: Any, model: Any, usage: Record) -> None:
+def record_usage(out: Recorder, response: Any, model: Any, usage: Record) -> None:
     region = usage.get("inference_geo")
     if "input_tokens" not in usage and "output_tokens" not in usage:
         out.unknown("usage in a new shape", usage)

@@ -1,4 +1,4 @@
-"""Codex: where its rollouts lie, and which thread each belongs to."""
+"""This package finds Codex's rollouts, and the thread that each belongs to."""
 
 import re
 import shlex
@@ -6,10 +6,21 @@ from collections.abc import Iterator
 
 from ....engine.store.records import parse
 from ....schemas.sources import Source
-from ..base import XCODE_FOLDER, Adapter, Home, Provider, Record, Search, Settings, as_dict, dicts, env_options
+from ..base import (
+    UUID,
+    XCODE_FOLDER,
+    Home,
+    Provider,
+    Record,
+    Search,
+    Settings,
+    as_dict,
+    dicts,
+    env_options,
+    parsed_dict,
+)
 
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{_UUID})(?:_(?P<revert>{_UUID}))?)?)\.jsonl(?:\.zst)?")
+_ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{UUID})(?:_(?P<revert>{UUID}))?)?)\.jsonl(?:\.zst)?")
 # Snapshots of the shell hold its whole environment, keys included.
 _NOT_SIDE_FILES = ("sessions", "archived_sessions", "shell_snapshots", "worktrees", "tmp", "log")
 
@@ -46,11 +57,6 @@ class Codex(Provider):
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
         return [shlex.join(["codex", "mcp", "add", "backlore", *env_options(variables), "--", *command])]
 
-    def adapter(self) -> type[Adapter]:
-        from .adapter import CodexAdapter
-
-        return CodexAdapter
-
 
 def _header_id(header: Record) -> str | None:
     if "type" in header:
@@ -60,13 +66,10 @@ def _header_id(header: Record) -> str | None:
 
 
 def _imports(search: Search, path: str) -> Iterator[Source]:
-    """Gives each thread that was imported from Claude Code the id of the session that it copies."""
+    """Give each thread that was imported from Claude Code the id of the session that it copies."""
     if not (info := search.disk.info(path)):
         return
-    try:
-        records = as_dict(parse(search.text(path).encode())).get("records")
-    except ValueError:
-        return
+    records = parsed_dict(search.text(path).encode()).get("records")
     originals = {
         thread: re.split(r"[/\\]", source)[-1].removesuffix(".jsonl")
         for _, record in dicts(records)
@@ -77,7 +80,7 @@ def _imports(search: Search, path: str) -> Iterator[Source]:
 
 
 def _titles(search: Search, path: str) -> Iterator[Source]:
-    """Each thread's last line of the index of names."""
+    """Yield each thread's last line of the index of names."""
     if not (info := search.disk.info(path)):
         return
     lines = {}

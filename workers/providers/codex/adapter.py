@@ -1,19 +1,16 @@
-"""Codex rollouts: headers, messages, turns and tokens. Calls are in calls.py."""
+"""This module reads the headers, messages, turns and tokens of Codex's rollouts. Calls are in calls.py."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....engine.store.content import follow, literal
 from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
 from ....schemas.times import recorded_time
-from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
+from ...recording.recorder import UNDO_DEPTH, Recorder, Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import is_injected, record_prompt
 from .calls import CodexCalls
 from .state import CodexState
-
-if TYPE_CHECKING:
-    from ...recording.recorder import Recorder
 
 _IMAGE_TAG = re.compile(r"</image>|<image(?: [^>]*)?>")
 _ONE_ELEMENT = re.compile(r"\s*<([a-z_ -]+)>.*</\1>\s*", re.DOTALL)
@@ -45,7 +42,7 @@ class CodexAdapter(Adapter):
     State = CodexState
     state: CodexState
 
-    def __init__(self, out: "Recorder", state: CodexState, native_id: str) -> None:
+    def __init__(self, out: Recorder, state: CodexState, native_id: str) -> None:
         super().__init__(out, state, native_id)
         self._calls = CodexCalls(out, state)
 
@@ -182,7 +179,7 @@ class CodexAdapter(Adapter):
             self._skip(kind, event)
 
     def _note_import(self, turn_id: str) -> None:
-        """Turns that were imported from Claude Code are copies, if the store has that session."""
+        """Mark turns that were imported from Claude Code. They are copies, if the store has that session."""
         out = self.out
         was_imported, self.state.in_imported_turn = self.state.in_imported_turn, turn_id.startswith(_IMPORTED_TURN)
         if self.state.in_imported_turn:
@@ -291,7 +288,10 @@ class CodexAdapter(Adapter):
         out.usage(record.get("response_id"), record.get("model") or state.model, self._usage(numbers))
 
     def _read_token_count(self, info: Record) -> None:
-        """The only source in older logs. It repeats, so each running total counts once."""
+        """Record usage from a token count, the only source in older logs.
+
+        It repeats, so each running total counts once.
+        """
         out, state, last = self.out, self.state, info.get("last_token_usage")
         # A fork opens with its parent's count.
         if type(last) is not dict or (out.facts.parent and not state.model_has_spoken):
@@ -322,9 +322,12 @@ class CodexAdapter(Adapter):
 
 
 def _is_opaque(part: Record) -> bool:
-    """Tells whether a part of a message is known to hold nothing readable."""
+    """Tell whether a part of a message is known to hold nothing readable."""
     return part.get("type") in ("input_image", "encrypted_content")
 
 
 def _numbers(usage: Record) -> list[int | None]:
-    return [n if type(n := usage.get(key)) is int and 0 <= n < 1 << 53 else None for key in _USAGE_KEYS]
+    return [count_or_none(usage.get(key)) for key in _USAGE_KEYS]
+
+
+ADAPTER = CodexAdapter

@@ -1,18 +1,18 @@
-"""Codex's tool calls: direct ones, those nested in a code-mode script, and the items that say more about either."""
+"""This module reads Codex's tool calls: direct ones, those nested in a code-mode script, and the items that say more
+about either.
+"""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....engine.store.content import follow, literal
 from ....engine.store.keys import sorted_json
 from ....schemas import tool_inputs
 from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, Strength
+from ...recording.recorder import Recorder
 from .. import tools
 from ..base import Record, as_dict, path_of_url
 from .state import CodexState
-
-if TYPE_CHECKING:
-    from ...recording.recorder import Recorder
 
 # Item type: the tool's name, if it has none of its own, and the key of its input.
 _CALLS = {
@@ -59,11 +59,11 @@ _ENDED_CALLS = 256
 
 
 class CodexCalls:
-    def __init__(self, out: "Recorder", state: CodexState) -> None:
+    def __init__(self, out: Recorder, state: CodexState) -> None:
         self._out, self._state = out, state
 
     def read_item(self, kind: Any, item: Record, base: str) -> bool:
-        """Reads a call as the model made it, or its output as the model saw it. Returns False for any other item."""
+        """Read a call as the model made it, or its output as the model saw it. Return False for any other item."""
         if kind in _OUTPUTS:
             self._read_output(item, base)
         elif type(kind) is str and kind in _CALLS:
@@ -73,7 +73,7 @@ class CodexCalls:
         return True
 
     def read_completed(self, kind: Any, item: Record, base: str) -> bool:
-        """Reads a completed item, if it is a call's: that of a waiting call, or else of one that a script made."""
+        """Read a completed item, if it is a call's: that of a waiting call, or else of one that a script made."""
         state = _STATES.get(str(item.get("status")), State.UNKNOWN)
         if kind == "CommandExecution":
             if item.get("source") != "user_shell":
@@ -92,7 +92,7 @@ class CodexCalls:
         return True
 
     def read_legacy_end(self, kind: Any, event: Record) -> bool:
-        """Reads an event of the older mode, if it tells the end of a call."""
+        """Read an event of the older mode, if it tells the end of a call."""
         call_id = event.get("call_id")
         if kind == "exec_command_end":
             if event.get("source") != "user_shell":
@@ -122,7 +122,7 @@ class CodexCalls:
             out.calls.result(call_id, literal(""), _STATES.get(str(item.get("status")), State.UNKNOWN))
         elif name == "exec":
             state.scripts[str(call_id)] = state.last_script = call.position
-            _trim(state.scripts, _ENDED_CALLS)
+            _trim(state.scripts)
         elif name == "write_stdin":
             arguments = as_dict(out.load(base + given, tool=True).value)
             process, keys = str(arguments.get("session_id"))[:20], str(arguments.get("chars"))
@@ -161,7 +161,7 @@ class CodexCalls:
         process = header["process"] if call and call.command is not None else None
         if process:
             self._state.processes[call_id] = process
-            _trim(self._state.processes, _ENDED_CALLS)
+            _trim(self._state.processes)
         out.calls.result(
             call_id, locator, state, exit_code, None if seconds is None else round(seconds * 1000),
             Completeness.TRUNCATED if cut else Completeness.FULL,
@@ -173,7 +173,7 @@ class CodexCalls:
             out.calls.skill(memo["skill"], Strength.INFERRED, "session-catalog-complete-read")
 
     def _poll_ending(self, process: str, state: int, exit_code: int) -> tuple[str | None, int, int | None]:
-        """Returns the process whose end a `write_stdin` has collected, with the state and the exit code to record."""
+        """Return the process whose end a `write_stdin` has collected, with the state and the exit code to record."""
         if not self._out.calls.is_running(process):
             # If the command's own item has told its end, a failure has counted already.
             has_counted = process in self._state.processes.values()
@@ -227,7 +227,7 @@ class CodexCalls:
             self._nested(call_id, name, f"{base}arguments", output, state, timed=timed)
 
     def _joins(self, call_id: Any, state: int) -> bool:
-        """Whether the item is the twin of a direct call. That call's output may not say how it ended."""
+        """Return whether the item is the twin of a direct call. That call's output may not say how it ended."""
         if call := self._out.calls.waiting(call_id):
             call.memo = {"state": state}
         return bool(call) or str(call_id) in self._state.ended
@@ -282,7 +282,7 @@ def _is_cut(output: str) -> bool:
 
 
 def _wrapped(output: Any) -> tuple[int | None, float | None]:
-    """Exit code and seconds of the older form, `{"output": …, "metadata": {…}}`."""
+    """Return the exit code and seconds of the older form, `{"output": …, "metadata": {…}}`."""
     metadata = as_dict(follow(output, "metadata"))
     exit_code, seconds = metadata.get("exit_code"), metadata.get("duration_seconds")
     return exit_code if type(exit_code) is int else None, seconds if type(seconds) in (int, float) else None
@@ -294,6 +294,6 @@ def _path_of(place: Any) -> str | None:
     return path_of_url(place) if place.startswith("file://") else place
 
 
-def _trim(latest: dict[str, Any], size: int) -> None:
-    if len(latest) > size:
+def _trim(latest: dict[str, Any]) -> None:
+    if len(latest) > _ENDED_CALLS:
         del latest[next(iter(latest))]

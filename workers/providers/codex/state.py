@@ -1,4 +1,4 @@
-"""What the Codex adapter remembers from one record to the next, and from one sync to the next."""
+"""This module defines what the Codex adapter remembers between records and between syncs."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""DeepSeek Harness: where its logs lie. A session's folder may hold several generations of its log."""
+"""This package finds the logs of DeepSeek Harness. A session's folder may hold several generations of its log."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import zstandard
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source, Version
-from ..base import Adapter, Home, Provider, Search
+from ..base import Home, Provider, Search
 
 _LOG = re.compile(r"session(?:\.v(?P<generation>[0-9]{1,6}))?\.jsonl(?:\.zstd)?")
 _ID = re.compile(r"[\w.:-]{1,200}")
@@ -42,7 +42,7 @@ class Dsh(Provider):
                     yield search.file(info, sessions[folder], info.path[len(folder) + 1 :], "extra")
 
     def packed(self, content: Iterator[bytes], version: Version) -> Iterator[bytes]:
-        """DSH has the header in a frame of its own, and then frames of whole lines."""
+        """Compress a log as DSH does: the header in a frame of its own, and then frames of whole lines."""
         compressor = zstandard.ZstdCompressor(write_checksum=True)
         frame, in_header, in_line = compressor.compressobj(), True, False
         for rest in content:
@@ -56,11 +56,6 @@ class Dsh(Provider):
             yield frame.flush(
                 zstandard.COMPRESSOBJ_FLUSH_FINISH if version.resume_at else zstandard.COMPRESSOBJ_FLUSH_BLOCK
             )
-
-    def adapter(self) -> type[Adapter]:
-        from .adapter import DshAdapter
-
-        return DshAdapter
 
 
 PROVIDER = Dsh()

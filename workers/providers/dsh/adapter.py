@@ -1,4 +1,7 @@
-"""The records of DeepSeek Harness, in every generation. Stream deltas and other repeats stay bookkeeping."""
+"""This module reads the records of DeepSeek Harness, in every generation.
+
+Stream deltas and other repeats stay bookkeeping.
+"""
 
 import re
 from collections.abc import Callable
@@ -102,7 +105,10 @@ class DshAdapter(Adapter):
         return state.in_seed or (out.at is not None and out.at < (out.facts.born_at or 0))
 
     def _identity(self, kind: str, data: Record) -> int:
-        """Not by `seq`, since an upgrade renumbers a parent's records and leaves its forks as they are."""
+        """Return a hash that a record shares with its copies.
+
+        It ignores `seq`, since an upgrade renumbers a parent's records and leaves its forks as they are.
+        """
         out = self.out
         own_id = next((found for path in _ID_PATHS if (found := follow(data, path)) is not None), None)
         if type(own_id) is str and len(own_id) >= UNIQUE_ID_LENGTH:
@@ -181,18 +187,17 @@ class DshAdapter(Adapter):
     def _end_call(self, call_id: Any, path: str, flagged: bool, error: Any) -> None:
         out, state, exit_code = self.out, State.COMPLETED, None
         call = out.calls.waiting(call_id)
+        is_command = call and call.command is not None
         if flagged or error:
             cause = f"{follow(error, 'name')} {follow(error, 'code')}"
             state = State.CANCELLED if _NOT_RUN_TO_END.search(cause) else State.FAILED
-        elif (
-            call and call.command is not None and (ending := _SHELL_ENDING.search(str(follow(out.record, path))[-200:]))
-        ):
+        elif is_command and (ending := _SHELL_ENDING.search(str(follow(out.record, path))[-200:])):
             exit_code = int(ending["code"]) if ending["code"] else None
             state = State.CANCELLED if exit_code is None else State.FAILED if exit_code else State.COMPLETED
         out.calls.result(call_id, path, state, exit_code)
 
     def _read_job_end(self, data: Record) -> None:
-        """Only a job that was sent to the background ends after its call."""
+        """Record the end of a job that was sent to the background. No other job ends after its call."""
         detail = str(data.get("detail"))
         code = int(found[1]) if (found := _JOB_EXIT.fullmatch(detail)) else None
         if code is not None or data.get("status") == "killed":
@@ -251,14 +256,17 @@ _READERS: dict[str, Callable[[DshAdapter, Record], None]] = {
 
 
 def _message_in(data: Record) -> tuple[str, Record]:
-    """The path of a record's message, and the message. The earliest logs have its fields directly in `data`."""
+    """Return the path of a record's message, and the message. The earliest logs have its fields directly in `data`."""
     return ("data/message", data["message"]) if type(data.get("message")) is dict else ("data", data)
 
 
 def _workspace(cwd: str | None) -> str:
-    """The name of the folder in which DSH keeps a project's sessions."""
+    """Return the name of the folder in which DSH keeps a project's sessions."""
     if cwd is None:
         return "_no-cwd"
     dashed = re.sub(r"[/\\:]+", "-", cwd).lstrip("-")
     escaped = re.sub(r"[^A-Za-z0-9._-]", lambda found: "~" + found[0].encode("utf-16-be").hex("~", 2).upper(), dashed)
     return f"--{escaped}--"
+
+
+ADAPTER = DshAdapter

@@ -1,15 +1,13 @@
-"""Gemini CLI: where its chats lie, and which project each belongs to."""
+"""This package finds Gemini CLI's chats, and the project that each belongs to."""
 
 import re
 import shlex
 from collections.abc import Iterator
 from hashlib import sha256
 
-from ....engine.store.content import follow
-from ....engine.store.records import parse
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, Settings, as_dict, env_options
+from ..base import Home, Provider, Search, Settings, as_dict, env_options, parsed_dict
 
 _CHAT = re.compile(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
@@ -41,20 +39,15 @@ class Gemini(Provider):
                         yield search.extract(project[1], session, "folder", project[0].encode(), "attachment")
 
     def settings(self, home: Home) -> Settings:
-        folder = f"{home.environment.get('GEMINI_CLI_HOME') or home.folder}/.gemini"
+        folder = self.roots(home)[0]
         return Settings(folder, f"{folder}/settings.json", "mcpServers", "~/.gemini/skills")
 
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
         return [shlex.join(["gemini", "mcp", "add", *env_options(variables), "--scope", "user", "backlore", *command])]
 
-    def adapter(self) -> type[Adapter]:
-        from .adapter import GeminiAdapter
-
-        return GeminiAdapter
-
 
 def _chats(search: Search, folder: str) -> Iterator[Source]:
-    """A source is named by its path below the folder, where a sub-agent's begins with its parent's id."""
+    """Yield the chats, named by their paths below the folder. A sub-agent's path begins with its parent's id."""
     for info in search.disk.walk(folder):
         if info.size and (chat := _CHAT.fullmatch(info.path, len(folder))):
             session = search.known_session(info)
@@ -67,7 +60,7 @@ def _chats(search: Search, folder: str) -> Iterator[Source]:
 
 
 def _side_files(search: Search, folder: str, sessions: set[str]) -> Iterator[Source]:
-    """Yields a project's files that lie in a folder named after a session, such as plans and long tool output."""
+    """Yield a project's files that lie in a folder named after a session, such as plans and long tool output."""
     places = {name: name for name in search.disk.names(folder)}
     places |= {
         f"tool-outputs/{name}": name.removeprefix("session-") for name in search.disk.names(f"{folder}/tool-outputs")
@@ -83,7 +76,10 @@ def _header_id(search: Search, info: FileInfo) -> str | None:
 
 
 def _is_subagent(search: Search, info: FileInfo) -> bool:
-    """A log says so in its first line, and a document before or after its messages."""
+    """Return whether a chat is a sub-agent's.
+
+    A log says so in its first line, and a document before or after its messages.
+    """
     try:
         with search.disk.open(info.path) as file:
             head = file.read(_HEAD_BYTES).partition(b'"messages"')[0]
@@ -97,13 +93,10 @@ def _is_subagent(search: Search, info: FileInfo) -> bool:
 
 
 def _projects(search: Search, root: str, folders: list[str]) -> _Projects:
-    """By the name of their folder in tmp: a slug, or in early releases the SHA-256 of the path."""
+    """Return the projects by the name of their folder in tmp: a slug, or in early releases the SHA-256 of the path."""
     projects: _Projects = {}
     if info := search.disk.info(f"{root}/projects.json"):
-        try:
-            registry = as_dict(follow(parse(search.text(info.path).encode()), "projects"))
-        except ValueError:
-            registry = {}
+        registry = as_dict(parsed_dict(search.text(info.path).encode()).get("projects"))
         projects = {slug: (path, info) for path, slug in registry.items() if type(slug) is str}
     for folder in folders:
         if (info := search.disk.info(f"{folder}/.project_root")) and (path := search.text(info.path).strip()):

@@ -1,4 +1,7 @@
-"""Gemini CLI's list of changes. A message is written again as it grows, and each line adds what is new in it."""
+"""This module reads Gemini CLI's list of changes.
+
+A message is written again as it grows, and each line adds what is new in it.
+"""
 
 import re
 from typing import Any
@@ -105,7 +108,7 @@ class GeminiAdapter(Adapter):
             out.unknown(f"{kind} in a new shape" if kind in _KNOWN_MESSAGES else str(kind), message)
 
     def _is_new(self, message: int, part: str, texts: dict[str, str] | None = None) -> bool:
-        """Whether no earlier line had this part of the message, with these texts."""
+        """Return whether no earlier line had this part of the message, with these texts."""
         key = _key(f"{message} {part} {texts and crc32(''.join(texts.values()).encode())}")
         if texts == {} or self.out.seen.get(key) is not None:
             return False
@@ -189,7 +192,7 @@ def _key(name: Any) -> int:
 
 
 def _texts(content: Any, path: str, *, thoughts: bool = False) -> dict[str, str]:
-    """The texts of a string or a list of parts, by their paths."""
+    """Return the texts of a string or a list of parts, by their paths."""
     parts = {f"{path}/{n}": part for n, part in enumerate(content)} if type(content) is list else {path: content}
     texts = {}
     for place, part in parts.items():
@@ -209,3 +212,6 @@ def _usage(tokens: Record) -> Usage:
     given, for_tools = count_or_none(tokens.get("input")), count_or_none(tokens.get("tool"))
     given = (given or 0) + for_tools if for_tools else given
     return Usage(given, tokens.get("cached"), None, output, thoughts, tokens.get("total"), True)
+
+
+ADAPTER = GeminiAdapter

@@ -1,4 +1,7 @@
-"""The inbox: any agent joins by appending JSON lines to a file in it, or to one that sources.json names."""
+"""This package reads the inbox.
+
+Any agent joins by appending JSON lines to a file in it, or to one that sources.json names.
+"""
 
 import os
 import re
@@ -11,7 +14,7 @@ import msgspec
 
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, batched
+from ..base import Home, Provider, Search, batched
 from .line import DEFAULT_AGENT, folded, name_of
 from .shares import lines_of, sources_in
 
@@ -27,14 +30,9 @@ class Inbox(Provider):
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
         return batched(lines_of(source, disk)) if source.role == "log" else super().extract(source, disk)
 
-    def adapter(self) -> type[Adapter]:
-        from .adapter import InboxAdapter
-
-        return InboxAdapter
-
 
 def _files(search: Search) -> Iterator[tuple[str, FileInfo]]:
-    """Each file once, with the agent of its lines that name none."""
+    """Yield each file once, with the agent of its lines that name none."""
     taken: set[str] = set()
     for hub in search.roots:
         in_inbox = [(DEFAULT_AGENT, path) for path in search.children(f"{hub}/inbox") if path[-6:].lower() == ".jsonl"]
@@ -87,7 +85,10 @@ def _patterns(fields: dict[str, Any]) -> list[str]:
 
 
 def _matches(search: Search, hub: str, pattern: str) -> list[str]:
-    """Only `*` and `**` are special. A relative pattern starts at the hub's folder."""
+    """Return the paths that fit a pattern.
+
+    Only `*` and `**` are special. A relative pattern starts at the hub's folder.
+    """
     pattern = os.path.join(hub, os.path.expanduser(pattern.strip().replace("\\", "/")))
     steps = re.sub(r"(?<![^/])\*\*(?!/)", "**/*", pattern).split("/")
     return sorted({"/" + os.path.normpath(path).lstrip("/") for path in _below(search, "/", [*filter(None, steps)])})

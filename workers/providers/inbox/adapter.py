@@ -1,4 +1,4 @@
-"""The events of an agent that joined through the inbox. A session's share of each file is one log."""
+"""This module reads the events of an agent that joined through the inbox. A session's share of each file is one log."""
 
 from zlib import crc32
 
@@ -58,7 +58,7 @@ class InboxAdapter(Adapter):
             out.prompt(line.text_key)
 
     def _repeats_another_file(self, record: Record) -> bool:
-        """A file that was renamed or copied begins as the one that is already held."""
+        """Return whether another file begins with the same lines, as one that was renamed or copied does."""
         state, seen = self.state, self.out.seen
         state.prefix = short_hash(f"{state.prefix} {crc32(flatten(record).encode())}")
         repeats = seen.get(state.prefix) is not None
@@ -70,3 +70,6 @@ class InboxAdapter(Adapter):
         if state.file_time is None and (text := self.out.attached_text(f"time of {state.log}")):
             state.file_time = recorded_time(int(text))
         return state.file_time
+
+
+ADAPTER = InboxAdapter

@@ -1,4 +1,7 @@
-"""Splits an inbox file into its sessions' shares. A line is parsed for that once, however often the file grows."""
+"""This module splits an inbox file into its sessions' shares.
+
+A line is parsed for that once, however often the file grows.
+"""
 
 import codecs
 import re
@@ -10,7 +13,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from ....schemas.disk import Disk, FileInfo
+from ....schemas.disk import Disk, FileInfo, note_unreachable
 from ....schemas.sources import Source
 from ...lines import LineReader
 from ..base import Search
@@ -24,6 +27,8 @@ _BAD_LINE = "it is not a JSON object, and is kept as a bad line. Write each even
 
 
 class Share(Struct, array_like=True):
+    """A share lists one session's lines of a file."""
+
     session: str
     places: bytearray = msgspec.field(default_factory=bytearray)
     size: int = 0
@@ -40,8 +45,8 @@ class Share(Struct, array_like=True):
         return f":{self.size}.{self.crc}"
 
 
-class Doubt(Struct, array_like=True):
-    """The first line with one kind of trouble, and how many have it."""
+class LineWarning(Struct, array_like=True):
+    """This records the first line with one kind of problem, and how many have it."""
 
     line: int
     problem: str
@@ -49,12 +54,12 @@ class Doubt(Struct, array_like=True):
 
 
 class Split(Struct, array_like=True):
-    """The file's first `size` bytes, by session."""
+    """A split holds the file's first `size` bytes, by session."""
 
     size: int = 0
     crc: int = 0
     shares: dict[str, Share] = {}
-    doubts: dict[str, Doubt] = {}
+    warnings: dict[str, LineWarning] = {}
     # The session of the latest good line, which a bad line joins.
     latest: str | None = None
 
@@ -81,6 +86,7 @@ class _FileBytes:
 
 
 def sources_in(search: Search, info: FileInfo, agent: str) -> Iterator[Source]:
+    """Yield each session's share of a file, and warn of its bad lines."""
     memo = Memo(search.memos, f"inbox {agent} {info.path}", Split, info.stamp, info.modified_at)
     split = memo.found or Split()
     if not memo.is_current:
@@ -91,12 +97,12 @@ def sources_in(search: Search, info: FileInfo, agent: str) -> Iterator[Source]:
                     return
                 split = _extended(split, _FileBytes(file), info, agent)
         except OSError as error:
-            search.note_unreachable(info.path, error)
+            note_unreachable(search.disk, info.path, error)
             return
         memo.save(split)
-    for doubt in split.doubts.values():
-        more = f" and {doubt.count - 1:,} more" if doubt.count > 1 else ""
-        search.warn(f"{info.path}, line {doubt.line}{more}: {doubt.problem}.")
+    for warning in split.warnings.values():
+        more = f" and {warning.count - 1:,} more" if warning.count > 1 else ""
+        search.warn(f"{info.path}, line {warning.line}{more}: {warning.problem}.")
     for share in split.shares.values():
         yield Source(
             share.session, info.path, info.path, share.stamp, share.size, info.modified_at,
@@ -107,7 +113,7 @@ def sources_in(search: Search, info: FileInfo, agent: str) -> Iterator[Source]:
 
 
 def lines_of(source: Source, disk: Disk) -> Iterator[bytes]:
-    """The share that discovery found. Its places are void if the file was rewritten since."""
+    """Yield the lines of the share that discovery found. Its places are void if the file was rewritten since."""
     read = Share(source.session)
     with disk.open(source.path) as file:
         held = _FileBytes(file)
@@ -135,10 +141,10 @@ def _extended(split: Split, held: _FileBytes, info: FileInfo, agent: str) -> Spl
         else:
             share = split.shares.setdefault(split.latest or "", Share(f"{agent}/{stem}"))
         share.add(offset, length, crc)
-        for kind, problem in (line.doubts if line else {"line": _BAD_LINE}).items():
-            if kind not in split.doubts:
-                split.doubts[kind] = Doubt(held.line_at(offset), problem)
-            split.doubts[kind].count += 1
+        for kind, problem in (line.warnings if line else {"line": _BAD_LINE}).items():
+            if kind not in split.warnings:
+                split.warnings[kind] = LineWarning(held.line_at(offset), problem)
+            split.warnings[kind].count += 1
     split.size, split.crc = reader.offset, held.crc(split.size, reader.offset, split.crc)
     return split
 

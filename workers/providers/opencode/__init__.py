@@ -1,4 +1,7 @@
-"""OpenCode: its database and its older JSON files. Either becomes a log with one line for each row."""
+"""This package finds OpenCode's sessions in its database and its older JSON files.
+
+Either becomes a log with one line for each row.
+"""
 
 import os
 import re
@@ -6,7 +9,7 @@ from collections.abc import Generator, Iterator
 
 from ....schemas.disk import Disk
 from ....schemas.sources import Source
-from ..base import Adapter, Home, Provider, Search, Settings
+from ..base import Home, Provider, Search, Settings
 from . import database, files
 
 _DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
@@ -17,7 +20,7 @@ class OpenCode(Provider):
     keeps_cut_history = False
 
     def roots(self, home: Home) -> list[str]:
-        """A root is OpenCode's data folder, or a database itself."""
+        """Return OpenCode's data folder, and its database if the environment names one."""
         folder = f"{home.environment.get('XDG_DATA_HOME') or f'{home.folder}/.local/share'}/opencode"
         named = home.environment.get("OPENCODE_DB")
         return [folder, os.path.join(folder, named)] if named else [folder]
@@ -46,11 +49,6 @@ class OpenCode(Provider):
         server = {"type": "local", "command": command} | ({"environment": variables} if variables else {})
         entry = json.dumps({"mcp": {"backlore": server}}, ensure_ascii=False)
         return ["# Add to ~/.config/opencode/opencode.json:", f"#   {entry}"]
-
-    def adapter(self) -> type[Adapter]:
-        from .adapter import OpenCodeAdapter
-
-        return OpenCodeAdapter
 
 
 PROVIDER = OpenCode()

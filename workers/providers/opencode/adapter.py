@@ -1,4 +1,4 @@
-"""OpenCode's messages and their parts."""
+"""This module reads OpenCode's messages and their parts."""
 
 import re
 from typing import Any
@@ -24,7 +24,7 @@ _V2_CONTEXT = {"system": Role.SYSTEM, "synthetic": Role.USER}
 
 
 class OpenCodeState(Struct, array_like=True):
-    """Of the message whose parts are being read."""
+    """The state describes the message whose parts are being read."""
 
     at: int | None = None
     role: str | None = None
@@ -62,7 +62,10 @@ class OpenCodeAdapter(Adapter):
             facts.scope = out.scope = Scope.SUBAGENT
 
     def _identify(self, *parts: Any) -> None:
-        """A fork's copies have new ids, and nothing names their source. They keep their times and their content."""
+        """Set the identity by which copies of the next event are known.
+
+        A fork's copies have new ids, and nothing names their source. They keep their times and their content.
+        """
         out, at = self.out, self.state.at
         # Sub-agents are no forks, and several may get one task in the same millisecond.
         owner = self.native_id if at is None or out.scope == Scope.SUBAGENT else ""
@@ -145,7 +148,7 @@ class OpenCodeAdapter(Adapter):
             state.has_compaction = True
 
     def _read_tool(self, part: Record, run: Record, base: str) -> None:
-        """One part holds the call and its result."""
+        """Record a call and its result, which one part holds together."""
         out, call_id = self.out, part.get("callID") or part.get("id") or f"at {self.out.lane.position}"
         started, ended = recorded_time(follow(run, "time/start")), recorded_time(follow(run, "time/end"))
         out.at = started or out.at
@@ -176,7 +179,10 @@ class OpenCodeAdapter(Adapter):
 
 
 def _usage(tokens: Record, *, output_has_reasoning: bool) -> Usage:
-    """Whether `output` includes reasoning depends on the release. `total` tells, where there is one."""
+    """Return a response's usage.
+
+    Whether `output` includes reasoning depends on the release. `total` tells, where there is one.
+    """
     paths = ("input", "cache/read", "cache/write", "output", "reasoning", "total")
     given, cached, written, output, reasoning, total = [count_or_none(follow(tokens, path)) for path in paths]
     rest = (total or 0) - (given or 0) - (cached or 0) - (written or 0)
@@ -185,3 +191,6 @@ def _usage(tokens: Record, *, output_has_reasoning: bool) -> Usage:
     elif output is not None and reasoning and (reasoning > output or not output_has_reasoning):
         output += reasoning
     return Usage(given, cached, written, output, reasoning, total)
+
+
+ADAPTER = OpenCodeAdapter

@@ -1,4 +1,7 @@
-"""OpenCode's database. Only the tables named here are read, and so never those that hold credentials."""
+"""This module reads OpenCode's database.
+
+Only the tables named here are read, and so never those that hold credentials.
+"""
 
 from collections.abc import Generator, Iterator
 from zlib import crc32
@@ -6,7 +9,7 @@ from zlib import crc32
 import msgspec
 
 from ....engine.store.foreign import ForeignDatabase, read_database
-from ....schemas.disk import Disk, FileInfo
+from ....schemas.disk import Disk, FileInfo, note_unreachable
 from ....schemas.sources import Source
 from ..base import Record, Search, batched, count_or_none
 from ..memos import Memo
@@ -20,7 +23,7 @@ _CONTENT_TABLES = ("message", "part", "session_message")
 
 
 def sources_in(search: Search, info: FileInfo) -> list[Source]:
-    """Each session's log, and its own row as a note: that changes with every response, and holds the title."""
+    """Return each session's log, and its own row as a note: that changes with every response, and holds the title."""
     recent = search.disk.info(f"{info.path}-wal")
     stamp = f"{info.stamp} {recent and (recent.size, recent.modified_at)}"
     memo = Memo(
@@ -32,7 +35,7 @@ def sources_in(search: Search, info: FileInfo) -> list[Source]:
         with read_database(info.path) as db:
             sources = list(_sources(db, info.path))
     except OSError as error:
-        search.note_unreachable(info.path, error)
+        note_unreachable(search.disk, info.path, error)
         return []
     memo.save(sources)
     return sources

@@ -1,4 +1,4 @@
-"""OpenCode's older storage: one JSON file for each session, message and part."""
+"""This module reads OpenCode's older storage: one JSON file for each session, message and part."""
 
 import posixpath
 import re
@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator
 from zlib import crc32
 
 from ....engine.store.content import follow
-from ....engine.store.records import RECORD_LIMIT, parse
+from ....engine.store.records import RECORD_LIMIT
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
-from ..base import Search, as_dict, batched
+from ..base import Search, batched, parsed_dict
 from . import rows
 
 _CREATED = re.compile(rb'"time"\s*:\s*\{\s*"created"\s*:\s*(\d{1,15})')
@@ -25,11 +25,8 @@ def sources_in(search: Search, storage: str, in_database: set[str]) -> Iterator[
         messages = _json_files(search.disk, f"{storage}/message/{session}")
         parts = (part for message in messages for part in _json_files(search.disk, f"{storage}/part/{_id(message)}"))
         for file in (info, *messages, *parts):
-            crc, size, modified_at = (
-                crc32(file.stamp.encode(), crc),
-                size + file.size,
-                max(modified_at, file.modified_at),
-            )
+            crc, size = crc32(file.stamp.encode(), crc), size + file.size
+            modified_at = max(modified_at, file.modified_at)
         yield Source(
             session, "log", info.path, f":{size}.{crc}", size, modified_at, "log", "extract", data=storage.encode()
         )
@@ -41,10 +38,7 @@ def content_of(source: Source, disk: Disk) -> Generator[bytes]:
 
 
 def _log(source: Source, disk: Disk, storage: str) -> Iterator[bytes]:
-    try:
-        session = as_dict(parse(_head(disk, source.path, RECORD_LIMIT)))
-    except ValueError:
-        session = {}
+    session = parsed_dict(_head(disk, source.path, RECORD_LIMIT))
     yield rows.header({column: follow(session, path) for column, path in _SESSION_FIELDS.items()})
     messages = _json_files(disk, f"{storage}/message/{source.session}")
     # Ids ascend with time, but start again every two years or so.

@@ -1,4 +1,4 @@
-"""The log that a session's rows become: the session, then each message followed by its parts."""
+"""This module writes the log that a session's rows become: the session, then each message followed by its parts."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ def header(session: Record) -> bytes:
 
 
 def line(table: str, columns: Record, data: Iterable[bytes]) -> Iterator[bytes]:
-    """A row, with its `data` as stored."""
+    """Yield the line for a row, with its `data` as stored."""
     yield msgspec.json.encode({"table": table} | columns)[:-1] + b',"data":'
     yield from (chunk.translate(_ONE_LINE) for chunk in data)
     yield b"}\n"

@@ -1,4 +1,4 @@
-"""Trae: its memory summaries. The conversations themselves are encrypted."""
+"""This package finds Trae's memory summaries. The conversations themselves are encrypted."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ import msgspec
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import APP_DATA_FOLDERS, Adapter, Home, Provider, Search, path_of_url
+from ..base import APP_DATA_FOLDERS, Home, Provider, Search, path_of_url
 
 _FILE = re.compile(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
 _TOPIC = re.compile(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
@@ -32,14 +32,9 @@ class Trae(Provider):
                 if workspaces and (found := workspaces.named(project)):
                     yield search.extract(found[1], session, "folder", found[0].encode(), "attachment")
 
-    def adapter(self) -> type[Adapter]:
-        from .adapter import TraeAdapter
-
-        return TraeAdapter
-
 
 def _summaries(search: Search, folder: str, projects: dict[str, str]) -> Iterator[Source]:
-    """Notes each session's project folder in `projects`."""
+    """Yield the summaries, and note each session's project folder in `projects`."""
     first_topics: dict[str, str] = {}
     for info in search.disk.walk(folder):
         if not (file := _FILE.fullmatch(info.path, len(folder))):
@@ -58,7 +53,7 @@ def _summaries(search: Search, folder: str, projects: dict[str, str]) -> Iterato
 
 
 def _topics(text: str) -> dict[str, bytes]:
-    """Each session's entries, as JSON lines."""
+    """Return each session's entries, as JSON lines."""
     lines: defaultdict[str, bytes] = defaultdict(bytes)
     parts = _TOPIC.split(text)
     for session, time, topic in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -72,7 +67,10 @@ class _Workspace(msgspec.Struct):
 
 
 class _Workspaces:
-    """The folders that Trae has opened. A project's name cannot be decoded, so each folder is encoded to match it."""
+    """This lists the folders that Trae has opened.
+
+    A project's name cannot be decoded, so each folder is encoded to match it.
+    """
 
     def __init__(self, search: Search, home: str) -> None:
         self._exact: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
@@ -86,14 +84,14 @@ class _Workspaces:
                     self._loose[_loosened(name)].setdefault(folder, info)
 
     def named(self, project: str) -> tuple[str, FileInfo] | None:
-        """The one folder that has this name, and the file that says so."""
+        """Return the one folder that has this name, and the file that says so."""
         name = _PROJECT_SUFFIX.sub("", project)
         folders = self._exact.get(name) or self._loose.get(_loosened(name), {})
         return next(iter(folders.items())) if len(folders) == 1 else None
 
 
 def _loosened(name: str) -> str:
-    """What Trae makes of spaces and of letters outside ASCII is not known."""
+    """Reduce a name to ASCII letters and digits, since it is not known what Trae makes of other characters."""
     return re.sub(r"[^a-z0-9]", "-", name.lower())
 
 

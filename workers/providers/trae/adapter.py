@@ -1,4 +1,7 @@
-"""Trae's summaries. A turn's intent stands for its prompt; its outcome, actions and lessons for its answer."""
+"""This module reads Trae's summaries.
+
+A turn's intent stands for its prompt; its outcome, actions and lessons for its answer.
+"""
 
 from typing import Any
 
@@ -33,7 +36,7 @@ class TraeAdapter(Adapter):
         out.answer(literal("\n\n".join(filter(None, parts))), Completeness.SUMMARY)
 
     def read_side_log(self, record: Record) -> None:
-        """A topic describes the whole session so far, and the newest is its title."""
+        """Record a topic, which describes the whole session so far. The newest is its title."""
         out = self.out
         out.at = recorded_time(record["topic_summary_time"])
         out.context(Role.SYSTEM, "topic", Completeness.SUMMARY)
@@ -45,3 +48,6 @@ class TraeAdapter(Adapter):
 def _listed(heading: str, items: Any) -> str:
     items = [item for item in (items if type(items) is list else [items]) if item]
     return "\n- ".join([f"{heading}:", *map(flatten, items)]) if items else ""
+
+
+ADAPTER = TraeAdapter
