@@ -1,1 +1,1 @@
-"""Decides what runs, and when."""
+"""This package decides what runs, and when."""

@@ -1,4 +1,4 @@
-"""These answers need an agent's own knowledge: how to resume its sessions, and how to register Backlore in it."""
+"""This module knows how to resume each agent's sessions, and how to register Backlore in the agent."""
 
 import json
 import os
@@ -23,11 +23,13 @@ from ..workers.providers.base import Home, Settings
 
 
 class NotResumable(BackloreError):
+    """No command can resume this session."""
+
     next_step = "`backlore handoff SESSION` writes a brief from which any agent can carry on."
 
 
 def resume_command(library: Library, session: Session) -> str:
-    """Returns one line for a POSIX shell. For a sub-agent it resumes the session that ran it."""
+    """Return one line for a POSIX shell. For a sub-agent it resumes the session that ran it."""
     if (session := main_session(library.snapshot, session)).is_subagent:
         raise NotResumable(f"{session.name} is a sub-agent, and the store does not hold the session that ran it.")
     if not (words := PROVIDERS[session.provider].resume):
@@ -45,7 +47,7 @@ def resume_command(library: Library, session: Session) -> str:
 
 
 def resume_notes(library: Library, named: Session) -> Iterator[str]:
-    """Yields what someone should know before they run the command that resumes a session."""
+    """Yield what someone should know before they run the command that resumes a session."""
     session = main_session(library.snapshot, named)
     logs = [v.path for v in library.snapshot.archive.versions(session.id) if v.role in LOG_ROLES and not v.host]
     if session != named:
@@ -57,11 +59,12 @@ def resume_notes(library: Library, named: Session) -> Iterator[str]:
 
 
 def status_notes(providers: Iterable[str]) -> list[str]:
+    """Return what `status` has to say about these agents' logs."""
     return [note for name in providers if (note := PROVIDERS[name].status_note)]
 
 
 def setup_steps(agent: str | None, program: str) -> dict[str, list[str]]:
-    """Returns, by each agent's label, the lines for a shell that register the MCP server and the skill."""
+    """Return, by each agent's label, the lines for a shell that register the MCP server and the skill."""
     known, store = _settings(), _store_named(dict(os.environ))
     if agent and provider_named(agent) not in known:
         next_step = f"Use one of {', '.join(AGENTS[name].hub_id for name in known)}; any MCP client can run the server."
@@ -77,7 +80,7 @@ def setup_steps(agent: str | None, program: str) -> dict[str, list[str]]:
 
 
 def registration_findings() -> Iterator[Finding]:
-    """Says of each agent that is used here whether it starts `backlore mcp`. Its settings are only read."""
+    """Say of each agent that is used here whether it starts `backlore mcp`. Its settings are only read."""
     for provider, settings in _settings().items():
         if not os.path.isdir(settings.folder):
             continue

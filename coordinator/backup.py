@@ -1,4 +1,4 @@
-"""Writes all that is the user's into one file, and merges such a file into a store."""
+"""This module writes all that is the user's into one file, and merges such a file into a store."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +18,7 @@ from ..schemas.sync import Outcome
 from .damage import drop_replaced_losses, repair_blocks
 from .lock import writer_lock
 from .run import Listener, Run
-from .sync import bring_up_to_date
+from .sync import index_archive
 
 _BOARD, _CONFIG, _SECRET, _SOURCES = "shared.jsonl", "config.toml", "origin-secret", "sources.json"
 
@@ -38,7 +38,10 @@ class Import(NamedTuple):
 
 
 def back_up(places: Places, target: Path, *, force: bool) -> Backup:
-    """Takes no lock, so a watcher goes on. The file is read back before it takes the place of an earlier backup."""
+    """Write a backup of the store. It takes no lock, so a watcher goes on.
+
+    The file is read back before it replaces an earlier backup.
+    """
     if not places.archive.exists():
         raise NotIndexed("There is no store to back up.")
     files = {name: path.read_bytes() for name, path in _user_files(places).items() if path.is_file()}
@@ -50,17 +53,16 @@ def back_up(places: Places, target: Path, *, force: bool) -> Backup:
             write_backup_file(archive, files, draft_path)
             with closing(Archive(draft_path)) as copy:
                 health.require_sound_records(copy)
-                damaged, sessions = {loss.session.id for loss in health.losses(copy)}, sum(1 for _ in copy.sessions())
+                damaged = len({loss.session.id for loss in health.losses(copy)})
+                sessions = sum(1 for _ in copy.sessions())
             if damaged and target.exists() and not force:
-                problem = (
-                    f"A part of {len(damaged):,} sessions is damaged in the store, and {target} may still have it."
-                )
+                problem = f"A part of {damaged:,} sessions is damaged in the store, and {target} may still have it."
                 raise BackloreError(problem, f"Run `backlore import {target}` first, or add --force.")
-    return Backup(sessions, target.stat().st_size, len(damaged))
+    return Backup(sessions, target.stat().st_size, damaged)
 
 
 def import_backup(places: Places, source: Path, listener: Listener) -> Import:
-    """Adds what the backup has and the store lacks. A bare `archive.db` of any release serves too."""
+    """Add what the backup has and the store lacks. A bare `archive.db` of any release serves too."""
     if not source.is_file():
         raise UsageError(f"{source} is not a file.", "Name one that `backlore backup` wrote.")
     if places.archive.exists() and source.samefile(places.archive):
@@ -72,14 +74,12 @@ def import_backup(places: Places, source: Path, listener: Listener) -> Import:
             notes.append("The backup's board or config is damaged, and was left out.")
         notes += _adopt_settings(places, files)
         config = load_config(places)
-        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        index = index_archive(places, config)
         if repaired := repair_blocks(places, backup):
             notes.append(f"Damaged blocks of the archive were read again from the backup: {repaired}.")
-            health.mark_outdated(layout.current_index(places))
-            bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+            health.mark_outdated(index)
+            index = index_archive(places, config)
         run = Run(places, config, listener, discover=lambda plan: plan.import_from(backup))
-        index = layout.current_index(places)
-        assert index
         run.update(index)
         drop_replaced_losses(places, config)
         return Import(run.finish(), board.merge(places, files.get(_BOARD, b"")), notes)
@@ -103,11 +103,8 @@ def _require_replaceable(target: Path, archive: Archive) -> None:
 def _has_all_of(archive: Archive, backup: Archive, session: HeldSession) -> bool:
     if not (own := list(archive.sessions("provider = ? AND native_id = ?", session[1:3]))):
         return False
-    held, versions, theirs = (
-        SessionBytes(archive, own[0].id),
-        archive.versions(own[0].id),
-        SessionBytes(backup, session.id),
-    )
+    held, theirs = SessionBytes(archive, own[0].id), SessionBytes(backup, session.id)
+    versions = archive.versions(own[0].id)
     # What was erased here may stand in the backup in an earlier state, and is to go there too.
     erased = [version for version in versions if version.role == "erased"]
     return all(
@@ -124,7 +121,7 @@ def _may_have_become(version: Version, erased: Version) -> bool:
 
 @contextmanager
 def _sound_archive(places: Places, source: Path, notes: list[str]) -> Iterator[Archive]:
-    """Opens the backup, or if that is damaged, a copy of all that can be read of it."""
+    """Open the backup, or if that is damaged, a copy of all that can be read of it."""
     try:
         with closing(Archive(source)) as archive:
             health.require_sound_records(archive)
@@ -142,7 +139,7 @@ def _sound_archive(places: Places, source: Path, notes: list[str]) -> Iterator[A
 
 
 def _adopt_settings(places: Places, files: dict[str, bytes]) -> Iterator[str]:
-    """Only a new store takes the backup's settings: in another, its exclusions could erase sessions."""
+    """Give a new store the backup's settings. Any other gets only a copy, as exclusions could erase sessions."""
     is_new = not places.archive.exists()
     if is_new and not places.secret.exists() and _SECRET in files:
         layout.write_secret(places, files[_SECRET])

@@ -1,4 +1,4 @@
-"""Checks what a user cannot see: the config, each agent's folders, and the store. It changes nothing."""
+"""This module checks what a user cannot see: the config, each agent's folders, and the store. It changes nothing."""
 
 import os
 from collections.abc import Iterator
@@ -15,18 +15,19 @@ from ..schemas.errors import BackloreError, ConfigError, SecretMissing
 from ..schemas.maintenance import Finding
 from ..schemas.places import Places
 from ..schemas.sources import LOG_ROLES
+from ..schemas.text import counted
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
 from .agents import registration_findings
 from .exclusions import rule_warnings
 from .roots import local_roots, root_warnings
 
-_DAY = 24 * 3600 * 1000
 # Claude Code deletes a log after 30 days.
 _DAYS_WITHOUT_SYNC = 7
 
 
 def checkup(places: Places) -> Iterator[Finding]:
+    """Yield the findings of `doctor` about the config, the agents and the store."""
     try:
         config = load_config(places)
         yield from _config(places, config)
@@ -45,10 +46,8 @@ def _config(places: Places, config: Config) -> Iterator[Finding]:
             warnings += rule_warnings(places, config, index)
     yield from (Finding("config", "warning", warning, f"Edit {places.config}.") for warning in warnings)
     if not warnings:
-        text = (
-            f"{places.config} is valid." if places.config.exists() else "There is no config.toml, and none is needed."
-        )
-        yield Finding("config", "ok", text)
+        absent = "There is no config.toml, and none is needed."
+        yield Finding("config", "ok", f"{places.config} is valid." if places.config.exists() else absent)
 
 
 def _agents(places: Places, config: Config) -> Iterator[Finding]:
@@ -64,9 +63,8 @@ def _agents(places: Places, config: Config) -> Iterator[Finding]:
         yield from (Finding("agents", "warning", f"{name}: {warning}", "Check that file.") for warning in warnings)
         folders = ", ".join(root for root in roots if os.path.exists(root))
         if count:
-            text = f"{name}: {count:,} log{'s' * (count != 1)} in {folders}; the newest is from {_age(newest)}."
-            is_behind = not last or newest > last.finished_at + _DAY
-            if is_behind:
+            text = f"{name}: {counted(count, 'log')} in {folders}; the newest is from {_age(newest)}."
+            if not last or newest > last.finished_at + times.DAY:
                 yield Finding("agents", "warning", f"{text} The store does not have it yet.", "Run `backlore sync`.")
             else:
                 yield Finding("agents", "ok", text)
@@ -94,7 +92,7 @@ def _store(places: Places) -> Iterator[Finding]:
         for failure in last.failures:
             state, level = ("Archived, but not indexed", "warning") if failure.archived else ("Not read", "problem")
             yield Finding("store", level, f"{state}: {failure.text}", "Mend the cause, and run `backlore sync`.")
-        if times.now() - last.finished_at > _DAYS_WITHOUT_SYNC * _DAY:
+        if times.now() - last.finished_at > _DAYS_WITHOUT_SYNC * times.DAY:
             text = f"The last sync was {_age(last.finished_at)}, and agents delete old logs."
             yield Finding("store", "problem", text, "Run `backlore sync`.")
     with suppress(BackloreError), open_snapshot(places) as snapshot:
@@ -103,7 +101,7 @@ def _store(places: Places) -> Iterator[Finding]:
             next_step = "Upgrade Backlore: the records are archived, and a release that knows them reads them."
             yield Finding("agents", "warning", f"{drift.text}, a kind of record that is not understood.", next_step)
         if only_here := sum(agent.only_here for agent in status.agent_statuses(snapshot)):
-            text = f"The store is the only copy of {only_here:,} session{'s' * (only_here != 1)}."
+            text = f"The store is the only copy of {counted(only_here, 'session')}."
             yield Finding("store", "note", text, "`backlore backup FILE` keeps a second one.")
 
 

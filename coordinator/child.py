@@ -1,4 +1,4 @@
-"""The main program of a worker and of the committer: `python -m backlore.coordinator.child ROLE`.
+"""This module is the main program of a worker and of the committer: `python -m backlore.coordinator.child ROLE`.
 
 Each imports only its own half of the pipeline, since every module counts against the memory ceiling.
 """
@@ -21,12 +21,13 @@ _ORPHAN_CHECK_SECONDS = 0.2
 
 
 def work(setup: Setup, places: Places) -> None:
+    """Stage a job from the queue each time that the coordinator asks for one."""
     from ..workers.stage import Stager
     from .queue import JobQueue
 
     with storage_errors():
         queue = JobQueue(places, Stager(places, setup.config, _index_of(setup)).stage)
-    _calm_collector()
+    _collect_garbage_seldom()
     # There is one committer, and every worker waits whenever it falls behind.
     os.nice(10)
     while receive(_IN):
@@ -37,11 +38,12 @@ def work(setup: Setup, places: Places) -> None:
 
 
 def commit(setup: Setup, places: Places) -> None:
+    """Commit each batch that the coordinator sends, and report the failures."""
     from ..workers.committer import Committer
 
     with storage_errors():
         committer = Committer(places, _index_of(setup))
-    _calm_collector()
+    _collect_garbage_seldom()
     while isinstance(order := receive(_IN), Commit):
         unarchived, unindexed = committer.commit(order.batch)
         errors = (unarchived | unindexed).items()
@@ -53,14 +55,14 @@ def _index_of(setup: Setup) -> Path | None:
     return Path(setup.index) if setup.index else None
 
 
-def _calm_collector() -> None:
-    """Records and rows hold no cycles, and looking for them every 700 objects costs a tenth of the time."""
+def _collect_garbage_seldom() -> None:
+    """Make the collector run seldom: records and rows hold no cycles, and its default costs a tenth of the time."""
     gc.freeze()
     gc.set_threshold(200_000)
 
 
 def _exit_with(coordinator: int) -> None:
-    """A coordinator that was killed could not stop this process, which may be deep in a long job."""
+    """End this process once the coordinator is gone, since one that was killed cannot stop it."""
     while os.getppid() == coordinator:
         time.sleep(_ORPHAN_CHECK_SECONDS)
     os._exit(1)

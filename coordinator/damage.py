@@ -1,4 +1,4 @@
-"""Mends a store that is not as its last writer left it. The caller holds the writer's lock."""
+"""This module mends a store that is not as its last writer left it. The caller holds the writer's lock."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ from .run import Run
 
 
 def open_archive(places: Places) -> str | None:
-    """Makes or migrates the archive, and refuses one of a later release. Returns a warning if it had gone missing."""
+    """Make or migrate the archive, and refuse one of a later release. Return a warning if it had gone missing."""
     warning, index = None, layout.current_index(places)
     if not places.archive.exists() and index and index.exists():
         # The index is then the last record of the sessions whose logs are gone.
@@ -42,7 +42,7 @@ def open_archive(places: Places) -> str | None:
 
 @contextmanager
 def naming_damage(places: Places, run: Run) -> Iterator[None]:
-    """Tells damage to the two files apart. A `StoreDamaged` that comes out of it is the index's."""
+    """Tell damage to the two files apart. A `StoreDamaged` that comes out of it is the index's."""
     try:
         with database.storage_errors():
             yield
@@ -63,13 +63,12 @@ def require_sound_archive(places: Places) -> None:
 
 
 def salvage_archive(places: Places, damage: ArchiveDamaged) -> str:
-    """Replaces the archive by all that can be read of it, keeps the damaged file, and returns what to tell the user."""
+    """Replace the archive by all that can be read of it, keep the damaged file, and return what to tell the user."""
     from ..engine.store.salvage import salvage
 
     if shutil.disk_usage(places.state).free < (needed := layout.file_bytes(places.archive)):
-        raise DiskFull(
-            f"{damage.problem} Saving what can be read of it needs {(needed >> 20) + 1:,} MiB of free space."
-        )
+        problem = f"{damage.problem} Saving what can be read of it needs {(needed >> 20) + 1:,} MiB of free space."
+        raise DiskFull(problem)
     draft = places.state / "salvaged.db"
     try:
         sessions = salvage(places.archive, draft)
@@ -87,7 +86,7 @@ def salvage_archive(places: Places, damage: ArchiveDamaged) -> str:
 
 
 def repair_blocks(places: Places, backup: Archive | None = None) -> int:
-    """Replaces each lost block whose bytes a local file or the backup still has. Returns how many it replaced."""
+    """Replace each lost block whose bytes a local file or the backup still has. Return how many it replaced."""
     repaired = 0
     with closing(Archive(places.archive, write=True)) as archive:
         for loss in list(health.losses(archive)):
@@ -101,7 +100,7 @@ def repair_blocks(places: Places, backup: Archive | None = None) -> int:
 
 
 def drop_replaced_losses(places: Places, config: Config) -> None:
-    """Drops each damaged version of which a whole one has all that is left, so that it no longer counts as a loss."""
+    """Drop each damaged version of which a whole one has all that is left, so that it no longer counts as a loss."""
     with closing(Archive(places.archive, write=True)) as archive:
         replaced = [loss for loss in list(health.losses(archive)) if _is_replaced(archive, loss)]
         for loss in replaced:
@@ -131,7 +130,7 @@ def _in_backup(backup: Archive, session: HeldSession, piece: Piece) -> bytes:
 
 
 def _in_files(versions: list[Version], loss: Loss, piece: Piece) -> Iterator[bytes]:
-    """Yields what each local file of the version's name has in the piece's place."""
+    """Yield what each local file of the version's name has in the piece's place."""
     for version in versions:
         if version.name == loss.version.name and version.host == LOCAL and version.form != "extract":
             data, position = b"", 0 if version.form == "zstd" else piece.offset

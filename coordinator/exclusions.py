@@ -1,8 +1,8 @@
-"""Brings the store in line with the config's exclusions."""
+"""This module brings the store in line with the config's exclusions, and warns of rules that match nothing."""
 
 import glob
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,13 +21,20 @@ if TYPE_CHECKING:
 
 
 class Enforcement:
-    """One look at what the rules ask of the store. The caller holds the writer's lock.
+    """An enforcement finds what the rules ask of the store, and applies it. The caller holds the writer's lock.
 
-    `met` are sessions that a sync has just left out. The only copy of a session is erased only with `force`.
+    `left_out` are sessions that a sync has just left out. The only copy of a session is erased only with `force`.
     """
 
     def __init__(
-        self, places: Places, config: Config, index: Path, rules: Rules, met: list[Excluded], *, force: bool = False
+        self,
+        places: Places,
+        config: Config,
+        index: Path,
+        rules: Rules,
+        left_out: list[Excluded],
+        *,
+        force: bool = False,
     ) -> None:
         self._places, self._config, self._index, self.rules = places, config, index, rules
         self.to_erase: list[Excluded] = []
@@ -37,14 +44,14 @@ class Enforcement:
         with closing(Archive(places.archive)) as archive:
             self._markers = {marker.id: marker for marker in archive.markers()}
             if rules or self._markers:
-                self._compare(archive, met, force)
+                self._compare(archive, left_out, force)
 
-    def apply(self, rewrite_exports: Callable[[], None]) -> Purge:
-        """First hides, then erases. `rewrite_exports` replaces the files that were made from the store."""
+    def apply(self) -> Purge:
+        """Hide the excluded sessions, rewrite the files that were made from the store, and then erase the sessions."""
         erased = [*self.to_erase, *(marker for marker in self._markers.values() if marker.stage == "erased")]
         pending = [*erased, *(marker for marker in self._markers.values() if marker.stage == "compacted")]
-        spent = [marker for marker in self._markers.values() if not self.rules.cover(*marker[1:4])]
-        if not (pending or spent or self._unmarked):
+        obsolete = [marker for marker in self._markers.values() if not self.rules.cover(*marker[1:4])]
+        if not (pending or obsolete or self._unmarked):
             return Purge()
         from ..engine.store import purge
 
@@ -54,20 +61,22 @@ class Enforcement:
             if self.to_erase or self._unmarked:
                 store.record([*self.to_erase, *self._unmarked])
             if pending:
-                rewrite_exports()
+                from .exports import rewrite_all
+
+                rewrite_all(self._places)
                 if not _scrub(store, erased, pending):
                     return Purge("pending-purge", pending_maintenance=str(len(pending)), batches=int(bool(erased)))
-            if spent:
-                store.forget(spent)
+            if obsolete:
+                store.forget(obsolete)
         return Purge("purged", purged=str(len(pending)), batches=1) if pending else Purge()
 
-    def _compare(self, archive: Archive, met: list[Excluded], force: bool) -> None:
+    def _compare(self, archive: Archive, left_out: list[Excluded], force: bool) -> None:
         from ..engine.store import health, purge
         from .only_copies import OnlyCopies
 
         # The directories of another archive's sessions would get the wrong ones erased.
         health.require_index_to_follow(archive, self._index)
-        unknown = {session.id: session for session in met}
+        unknown = {session.id: session for session in left_out}
         with (
             closing(Checkpoints(self._index)) as indexed,
             closing(OnlyCopies(self._places, self._config, archive)) as only_here,
@@ -91,7 +100,7 @@ class Enforcement:
 
 
 def rule_warnings(places: Places, config: Config, index: Path) -> list[str]:
-    """Returns a warning for each rule of the config that keeps nothing out, with the likely cause."""
+    """Return a warning for each rule of the config that keeps nothing out, with the likely cause."""
     exclusions = config.exclude
     if not (exclusions.projects or exclusions.sessions):
         return []
@@ -114,7 +123,7 @@ def rule_warnings(places: Places, config: Config, index: Path) -> list[str]:
 
 
 def why_no_project(rule: str, folders: Collection[str]) -> str | None:
-    """Explains why no session ran in the folder that a rule names. None if it is a folder in which none has yet."""
+    """Explain why no session ran in a rule's folder. Return None if it is a real folder that has none yet."""
     wanted = paths.normalize(os.path.expanduser(rule.strip()))
     known = {paths.normalize(folder): folder for folder in sorted(folders)}
     if glob.has_magic(wanted) and not os.path.isdir(wanted):
@@ -128,9 +137,8 @@ def why_no_project(rule: str, folders: Collection[str]) -> str | None:
         return None
     from difflib import get_close_matches
 
-    alike = get_close_matches(
-        wanted.lower(), (lowered := {path.lower(): folder for path, folder in known.items()}), 1, 0.85
-    )
+    lowered = {path.lower(): folder for path, folder in known.items()}
+    alike = get_close_matches(wanted.lower(), lowered, 1, 0.85)
     return f"no session ran there. Did you mean {lowered[alike[0]]}?" if alike else "no session ran there."
 
 

@@ -1,4 +1,4 @@
-"""The files beside the store that repeat something of its sessions."""
+"""This module rewrites and removes the files beside the store that repeat something of its sessions."""
 
 import os
 import shutil
@@ -6,24 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..engine.compat.hub.fragments import remove_fragments, rewrite_fragments, write_fragment
+from ..engine.compat.hub.fragments import remove_fragments, rewrite_fragments
 from ..engine.compat.hub.index import index_path, write_index
 from ..engine.store import layout
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import host_states_folder
 
 
-def publish_index(places: Places) -> None:
-    write_index(places)
-
-
-def publish_fragment(places: Places, host: str, address: str | None, duration_ms: int) -> int:
-    """Writes the hub's list of a host's sessions, and returns how many it has."""
-    return write_fragment(places, host, address, duration_ms)
-
-
 def rewrite_all(places: Places) -> None:
-    """After a purge, so that none of them keeps a title or a prompt of what was erased."""
+    """Rewrite the files after a purge, so that none keeps a title or a prompt of what was erased."""
     places.last_sync.unlink(missing_ok=True)
     shutil.rmtree(places.discovery, ignore_errors=True)
     _remove_abandoned_copies(places)
@@ -42,7 +33,7 @@ def remove_all(places: Places) -> None:
 
 @contextmanager
 def room_for_copies(places: Places) -> Iterator[Path]:
-    """This process's folder for fetched bytes that wait for their job."""
+    """Yield this process's folder for fetched bytes that wait for their job, and remove it afterwards."""
     private_folder(places.state)
     _remove_abandoned_copies(places)
     folder = private_folder(_copies_folder(places)) / str(os.getpid())
@@ -58,7 +49,7 @@ def _copies_folder(places: Places) -> Path:
 
 
 def _remove_abandoned_copies(places: Places) -> None:
-    """A fetch that still runs removes its own."""
+    """Remove the copies of processes that have ended. A fetch that still runs removes its own."""
     for folder in _copies_folder(places).glob("*"):
         if folder.name.isdigit() and not layout.is_running(int(folder.name)):
             shutil.rmtree(folder, ignore_errors=True)

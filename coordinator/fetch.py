@@ -1,4 +1,7 @@
-"""Plans the jobs of one host, and fetches the bytes that they will read. It holds no lock and changes no store."""
+"""This module plans the jobs of one host, and fetches the bytes that they will read.
+
+It holds no lock and changes no store.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -28,14 +31,17 @@ _Changes = list[tuple[Job, list[tuple[Source, Version | None]]]]
 
 
 class Fetch:
+    """A fetch compares one host's files with the archive, and copies the bytes that are new."""
+
     def __init__(self, places: Places, config: Config, disk: RemoteDisk, report: HostReport) -> None:
         self._places, self._config, self._disk, self._report = places, config, disk, report
 
-    def rehearse(self, roots: dict[str, list[str]]) -> None:
-        """Runs a discovery with the bytes that are here already. What else it tried to read is in `disk.missed`."""
+    def discover_cached(self, roots: dict[str, list[str]]) -> None:
+        """Run a discovery with the bytes that are here already. What else it tried to read is in `disk.missed`."""
         self._discovered(roots).close()
 
     def jobs(self, roots: dict[str, list[str]]) -> list[Job]:
+        """Return the host's jobs, after fetching whatever their discovery needs to read."""
         while True:
             with closing(self._discovered(roots)) as plan:
                 if not self._disk.missed:
@@ -52,7 +58,7 @@ class Fetch:
         return plan
 
     def batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
-        """The jobs whose bytes have all arrived. If the connection fails, those come first, and then the error."""
+        """Yield the jobs whose bytes have all arrived. If the connection fails, its error comes after them."""
         for batch in _batched(jobs):
             changes, wanted = self._changes(batch), {}
             try:
@@ -102,13 +108,12 @@ class Fetch:
         if isinstance(error, EndOfFile | FileNotFoundError):
             self._report.warnings.append(f"{path} was cut or moved while it was read; the next sync reads it.")
         else:
-            self._report.failures.append(
-                Failure(job.provider, job.native_id, "source-unreadable", f"{error.strerror}.", path)
-            )
+            failure = Failure(job.provider, job.native_id, "source-unreadable", f"{error.strerror}.", path)
+            self._report.failures.append(failure)
 
 
 def bytes_to_fetch(job: Job) -> int:
-    """Returns about how many bytes a job needs from its host."""
+    """Return about how many bytes a job needs from its host."""
     return min(job.bytes, sum(WINDOW_BYTES if source.windowed else source.size for source in job.sources))
 
 

@@ -1,4 +1,4 @@
-"""The memory guard. Streaming is what keeps the ceiling; this is the safety net."""
+"""This module measures a sync's memory. Streaming keeps the ceiling, and the guard is the safety net."""
 
 import contextlib
 import os
@@ -12,7 +12,6 @@ MIB = 1 << 20
 # Measured: the coordinator and the committer together, and one worker, each at its usual peak.
 _FIXED_MIB, _WORKER_MIB = 68, 28
 _NEAR = 0.94
-_SAMPLE_SECONDS = 0.2
 
 
 def workers_that_fit(memory_mib: int) -> int:
@@ -20,20 +19,23 @@ def workers_that_fit(memory_mib: int) -> int:
 
 
 class Reading(NamedTuple):
+    """A reading says whether memory is near or over the ceiling, and how much each process holds."""
+
     near: bool
     over: bool
     by_process: dict[int, int]
 
 
 class MemoryGuard:
-    interval = _SAMPLE_SECONDS
+    # The seconds between two samples.
+    interval = 0.2
 
     def __init__(self, memory_mib: int) -> None:
         self._ceiling = memory_mib * MIB
         self._due = 0.0
 
     def sample(self, children: Iterable[int]) -> Reading | None:
-        """None if the last reading is recent enough."""
+        """Measure this process and its children. Return None if the last reading is recent enough."""
         if time.monotonic() < self._due:
             return None
         self._due = time.monotonic() + self.interval

@@ -1,4 +1,4 @@
-"""One writer at a time."""
+"""This module lets one process at a time write to the store."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..engine.store import layout
-from ..engine.store.layout import is_running
 from ..schemas.errors import BackloreError, WriterLocked
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import fragment_folder
@@ -22,7 +21,7 @@ descriptors: list[int] = []
 
 @contextmanager
 def writer_lock(places: Places) -> Iterator[None]:
-    """Waits for another writer, then clears away whatever one that was killed has left."""
+    """Wait for another writer, then clear away whatever one that was killed has left."""
     layout.require_supported_platform()
     try:
         private_folder(places.state)
@@ -42,7 +41,7 @@ def writer_lock(places: Places) -> Iterator[None]:
 
 
 def _acquire(places: Places) -> int:
-    """Not through filelock, whose import alone is a tenth of a sync that finds nothing new."""
+    """Take the lock and return its descriptor. Importing filelock for it would cost a tenth of an idle sync."""
     import fcntl
 
     lock, deadline = os.open(places.writer_lock, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + _WAIT_SECONDS
@@ -56,8 +55,8 @@ def _acquire(places: Places) -> int:
 
 
 def _remove_abandoned_drafts(places: Places) -> None:
-    """One of index.json holds titles and prompts, which would outlast a purge."""
+    """Remove the drafts of ended processes. One of index.json holds titles and prompts, which would outlast a purge."""
     drafts = [*places.state.glob("*.tmp"), *places.discovery.glob("*.tmp"), *places.hub.glob("index.json.*.tmp")]
     for draft in [*drafts, *fragment_folder(places).glob("remote-*.json.*.tmp")]:
-        if (name := _DRAFT.fullmatch(draft.name)) and not is_running(int(name[1])):
+        if (name := _DRAFT.fullmatch(draft.name)) and not layout.is_running(int(name[1])):
             draft.unlink(missing_ok=True)

@@ -1,13 +1,14 @@
-"""What the coordinator and its processes say to each other, over their standard input and output."""
+"""This module defines the messages between the coordinator and its processes, and sends them over pipes."""
 
 import os
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
 
 from ..schemas.config import Config
 from ..schemas.errors import BackloreError, EngineUnavailable
-from ..schemas.sources import Trouble
+from ..schemas.sources import Job, Trouble
 from ..workers.staged import STORE_FAULTS, Staged
 
 # In a `Failed` that says why the process itself cannot go on.
@@ -15,7 +16,7 @@ NO_SESSION = 0
 
 
 class Setup(Struct, tag=True):
-    """The first message to every process."""
+    """The coordinator sends this first to every process."""
 
     places: list[str]
     # None if the jobs only archive.
@@ -24,7 +25,7 @@ class Setup(Struct, tag=True):
 
 
 class TakeJob(Struct, tag=True):
-    """To a worker: take the next job off the queue."""
+    """The coordinator tells a worker to take the next job off the queue."""
 
 
 class Commit(Struct, tag=True):
@@ -59,6 +60,8 @@ class Committed(Struct, tag=True):
     failures: list[Failed]
 
 
+# Is told how each job ended.
+Report = Callable[[Job, Staged | Failed], object]
 Message = Setup | TakeJob | Commit | Took | Done | Retrying | Failed | Committed
 _decode = msgspec.msgpack.Decoder(Message).decode
 
@@ -71,7 +74,7 @@ def send(pipe: int, message: Message) -> None:
 
 
 def receive(pipe: int) -> Message | None:
-    """None once the other end is gone."""
+    """Return the next message, or None once the other end is gone."""
     size = _read(pipe, 4)
     data = size and _read(pipe, int.from_bytes(size))
     return _decode(data) if data else None

@@ -1,4 +1,4 @@
-"""What would be lost with the store. Sources are looked at now, since they may have changed after the last sync."""
+"""This module finds what would be lost with the store. It looks at the sources now, as they may have changed."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -23,6 +23,8 @@ from .roots import local_roots
 
 
 class OnlyCopies:
+    """This container holds the sessions of which the archive is the only copy, in whole or in part."""
+
     def __init__(self, places: Places, config: Config, archive: Archive) -> None:
         self._places, self._config, self._archive = places, config, archive
 
@@ -31,20 +33,20 @@ class OnlyCopies:
             self._discovered.close()
 
     def __contains__(self, session: HeldSession) -> bool:
-        """Whether any of its content is in the archive alone. Notes, such as a title, do not count."""
+        """Tell whether any of a session's content is in the archive alone. Notes, such as a title, do not count."""
         held, sources = SessionBytes(self._archive, session.id), self._discovered.sources_of(session)
         for versions in by_name(self._archive.trusted_versions(session.id)):
-            namesakes = [source for source in sources if source.name == versions[0].name]
+            same_name = [source for source in sources if source.name == versions[0].name]
             for version in versions:
-                if version.role == "note" or not version.size or _is_mere_draft(version, versions[0]):
+                if version.role == "note" or not version.size or _is_outdated_revision(version, versions[0]):
                     continue
-                on_this_machine = (_still_holds(held, session.provider, source, version) for source in namesakes)
+                on_this_machine = (_still_holds(held, session.provider, source, version) for source in same_name)
                 if not (self._is_on_a_host(held, version, versions) or any(on_this_machine)):
                     return True
         return False
 
     def _is_on_a_host(self, held: SessionBytes, version: Version, versions: list[Version]) -> bool:
-        """As of its last fetch. Nothing is known of a host that is no longer read."""
+        """Tell whether a host had the version at its last fetch. A host that is no longer read does not count."""
         return any(
             held.is_start_of(version, copy) or (version.gap_at is not None and version.place == copy.place)
             for copy in versions
@@ -53,7 +55,7 @@ class OnlyCopies:
 
     @cached_property
     def _discovered(self) -> Plan:
-        """What this machine has now. The index only helps to tell whose a file is."""
+        """Discover what this machine has now. The index only helps to tell which session a file belongs to."""
         index = layout.current_index(self._places)
         try:
             return self._discover(index if index and layout.index_version(index) == layout.INDEX_VERSION else None)
@@ -67,12 +69,12 @@ class OnlyCopies:
 
 
 def _is_revised_in_place(version: Version) -> bool:
-    """Documents, database rows and such files as a list of to-dos change in ordinary use."""
+    """Tell whether a file changes in ordinary use, as documents, database rows and lists of to-dos do."""
     return version.form == "extract" or version.role in ("document", "extra")
 
 
-def _is_mere_draft(version: Version, followed: Version) -> bool:
-    """Tells whether a version only gave way to a later state. That a log's content shrank is taken for a loss."""
+def _is_outdated_revision(version: Version, followed: Version) -> bool:
+    """Tell whether a version only gave way to a later state. That a log's content shrank is taken for a loss."""
     has_shrunk = version.size > followed.size and version.role != "extra"
     return version.superseded and version is not followed and _is_revised_in_place(version) and not has_shrunk
 

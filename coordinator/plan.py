@@ -1,4 +1,4 @@
-"""Plans a sync by comparing the sources with the archive, and the archive with the index."""
+"""This module plans a sync by comparing the sources with the archive, and the archive with the index."""
 
 import os
 import time
@@ -24,7 +24,7 @@ _PARENT_PREFIX = 8
 
 
 class Plan:
-    """Tell it what to cover, call `prepare`, and then take its `jobs`. Without an index it plans only archiving."""
+    """Tell a plan what to cover, call `prepare`, then take its `jobs`. Without an index it plans only archiving."""
 
     def __init__(self, places: Places, index: Path | None, rules: Rules, *, thorough: bool = False) -> None:
         self._index, self._rules, self._memos, self._thorough = index, rules, places.discovery, thorough
@@ -55,7 +55,7 @@ class Plan:
         return LOCAL in self._unreachable
 
     def discover(self, disk: Disk, roots: dict[str, list[str]]) -> None:
-        """Lists one disk in full."""
+        """List one disk in full."""
 
         def known_session(info: FileInfo) -> str | None:
             files = self._archive.present_files("path = ? AND host = ?", (info.path, disk.host))
@@ -76,14 +76,14 @@ class Plan:
         self._unreachable[disk.host] = tuple(disk.unreachable)
 
     def adopt(self, jobs: list[Job]) -> None:
-        """Takes over jobs that an earlier plan made, and whose remote bytes have been fetched since."""
+        """Take over jobs that an earlier plan made, and whose remote bytes have been fetched since."""
         for job in jobs:
             self._adopted_hosts[job.provider, job.native_id.lower()] = job.hosts
             for source in job.sources:
                 self._inventory.add_found(job.provider, source)
 
     def follow_growth(self, paths: Collection[str]) -> bool:
-        """Covers only these local files, at a cost that does not depend on the size of the history.
+        """Cover only these local files, at a cost that does not depend on the size of the history.
 
         Returns False, and covers nothing, unless each is a file that the store holds and that has at most grown.
         """
@@ -94,9 +94,8 @@ class Plan:
                 return False
             for file in files:
                 session = self._session(file.session)
-                [version] = [
-                    v for v in self._archive.trusted_versions(file.session) if v.is_live and v.place == file[1:4]
-                ]
+                versions = self._archive.trusted_versions(file.session)
+                [version] = [v for v in versions if v.is_live and v.place == file[1:4]]
                 is_same_file = version.stamp.partition(":")[0] == info.stamp.partition(":")[0]
                 if not (session and self._is_derived(session) and is_same_file and version.form in ("plain", "zstd")):
                     return False
@@ -111,7 +110,7 @@ class Plan:
         return True
 
     def import_from(self, other: Archive) -> None:
-        """Covers only the sessions of another archive, but for those that this store excludes."""
+        """Cover only the sessions of another archive, but for those that this store excludes."""
 
         def jobs() -> Iterator[Job]:
             for session in other.sessions():
@@ -127,7 +126,7 @@ class Plan:
         self._chosen = jobs()
 
     def prepare(self, skip: Skip = lambda job: False) -> None:
-        """Plans a job for each session whose sources differ from the archive, or whose facts lag behind it."""
+        """Plan a job for each session whose sources differ from the archive, or whose facts lag behind it."""
         for job in self._compared() if self._chosen is None else self._chosen:
             if not job.session and self._rules.cover(job.provider, job.native_id):
                 self.left_out.append(Excluded(self._new_id(), job.provider, job.native_id, None))
@@ -139,13 +138,13 @@ class Plan:
                 self.planned, self.bytes = self.planned + 1, self.bytes + job.bytes
 
     def jobs(self) -> Iterator[Job]:
-        """Yields the largest first. Ids ascend in the order of work, so that rows go to the ends of their tables."""
+        """Yield the largest first. Ids ascend in the order of work, so that rows go to the ends of their tables."""
         for job in self._inventory.jobs():
             job.session, job.thorough = job.session or self._new_id(), self._thorough
             yield job
 
     def jobs_for_aliases(self) -> list[Job]:
-        """Returns jobs for the files that are named after an alias which only this sync has learnt."""
+        """Return jobs for the files that are named after an alias which only this sync has learnt."""
         jobs: dict[int, Job] = {}
         for provider, source in self._by_alias if self.covers_this_machine else ():
             for session in self._sessions_called(provider, source):
@@ -155,12 +154,12 @@ class Plan:
         return list(jobs.values())
 
     def sources_of(self, session: HeldSession) -> list[Source]:
-        """Returns what has been discovered of a session."""
+        """Return what has been discovered of a session."""
         return list(self._inventory.found(session.provider, session.native_id))
 
     @cached_property
     def _held(self) -> Inventory:
-        """The inventory, once it knows every session of the store."""
+        """Return the inventory, filled with every session of the store."""
         if self._index:
             require_index_to_follow(self._archive, self._index)
         self._inventory.add_held(self._archive.sessions())
@@ -190,12 +189,12 @@ class Plan:
                 self._inventory.add_found(provider, source)
             return
         parent = PROVIDERS[provider].parent_in_path(source.path)
-        if parent and parent != source.session and self._is_another_s(provider, source.session, parent):
+        if parent and parent != source.session and self._is_id_taken(provider, source.session, parent):
             source.session += f"~{parent[:_PARENT_PREFIX]}"
         self._inventory.add_found(provider, source)
 
-    def _is_another_s(self, provider: str, native_id: str, parent: str) -> bool:
-        """Tells whether a sub-agent's id is taken by one of another session. Short ids do recur."""
+    def _is_id_taken(self, provider: str, native_id: str, parent: str) -> bool:
+        """Tell whether a sub-agent's id is taken by one of another session. Short ids do recur."""
         held = self._held.held(provider, native_id)
         files = self._archive.versions(held.id) if held else self._inventory.found(provider, native_id)
         parents = {PROVIDERS[provider].parent_in_path(file.path) for file in files} - {None}
@@ -229,6 +228,6 @@ class Plan:
         return None
 
     def _hosts_listed(self, unseen: Iterable[HeldFile]) -> list[str]:
-        """The hosts on which a file that was not seen is truly gone."""
+        """Return the hosts on which a file that was not seen is truly gone."""
         doubtful = {file.host for file in unseen if file.path.startswith(self._unreachable.get(file.host, ()))}
         return [host for host in self._unreachable if host not in doubtful]

@@ -1,4 +1,4 @@
-"""Runs jobs: workers stage them, and one committer commits what they staged."""
+"""This module runs jobs: workers stage them, and one committer commits what they staged."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from ..schemas.sources import Job, Trouble
 from ..workers.staged import Staged
 from . import lock, messages
 from .guard import MemoryGuard, Reading, workers_that_fit
-from .messages import NO_SESSION, Commit, Committed, Done, Failed, Message, Retrying, Setup, TakeJob, Took
+from .messages import NO_SESSION, Commit, Committed, Done, Failed, Message, Report, Retrying, Setup, TakeJob, Took
 from .queue import JobQueue
 
 # Small sessions share a transaction. Workers wait while this much is staged, which bounds disk use and the WAL.
@@ -30,19 +30,17 @@ _DEATHS_IN_A_ROW = 5
 # Only so many jobs are in the queue, and in memory, at a time.
 _QUEUED_JOBS = 128
 
-Report = Callable[[Job, Staged | Failed], object]
-
 
 class Child:
-    """A fresh interpreter, not a fork. Unlike multiprocessing's, it needs no tracker process beside it."""
+    """A child is a fresh interpreter, not a fork. Unlike multiprocessing's, it needs no tracker process beside it."""
 
     def __init__(self, role: str, setup: Setup) -> None:
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.child", role, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._complaints,
+            stderr=self._stderr,
             bufsize=0,
             # Ctrl-C reaches the coordinator alone, which then stops its processes in order.
             process_group=0,
@@ -69,21 +67,21 @@ class Child:
         return messages.receive(self.fileno())
 
     def stop(self, *, kill: bool = False) -> str:
-        """Ends the process, and returns how it ended, in its own last words if it had any."""
+        """End the process, and return how it ended, in its own last words if it had any."""
         assert self.process.stdin and self.process.stdout
         if kill:
             self.process.kill()
         self.process.stdin.close()
         status = self.process.wait()
         self.process.stdout.close()
-        with self._complaints as complaints:
-            complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 300))
-            words = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+        with self._stderr as stderr:
+            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 300))
+            words = stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
         return words or (f"signal {-status}" if status < 0 else f"exit status {status}")
 
 
 class Pool:
-    """A job whose process dies, or passes the memory ceiling, is tried once more with no other worker beside it.
+    """The pool runs jobs. One whose process dies, or passes the memory ceiling, is tried once more alone.
 
     If that fails too, a last try only archives its session.
     """
@@ -124,16 +122,16 @@ class Pool:
             self._queue.close()
 
     def _round(self, width: int) -> None:
-        """Runs every waiting job once. Those that were lost with a process stay open."""
+        """Run every waiting job once. Those that were lost with a process stay open."""
         while self._dispatch(width):
             children = [*self._workers, *filter(None, [self._committer])]
             for child in select.select(children, [], [], self._guard.interval)[0]:
-                self._hear(child)
+                self._handle_message(child)
             if reading := self._guard.sample(child.process.pid for child in children):
-                self._heed(reading)
+                self._limit_memory(reading)
 
     def _dispatch(self, width: int) -> bool:
-        """Gives idle processes their next order. False once nothing is left to wait for."""
+        """Give idle processes their next order. Return False once nothing is left to wait for."""
         for job in islice(self._waiting, _QUEUED_JOBS if self._queued < _QUEUED_JOBS // 2 else 0):
             self._queue.put(job)
             self._open[job.session], self._queued = job, self._queued + 1
@@ -142,11 +140,8 @@ class Pool:
                 self._retire(worker)
         staged_bytes = sum(staged.size for staged in self._staged)
         full = staged_bytes > _BATCH_BYTES or len(self._staged) >= _BATCH_SESSIONS
-        while (
-            self._queued
-            and not full
-            and sum(worker.busy for worker in self._workers) < (1 if self._held_back else width)
-        ):
+        most_busy = 1 if self._held_back else width
+        while self._queued and not full and sum(worker.busy for worker in self._workers) < most_busy:
             worker = next((worker for worker in self._workers if not worker.busy), None)
             if worker is None:
                 self._workers.append(worker := Child("worker", self._setup))
@@ -161,10 +156,10 @@ class Pool:
             return self._dispatch(width)
         return bool(self._committing) or reading
 
-    def _hear(self, child: Child) -> None:
+    def _handle_message(self, child: Child) -> None:
         message = child.receive()
         if message is None:
-            self._lose(child, "TS_INSIGHTS_ENGINE_DISCONNECTED")
+            self._handle_death(child, "TS_INSIGHTS_ENGINE_DISCONNECTED")
             return
         if isinstance(message, Failed) and message.session == NO_SESSION:
             raise message.as_error()
@@ -187,7 +182,7 @@ class Pool:
             else:
                 self._close(message.staged if isinstance(message, Done) else message)
 
-    def _heed(self, reading: Reading) -> None:
+    def _limit_memory(self, reading: Reading) -> None:
         self._held_back = reading.near
         if not reading.near:
             return
@@ -197,13 +192,13 @@ class Pool:
             self._retire(worker)
         if reading.over and self._workers and not idle:
             largest = max(self._workers, key=lambda worker: reading.by_process.get(worker.process.pid, 0))
-            self._lose(largest, "memory-ceiling")
+            self._handle_death(largest, "memory-ceiling")
 
     def _retire(self, worker: Child) -> str:
         self._workers.remove(worker)
         return worker.stop(kill=True)
 
-    def _lose(self, child: Child, code: str) -> None:
+    def _handle_death(self, child: Child, code: str) -> None:
         if child is self._committer:
             ending, lost = child.stop(kill=True), [staged.session for staged in self._committing]
             self._committer, self._committing = None, []

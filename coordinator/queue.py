@@ -33,7 +33,7 @@ def _queue_errors() -> Iterator[None]:
 class JobQueue:
     @_queue_errors()
     def __init__(self, places: Places, stage: Callable[[Job], Staged] | None = None) -> None:
-        """Only a worker gives `stage`, which does a job."""
+        """Open the queue. Only a worker gives `stage`, which does a job."""
         path = places.staging / "queue.db"
         if not path.exists():
             path.touch(0o600)
@@ -57,12 +57,12 @@ class JobQueue:
 
     @_queue_errors()
     def put(self, job: Job) -> None:
-        """Adds a job. The largest comes out first, so that no worker is left alone with it at the end."""
+        """Add a job. The largest comes out first, so that no worker is left alone with it at the end."""
         self._huey.enqueue(self._task.s(job, priority=job.bytes))
 
     @_queue_errors()
     def run_next(self, announce: Callable[[int | None], None]) -> Done | Failed | Retrying | None:
-        """Takes the next job off the queue, announces its session, and runs it. Returns None if there is none."""
+        """Take the next job off the queue, announce its session, and run it. Return None if there is none."""
         task = self._huey.dequeue()
         announce(session := task.args[0].session if task else None)
         if task is None or session is None:

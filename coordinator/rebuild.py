@@ -1,4 +1,4 @@
-"""A rebuild: a new generation of the index, derived from the archive and swapped in whole."""
+"""This module derives a new generation of the index from the archive, and swaps it in whole."""
 
 import shutil
 from contextlib import suppress
@@ -13,14 +13,7 @@ from ..schemas.config import Config
 from ..schemas.errors import ArchiveDamaged, BackloreError
 from ..schemas.maintenance import ReindexResult
 from ..schemas.places import Places
-from .damage import (
-    drop_replaced_losses,
-    naming_damage,
-    open_archive,
-    repair_blocks,
-    require_sound_archive,
-    salvage_archive,
-)
+from . import damage
 from .lock import writer_lock
 from .run import Listener, Run
 
@@ -28,14 +21,14 @@ _SPARE_BYTES = 256 << 20
 
 
 def reindex(places: Places, config: Config, listener: Listener, *, new_secret: bool) -> tuple[Run, ReindexResult]:
-    """Checks and mends the archive, compares every log with it in full, and derives the index anew."""
+    """Check and mend the archive, compare every log with it in full, and derive the index anew."""
     run = Run(places, config, listener, thorough=True)
     with writer_lock(places), database.storage_errors():
         try:
-            warning = open_archive(places)
-            require_sound_archive(places)
-        except ArchiveDamaged as damage:
-            warning = salvage_archive(places, damage)
+            warning = damage.open_archive(places)
+            damage.require_sound_archive(places)
+        except ArchiveDamaged as error:
+            warning = damage.salvage_archive(places, error)
         if warning:
             run.begin_again(warning)
         before = layout.store_bytes(places)
@@ -48,19 +41,19 @@ def reindex(places: Places, config: Config, listener: Listener, *, new_secret: b
             health.mark_outdated(layout.current_index(places))
             layout.write_secret(places)
         epoch = layout.secret_epoch(places)
-        if repaired := repair_blocks(places):
+        if repaired := damage.repair_blocks(places):
             run.outcome.warnings.append(f"Damaged blocks of the archive were read again from the logs: {repaired}.")
         rebuild(places, run, compare=not warning)
         if not run.outcome.interrupted:
-            drop_replaced_losses(places, config)
+            damage.drop_replaced_losses(places, config)
         return run, ReindexResult.of(run.finish(), epoch, before, required, new_secret=new_secret)
 
 
 def rebuild(places: Places, run: Run, *, compare: bool) -> None:
-    """The old generation serves until the new one is whole. With `compare`, it must lack no session that failed."""
+    """Build a new index while the old one serves. With `compare`, refuse it if it lacks a session that failed."""
     old, candidate = layout.current_index(places), layout.new_index(places)
     try:
-        with naming_damage(places, run):
+        with damage.naming_damage(places, run):
             run.build(candidate)
         if run.outcome.interrupted:
             return

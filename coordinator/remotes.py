@@ -1,4 +1,4 @@
-"""Syncs SSH hosts. Each is fetched on a thread of its own, and what has arrived is committed by an ordinary sync.
+"""This module syncs SSH hosts. Each is fetched on its own thread, and an ordinary sync commits what has arrived.
 
 So the writer's lock never waits for the network, a slow host holds up no other, and no worker loads paramiko.
 """
@@ -14,6 +14,8 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from ..engine.compat.hub.fragments import write_fragment
+from ..engine.compat.hub.index import write_index
 from ..engine.store import layout
 from ..engine.store.archive import Archive
 from ..engine.store.database import storage_errors
@@ -30,10 +32,11 @@ from ..schemas.sources import Job
 from ..schemas.sync import Progress
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home
-from .exports import publish_fragment, publish_index, room_for_copies
+from .exports import room_for_copies
 from .fetch import Fetch, bytes_to_fetch, remove_copies
 from .guard import workers_that_fit
-from .sync import Listener, sync
+from .run import Listener
+from .sync import sync
 
 _REMOTE_PROVIDERS = [name for name, provider in PROVIDERS.items() if provider.is_read_over_ssh]
 # Measured: what paramiko and the bytes in flight add to the coordinator.
@@ -44,7 +47,7 @@ _LOCK_FREE_SECONDS = 0.06
 
 
 class _Host:
-    """One host's fetch. `batches` runs on the host's thread, and `finish` after the last of them is committed."""
+    """This class fetches one host. `batches` runs on the host's thread, and `finish` after the last is committed."""
 
     def __init__(self, places: Places, config: Config, name: str, folder: Path) -> None:
         self._places, self._config, self._name, self._folder = places, config, name, folder
@@ -57,9 +60,8 @@ class _Host:
         self.report = HostReport(name)
         for agent in self._remote.roots:
             if provider_named(agent) not in _REMOTE_PROVIDERS:
-                raise ConfigError(
-                    f"config.toml: roots of {name} name {agent!r}; hosts have {', '.join(_REMOTE_PROVIDERS)}."
-                )
+                problem = f"config.toml: roots of {name} name {agent!r}; hosts have {', '.join(_REMOTE_PROVIDERS)}."
+                raise ConfigError(problem)
 
     def batches(self) -> Iterator[list[Job]]:
         held = _held_stamps(self._places, self._name)
@@ -71,14 +73,14 @@ class _Host:
             self._address = connection.settings.hostname
             self.disk = RemoteDisk(self._name, connection.sftp, self._folder, read_in_windows)
             fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk)
-            fetch.rehearse(roots)
+            fetch.discover_cached(roots)
             # Discovery reads some shared files each time. It need not run if nothing has changed at either end.
             self.report.warnings += self._empty_roots(self.disk, roots)
             if self._fingerprint() != self._state.fingerprint:
                 self.jobs = fetch.jobs(roots)
                 yield from fetch.batches(self.jobs)
 
-    def finish(self, error: HostFailed | None) -> HostReport:
+    def finish(self, error: HostFailed | None) -> None:
         report = self.report
         report.duration_ms = round((time.monotonic() - self._started) * 1000)
         report.bytes_fetched = self.disk.bytes_fetched if self.disk else 0
@@ -86,10 +88,9 @@ class _Host:
             report.problem, report.next_step = error.problem, error.next_step
             state = HostState(self._state.synced_at, error.problem)
         else:
-            report.sessions = publish_fragment(self._places, self._name, self._address, report.duration_ms)
+            report.sessions = write_fragment(self._places, self._name, self._address, report.duration_ms)
             state = HostState(times.now(), None, None if report.failures or report.warnings else self._fingerprint())
         write_host_state(self._places, self._name, state)
-        return report
 
     def _roots(self, disk: RemoteDisk) -> dict[str, list[str]]:
         home = disk.home()
@@ -100,7 +101,7 @@ class _Host:
         return {name: list(dict.fromkeys(found)) for name, found in roots.items()}
 
     def _empty_roots(self, disk: RemoteDisk, roots: dict[str, list[str]]) -> list[str]:
-        """Warns of each folder that the config adds for this host, and in which nothing was listed."""
+        """Warn of each folder that the config adds for this host, and in which nothing was listed."""
         own = Home(disk.home().rstrip("/"), {}, disk.names)
         return [
             f"config.toml names {root} on {self._name}, but that holds no log of {provider}. "
@@ -121,10 +122,8 @@ class _Host:
 _Arrival = tuple[_Host, list[Job] | Exception | None]
 
 
-def sync_remotes(
-    places: Places, config: Config, names: list[str], listener: Listener = lambda progress: None
-) -> list[HostReport]:
-    """A host that fails is reported, not raised. What arrived whole before the failure is kept."""
+def sync_remotes(places: Places, config: Config, names: list[str], listener: Listener) -> list[HostReport]:
+    """Sync the named hosts. One that fails is reported, not raised, and what had arrived whole is kept."""
     with room_for_copies(places) as folder, storage_errors():
         hosts = [_Host(places, config, name, private_folder(folder / str(n))) for n, name in enumerate(names)]
         _ensure_store(places, config)
@@ -145,12 +144,12 @@ def sync_remotes(
                 else:
                     raise arrival
         if any(host.report.committed for host in hosts):
-            publish_index(places)
+            write_index(places)
     return [host.report for host in hosts]
 
 
 def fetch_whole(places: Places, config: Config, wanted: WantedText) -> None:
-    """Fetches some files of one session in full, and raises if it cannot."""
+    """Fetch some files of one session in full, and raise if it cannot."""
     report = HostReport(wanted.host)
     with (
         room_for_copies(places) as folder,
@@ -192,7 +191,7 @@ def _held_stamps(places: Places, host: str) -> dict[str, str]:
 
 
 def _ensure_store(places: Places, config: Config) -> None:
-    """A plan needs an archive and an index of this release, which any sync leaves."""
+    """Run an empty sync if the archive and the index are not of this release, since a plan needs both."""
     if not layout.is_current(places):
         _commit(places, config, [], HostReport(""))
 

@@ -1,4 +1,4 @@
-"""Taking things out of the store: by a rule, or all of it."""
+"""This module takes things out of the store: what a rule excludes, versions of a session's files, or everything."""
 
 import shutil
 from collections.abc import Sequence
@@ -20,15 +20,16 @@ from ..schemas.exclusions import Excluded, Rules, same_value
 from ..schemas.places import Places
 from ..schemas.sources import Version
 from ..schemas.sync import Outcome
+from ..schemas.text import counted
 from .exclusions import Enforcement
 from .exports import remove_all, rewrite_all
 from .lock import writer_lock
 from .only_copies import OnlyCopies
 from .restore import find_held
 from .run import Run
-from .sync import bring_up_to_date
+from .sync import bring_up_to_date, index_archive
 
-_NAMED = 3
+_NAMED_SESSIONS = 3
 
 
 class RuleChange(NamedTuple):
@@ -43,7 +44,7 @@ class RuleChange(NamedTuple):
 
 
 def add_rule(places: Places, kind: str, value: str, folders: list[str] | None = None, *, force: bool) -> RuleChange:
-    """Excludes an agent, a session or a folder. With `folders`, that is a whole project, which has these too."""
+    """Exclude an agent, a session or a folder. With `folders`, that is a whole project, which has these too."""
     with writer_lock(places), storage_errors():
         config, new = load_config(places), msgspec.convert({f"{kind}s": [value]}, Exclusions)
         if folders is not None:
@@ -51,9 +52,7 @@ def add_rule(places: Places, kind: str, value: str, folders: list[str] | None = 
         if not places.archive.exists():
             return RuleChange(_add(places, config.exclude, kind, value, folders), config.exclude)
         # Sessions that the index does not have yet are found by their directory only once it does.
-        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
-        index = layout.current_index(places)
-        assert index
+        index = index_archive(places, config)
         enforcement = Enforcement(places, config, index, Rules(new), [], force=force)
         if enforcement.only_copies:
             raise _refusal(enforcement.only_copies, "Nothing was changed")
@@ -66,6 +65,7 @@ def add_rule(places: Places, kind: str, value: str, folders: list[str] | None = 
 
 
 def remove_rule(places: Places, kind: str, value: str) -> RuleChange:
+    """Remove an exclusion from the config, and sync what it had kept out."""
     with writer_lock(places), storage_errors():
         config = load_config(places)
         rules, before = config.exclude, msgspec.to_builtins(config.exclude)
@@ -88,30 +88,12 @@ def remove_rule(places: Places, kind: str, value: str) -> RuleChange:
 
 
 def reset(places: Places, *, force: bool) -> bool:
-    """Deletes the files that Backlore made, and no other. False if there were none."""
+    """Delete the files that Backlore made, and no other. Return False if there were none."""
     if not (layout.store_files(places) or places.set_aside.exists()):
         return False
     with writer_lock(places):
-        if not force and places.archive.exists():
-            try:
-                with (
-                    closing(Archive(places.archive)) as archive,
-                    closing(OnlyCopies(places, load_config(places), archive)) as only_here,
-                ):
-                    health.require_sound_records(archive)
-                    only_copies = [session for session in archive.sessions() if session in only_here]
-            except (apsw.Error, ArchiveDamaged):
-                problem = "The archive is damaged, and may be the only copy of some sessions."
-                raise BackloreError(
-                    problem, "`backlore reindex` saves what can be read; --force deletes it all the same."
-                ) from None
-            if only_copies:
-                raise _refusal(only_copies, "Nothing was deleted")
-        if not force and places.set_aside.exists():
-            problem = (
-                f"{places.set_aside} holds files that a repair replaced, and may be the only trace of some sessions."
-            )
-            raise BackloreError(problem, "Move it away, or add --force to delete it too.")
+        if not force:
+            _require_no_only_copy(places)
         remove_all(places)
         shutil.rmtree(places.set_aside, ignore_errors=True)
         for file in layout.store_files(places):
@@ -119,22 +101,41 @@ def reset(places: Places, *, force: bool) -> bool:
     return True
 
 
+def _require_no_only_copy(places: Places) -> None:
+    """Raise if deleting the store could lose a session for good."""
+    if places.archive.exists():
+        try:
+            with (
+                closing(Archive(places.archive)) as archive,
+                closing(OnlyCopies(places, load_config(places), archive)) as only_here,
+            ):
+                health.require_sound_records(archive)
+                only_copies = [session for session in archive.sessions() if session in only_here]
+        except (apsw.Error, ArchiveDamaged):
+            problem = "The archive is damaged, and may be the only copy of some sessions."
+            next_step = "`backlore reindex` saves what can be read; --force deletes it all the same."
+            raise BackloreError(problem, next_step) from None
+        if only_copies:
+            raise _refusal(only_copies, "Nothing was deleted")
+    if places.set_aside.exists():
+        problem = f"{places.set_aside} holds files that a repair replaced, and may be the only trace of some sessions."
+        raise BackloreError(problem, "Move it away, or add --force to delete it too.")
+
+
 def erase_versions(places: Places, name: str, numbers: list[int], *, force: bool) -> tuple[HeldSession, list[Version]]:
-    """Erases versions of a session's files for good: by default, those whose text an edit has taken out of the log."""
+    """Erase versions of a session's files for good: by default, those whose text an edit has taken out of the log."""
     with writer_lock(places), storage_errors():
         config = load_config(places)
-        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
-        index = layout.current_index(places)
-        assert index
+        index = index_archive(places, config)
         with closing(Archive(places.archive, write=True)) as archive, closing(Checkpoints(index)) as indexed:
             session = find_held(archive, name)
             versions = _to_erase(session, archive.trusted_versions(session.id), numbers, indexed, force=force)
             with transaction(archive.db):
                 for version in versions:
                     archive.erase_version(session, version)
-        bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+        index = index_archive(places, config)
         rewrite_all(places)
-        with closing(Purge(places, layout.current_index(places) or index)) as store:
+        with closing(Purge(places, index)) as store:
             if not (store.compact() and store.empty_logs()):
                 again = " ".join(["backlore erase", session.name, *(f"--version {v.number}" for v in versions)])
                 problem = "The version is gone from the store, but its bytes are not yet overwritten."
@@ -148,9 +149,8 @@ def _to_erase(
 ) -> list[Version]:
     by_number, listing = {version.number: version for version in versions}, f"backlore restore {session.name} --list"
     if not (numbers := numbers or indexed.edited_versions(session.id)):
-        raise UsageError(
-            f"No text was edited out of {session.name}.", f"Name a version with --version; see `{listing}`."
-        )
+        problem = f"No text was edited out of {session.name}."
+        raise UsageError(problem, f"Name a version with --version; see `{listing}`.")
     for number in numbers:
         if number not in by_number:
             raise UsageError(f"{session.name} has no version {number}.", f"See `{listing}`.")
@@ -159,9 +159,8 @@ def _to_erase(
             raise UsageError(problem, "Edit the file and sync first, or use `backlore exclude add session`.")
         if not force and indexed.has_events_from(session.id, number):
             problem = f"Version {number} also has lines that no log has any more. Nothing was erased."
-            raise BackloreError(
-                problem, f"Save it with `backlore restore --version {number} --to DIR`, then add --force."
-            )
+            next_step = f"Save it with `backlore restore --version {number} --to DIR`, then add --force."
+            raise BackloreError(problem, next_step)
     return [by_number[number] for number in dict.fromkeys(numbers)]
 
 
@@ -189,9 +188,9 @@ def _save(places: Places, kind: str, rules: Exclusions) -> None:
 
 
 def _refusal(only_copies: Sequence[Excluded | HeldSession], consequence: str) -> BackloreError:
-    count, names = len(only_copies), [session_name(*session[1:3]) for session in only_copies[:_NAMED]]
+    count, names = len(only_copies), [session_name(*session[1:3]) for session in only_copies[:_NAMED_SESSIONS]]
     return BackloreError(
-        f"The store is the only copy of {count:,} session{'s' * (count != 1)}, in whole or in part: "
-        f"{', '.join(names)}{' and others' * (count > _NAMED)}. {consequence}.",
+        f"The store is the only copy of {counted(count, 'session')}, in whole or in part: "
+        f"{', '.join(names)}{' and others' if count > _NAMED_SESSIONS else ''}. {consequence}.",
         "Save them with `backlore backup FILE` or `backlore restore`, then add --force.",
     )

@@ -1,4 +1,7 @@
-"""Chooses which versions of a session's files are written back, and where. It needs the archive, but no index."""
+"""This module chooses which versions of a session's files are written back, and where.
+
+It needs the archive, but no index.
+"""
 
 import posixpath
 import re
@@ -25,12 +28,12 @@ _WITH_BASES = [name for name, provider in PROVIDERS.items() if provider.forks_ne
 
 
 def find_held(archive: Archive, name: str) -> HeldSession:
-    """Finds a session by `agent:id` or a bare id, or by a prefix of either. It may be one that no list shows."""
+    """Find a session by `agent:id` or a bare id, or by a prefix of either. It may be one that no list shows."""
     return only_session(name, lambda condition, values: list(archive.sessions(f"{condition} LIMIT 5", values)))
 
 
 class Restorer:
-    """`roots` are the folders that each agent uses now. With `to`, nothing is written into those."""
+    """A restorer writes sessions back into `roots`, the folders that each agent uses now, or only below `to`."""
 
     def __init__(self, places: Places, roots: dict[str, list[str]], to: Path | None) -> None:
         if not places.archive.exists():
@@ -57,7 +60,7 @@ class Restorer:
         return find_held(self.archive, name)
 
     def sessions(self, arguments: FilterArguments) -> Iterator[HeldSession]:
-        """Yields every session of the archive that fits, also those that no list shows."""
+        """Yield every session of the archive that fits, also those that no list shows."""
         # A session or a file whose row cannot be found would be left out without a word.
         health.require_sound_records(self.archive)
         if (filters := Filters.parse(arguments)) == Filters():
@@ -68,7 +71,7 @@ class Restorer:
         return (session for session in self.archive.sessions() if session.id in ids)
 
     def files_of_family(self, session: HeldSession, number: int | None = None) -> list[File]:
-        """Returns the files of a session, of its sub-agents and of the threads that it is a fork of.
+        """Return the files of a session, of its sub-agents and of the threads that it is a fork of.
 
         `number` chooses the version of one file. Below `to` they lie as in the agent's own folder. The session's own
         logs come last, so that its agent finds nothing until all is there.
@@ -90,11 +93,11 @@ class Restorer:
         return files[::-1]
 
     def files_in_home(self, session: HeldSession) -> list[File]:
-        """Returns a session's own files, each in its agent's folder of this home, or of `to` as if that were a home."""
+        """Return a session's own files, each in its agent's folder of this home, or of `to` as if that were a home."""
         files, roots, home = [], self._roots[session.provider], Path.home()
         folders, chosen = sorted(roots, key=len, reverse=True), self._chosen(session, None)
-        is_drawn = any(version.role in LOG_ROLES and version.form == "extract" for version in self.versions(session))
-        if is_drawn and not any(version.role in LOG_ROLES for version in chosen):
+        is_extract = any(version.role in LOG_ROLES and version.form == "extract" for version in self.versions(session))
+        if is_extract and not any(version.role in LOG_ROLES for version in chosen):
             return []
         for version in chosen:
             folder, below = _split(session, version, folders)
@@ -118,16 +121,15 @@ class Restorer:
         return list(dict.fromkeys([session, *related, *inside]))
 
     def _chosen(self, session: HeldSession, number: int | None) -> list[Version]:
-        """Returns the useful version of each file, the logs first."""
+        """Return the useful version of each file, the logs first."""
         held = [version for version in self.versions(session) if version.form != "extract" and version.role != "erased"]
         held = [version for version in held if self._to or (version.host == LOCAL and version.gap_at is None)]
         by_rank = defaultdict[int, list[Version]](list)
         for version in held:
             by_rank[version.rank].append(version)
         # Copies of another rank are files of their own, like DSH's generations.
-        chosen = [
-            one for versions in by_rank.values() for group in by_name(versions) for one in self._useful(session, group)
-        ]
+        groups = (group for versions in by_rank.values() for group in by_name(versions))
+        chosen = [version for group in groups for version in self._useful(session, group)]
         if number is not None:
             if not (wanted := next((version for version in held if version.number == number), None)):
                 raise UsageError(f"Version {number} is none that can be restored here.", "--list shows the versions.")
@@ -135,12 +137,12 @@ class Restorer:
         return sorted(chosen, key=lambda version: version.role not in LOG_ROLES)
 
     def versions(self, session: HeldSession) -> list[Version]:
-        """Returns a session's versions. A damaged row could send right bytes to a wrong place, so it is refused."""
+        """Return a session's versions. A damaged row could send right bytes to a wrong place, so it is refused."""
         self.archive.serial(session.id)
         return self.archive.trusted_versions(session.id)
 
     def _useful(self, session: HeldSession, versions: list[Version]) -> list[Version]:
-        """Returns the version to write at each place where a file has lain, unless it is a copy of another.
+        """Return the version to write at each place where a file has lain, unless it is a copy of another.
 
         Of a log that was cut or written anew that is the fullest. Of one that was edited it is the edited one.
         """
@@ -166,14 +168,15 @@ class Restorer:
                 f"{session.name} has no file of its own: it was drawn from files that many sessions share.",
                 f"`backlore export {session.name}` writes out what the store holds of it.",
             )
-        raise UsageError(
-            f"{session.name} is from {logs[-1].host}, where nothing is ever written.", "Choose a folder with --to."
-        )
+        problem = f"{session.name} is from {logs[-1].host}, where nothing is ever written."
+        raise UsageError(problem, "Choose a folder with --to.")
 
 
 def _split(session: HeldSession, version: Version, folders: list[str]) -> tuple[str, str]:
-    """Returns the agent's folder that a file lay in, and its path below that. A folder that is new joins `folders`,
-    so that the files after this one keep their places beside it."""
+    """Return the agent's folder that a file lay in, and its path below that.
+
+    A folder that is new joins `folders`, so that the files after this one keep their places beside it.
+    """
     path = posixpath.normpath("/" + version.path.replace("\0", "").lstrip("/"))
     folder = next((folder for folder in folders if path.startswith(folder.rstrip("/") + "/")), None)
     if folder is None:
@@ -183,7 +186,7 @@ def _split(session: HeldSession, version: Version, folders: list[str]) -> tuple[
 
 
 def _place_in_home(folder: Path, roots: list[Path], home: Path) -> Path:
-    """Returns where an agent's folder lies in a home. It may be of another machine, or of a disk that is gone."""
+    """Return where an agent's folder lies in a home. It may be of another machine, or of a disk that is gone."""
     own = [root.relative_to(home) for root in roots if root.is_relative_to(home) and root != home]
     if folder in roots and folder.is_relative_to(home) and folder != home:
         return folder.relative_to(home)

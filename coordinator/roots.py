@@ -1,4 +1,6 @@
-"""Says in which folders of this machine each agent's logs are looked for, and why a configured one has none."""
+"""This module says in which folders of this machine each agent's logs are looked for, and why a configured one has
+none.
+"""
 
 import glob
 import os
@@ -17,7 +19,7 @@ _LEVELS_UP, _CHILDREN_TRIED = 5, 200
 
 
 def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
-    """Returns each provider's own folders and those that the config adds."""
+    """Return each provider's own folders and those that the config adds."""
     home = Home(os.path.expanduser("~"), os.environ, LocalDisk().names, str(places.hub))
     added = configured_roots(places, config)
     return {
@@ -36,7 +38,7 @@ def configured_roots(places: Places, config: Config) -> dict[str, list[str]]:
 
 
 def root_warnings(places: Places, config: Config) -> list[str]:
-    """Returns a warning for each folder under [roots] in which no log is found, with the likely cause."""
+    """Return a warning for each folder under [roots] in which no log is found, with the likely cause."""
     return [
         f"config.toml: [roots] names {root} for {AGENTS[provider].hub_id}, but {_why_empty(provider, root)}"
         for provider, roots in configured_roots(places, config).items()

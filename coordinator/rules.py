@@ -1,4 +1,4 @@
-"""From what people type after `exclude` to a rule, and what the rule leaves."""
+"""This module turns what people type after `exclude` into a rule, and says what the rule leaves in the store."""
 
 import os
 from collections import Counter
@@ -22,7 +22,7 @@ _LISTED_FOLDERS = 10
 
 
 def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: bool) -> tuple[str, list[str] | None]:
-    """Returns a rule's value as the config keeps it, and for a whole project its further folders.
+    """Return a rule's value as the config keeps it, and for a whole project its further folders.
 
     Without `by_name`, as in `insights exclude`, a project is the one folder at a path, and an id that has no agent
     before it is taken as it is, since a script may name a new one.
@@ -40,9 +40,8 @@ def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: 
         projects, known = projects_of(library.snapshot_if_any()), _folders(places)
     if operation == "remove":
         rules = load_config(places).exclude.projects
-        ending = [
-            rule for rule in rules if rule == typed or paths.normalize(rule).lower().endswith(f"/{typed.lower()}")
-        ]
+        suffix = f"/{typed.lower()}"
+        ending = [rule for rule in rules if rule == typed or paths.normalize(rule).lower().endswith(suffix)]
         return (folder if is_path else _only(typed, ending) or folder), None
     if not is_path and folder not in map(paths.normalize, known):
         named = _only(typed, [project.path for project in projects.named(typed)])
@@ -55,9 +54,8 @@ def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: 
     own = sorted({paths.tidy(cwd) for cwd in known if projects.of(cwd) == project})
     if projects.is_home(project.path) or not own:
         return next(iter(own), folder), None
-    return project.path, [
-        cwd for cwd in own if cwd != project.path and projects.without_worktree(cwd) == paths.normalize(cwd)
-    ]
+    more = [cwd for cwd in own if cwd != project.path and projects.without_worktree(cwd) == paths.normalize(cwd)]
+    return project.path, more
 
 
 def _only(typed: str, folders: list[str]) -> str | None:
@@ -91,7 +89,7 @@ def _folders(places: Places) -> list[str]:
 
 
 def what_is_left(places: Places, project: str, *, has_matched: bool) -> Iterator[str]:
-    """Says what a new rule does not cover. `--project` covers the folders below one, so people expect a rule to."""
+    """Say what a new rule does not cover. `--project` covers the folders below one, so people expect a rule to."""
     below = []
     with suppress(NotIndexed), open_snapshot(places) as snapshot:
         below = select_sessions(snapshot, "instr(cwd, ?) = 1", (paths.normalize(project).rstrip("/") + "/",))

@@ -1,4 +1,4 @@
-"""One pass over the sources: plan, run the jobs, keep count."""
+"""This module makes one pass over the sources: it plans, runs the jobs and counts the results."""
 
 import time
 from collections import Counter
@@ -21,7 +21,7 @@ from ..schemas.sources import Job, Trouble
 from ..schemas.sync import DISK_FULL, Failure, Outcome, Progress, merged_drift
 from ..workers.staged import Staged
 from .exclusions import Enforcement, rule_warnings
-from .messages import Failed
+from .messages import Failed, Report
 from .plan import Plan, Skip
 from .roots import local_roots, root_warnings
 
@@ -31,7 +31,7 @@ Discovery = Callable[[Plan], None]
 
 
 class Run:
-    """The caller holds the writer's lock. A `thorough` run compares every local file with the archive in full."""
+    """A run is one pass under the writer's lock. A `thorough` one compares each local file in full."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Run:
         self._repairs: list[str] = []
 
     def begin_again(self, warning: str) -> None:
-        """Forgets what was counted against an index that is to be replaced."""
+        """Forget what was counted against an index that is to be replaced."""
         self.progress = Progress()
         self._repairs.append(warning)
         self.outcome = Outcome(self.progress, warnings=list(self._repairs), purge=self.outcome.purge)
@@ -65,7 +65,7 @@ class Run:
         return sum(failure.code == code for failure in self.outcome.failures)
 
     def update(self, index: Path) -> None:
-        """Archives what is new in the sources, and brings this generation of the index up to the archive."""
+        """Archive what is new in the sources, and bring this generation of the index up to the archive."""
         try:
             self._listener(self.progress)
             self.enforce(index)
@@ -83,7 +83,7 @@ class Run:
             self.outcome.interrupted = True
 
     def follow_growth(self, index: Path, paths: Collection[str]) -> bool:
-        """Syncs only these files, if they are held and have merely grown. Else it does nothing, and returns False."""
+        """Sync only these files, if they are held and have merely grown. Else it does nothing, and returns False."""
         last = layout.read_last_sync(self._places)
         try:
             self._listener(self.progress)
@@ -102,7 +102,7 @@ class Run:
         return not (self._left_out or self.progress.failed)
 
     def archive_only(self, trouble: Trouble) -> None:
-        """Archives what is new in the sources, when no index can be written."""
+        """Archive what is new in the sources, when no index can be written."""
         with closing(Plan(self._places, None, self._rules)) as plan:
             self._discover(plan)
             plan.prepare()
@@ -110,18 +110,19 @@ class Run:
             self._run(jobs, plan.planned, None, self._record)
 
     def build(self, index: Path) -> None:
-        """Fills an empty index. A session whose source cannot be read now is derived from the archive alone."""
+        """Fill an empty index. A session whose source cannot be read now is derived from the archive alone."""
         self.update(index)
-        if any(failure.session_id and not failure.archived for failure in self.outcome.failures):
+        has_unread = any(failure.session_id and not failure.archived for failure in self.outcome.failures)
+        if has_unread and not self.outcome.interrupted:
             archived = Run(self._places, self._config, discover=lambda plan: None)
-            if not self.outcome.interrupted:
-                archived.update(index)
-                self.outcome.interrupted = archived.outcome.interrupted
+            archived.update(index)
+            self.outcome.interrupted = archived.outcome.interrupted
 
     def enforce(self, index: Path, enforcement: Enforcement | None = None) -> None:
+        """Apply the exclusions, and warn of excluded sessions that stay because the store is their only copy."""
         enforcement = enforcement or Enforcement(self._places, self._config, index, self._rules, self._left_out)
         self._left_out = []
-        purge = enforcement.apply(self._rewrite_exports)
+        purge = enforcement.apply()
         if purge.state != "idle":
             self.outcome.purge = purge
         for session in enforcement.only_copies:
@@ -129,9 +130,11 @@ class Run:
                 f"config.toml excludes {session.native_id}, but the store is the only copy of some or all of it; "
                 f"`backlore exclude add session {session.native_id} --force` erases it."
             )
-            self.outcome.warnings += [warning] * (warning not in self.outcome.warnings)
+            if warning not in self.outcome.warnings:
+                self.outcome.warnings.append(warning)
 
     def finish(self, *, publish_index: bool = True) -> Outcome:
+        """Save and return the outcome, and write the hub's index.json if it is behind. Raise if the disk was full."""
         progress, outcome = self.progress, self.outcome
         progress.phase, progress.provider, progress.session_key = "finalizing", None, None
         self._listener(progress)
@@ -161,21 +164,16 @@ class Run:
             return checkpoints.snapshot_name()
 
     def _publish_index(self, snapshot: str | None) -> None:
-        """Only then is it noted as done, so that the sync after one that was killed here writes it."""
-        from . import exports
+        """Write index.json and only then note it as done, so that the sync after one that was killed here writes it."""
+        from ..engine.compat.hub.index import write_index
 
         try:
-            exports.publish_index(self._places)
+            write_index(self._places)
         except (OSError, BackloreError) as error:
             self.outcome.warnings.append(f"The hub's index.json could not be written: {error}")
         else:
             self.outcome.published = snapshot
             self._save_outcome()
-
-    def _rewrite_exports(self) -> None:
-        from .exports import rewrite_all
-
-        rewrite_all(self._places)
 
     def _carry_out(self, plan: Plan, index: Path) -> None:
         progress, outcome = self.progress, self.outcome
@@ -192,9 +190,7 @@ class Run:
         self._listener(progress)
         self._run(plan.jobs(), plan.planned, index, self._record)
 
-    def _run(
-        self, jobs: Iterator[Job], count: int, index: Path | None, report: Callable[[Job, Staged | Failed], object]
-    ) -> None:
+    def _run(self, jobs: Iterator[Job], count: int, index: Path | None, report: Report) -> None:
         if count:
             from .pool import Pool
 
@@ -202,14 +198,13 @@ class Run:
             Pool(self._places, self._config, index, report).run(jobs, count)
 
     def _note_failure(self, job: Job, result: Staged | Failed) -> bool:
-        """Returns whether the job had one."""
+        """Add the job's failure to the outcome, and return whether it had one."""
         if not (trouble := result.trouble) or (isinstance(result, Staged) and result.excluded_project):
             return False
         archived = result.is_archived if isinstance(result, Failed) else trouble.code != "source-unreadable"
         path = max(job.sources, key=lambda source: source.size).path if job.sources else None
-        self.outcome.failures.append(
-            Failure(job.provider, job.native_id, trouble.code, trouble.problem, path, archived)
-        )
+        failure = Failure(job.provider, job.native_id, trouble.code, trouble.problem, path, archived)
+        self.outcome.failures.append(failure)
         return True
 
     def _record(self, job: Job, result: Staged | Failed) -> None:

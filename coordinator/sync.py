@@ -17,8 +17,6 @@ from .lock import writer_lock
 from .plan import Skip
 from .run import Discovery, Listener, Run
 
-__all__ = ["Discovery", "Listener", "sync", "sync_growth", "upgrade"]
-
 
 def sync(
     places: Places,
@@ -29,7 +27,7 @@ def sync(
     skip: Skip | None = None,
     publish_index: bool = True,
 ) -> Outcome:
-    """By default, of this machine. Ctrl-C ends it early with what was committed; the outcome says so.
+    """Sync the sources, by default this machine's. Ctrl-C ends it early with what was committed; the outcome says so.
 
     Jobs for which `skip` holds are left for a later sync. `publish_index` writes the hub's index.json after a change.
     """
@@ -40,7 +38,7 @@ def sync(
 
 
 def sync_growth(places: Places, config: Config, listener: Listener, paths: Collection[str]) -> Outcome | None:
-    """Syncs local files that have grown, and looks at nothing else. Returns None if a whole sync is needed."""
+    """Sync local files that have grown, and looks at nothing else. Return None if a whole sync is needed."""
     run = Run(places, config, listener)
     with writer_lock(places), suppress(EngineUnavailable, SecretMissing), storage_errors():
         index = layout.current_index(places)
@@ -49,18 +47,26 @@ def sync_growth(places: Places, config: Config, listener: Listener, paths: Colle
     return None
 
 
-def upgrade(places: Places, config: Config, listener: Listener = lambda progress: None) -> Outcome:
-    """Rebuilds an earlier release's index from the archive, and reads no log."""
+def upgrade(places: Places, config: Config, listener: Listener) -> Outcome:
+    """Rebuild an earlier release's index from the archive, and read no log."""
     return sync(places, config, listener, discover=lambda plan: None)
 
 
 def bring_up_to_date(places: Places, run: Run) -> None:
-    """The caller holds the writer's lock. No damage ends it, since logs would expire while the store waits."""
+    """Carry out the run under the caller's lock. Damage is mended, since logs would expire while the store waits."""
     try:
         _bring_up_to_date(places, run)
     except ArchiveDamaged as damage:
         run.begin_again(salvage_archive(places, damage))
         _bring_up_to_date(places, run)
+
+
+def index_archive(places: Places, config: Config) -> Path:
+    """Bring the index up to the archive without reading a log, and return its path. The caller holds the lock."""
+    bring_up_to_date(places, Run(places, config, discover=lambda plan: None))
+    index = layout.current_index(places)
+    assert index
+    return index
 
 
 def _bring_up_to_date(places: Places, run: Run) -> None:
@@ -85,7 +91,7 @@ def _bring_up_to_date(places: Places, run: Run) -> None:
 
 
 def _require_secret(places: Places, run: Run) -> None:
-    """The index needs the secret and the archive does not, so what is new is archived before the error is raised."""
+    """Raise if the secret is missing, after archiving what is new: only the index needs the secret."""
     try:
         layout.read_secret(places)
     except SecretMissing as error:
@@ -95,7 +101,7 @@ def _require_secret(places: Places, run: Run) -> None:
 
 
 def _updated(places: Places, run: Run, index: Path) -> bool:
-    """Returns False if the index must be rebuilt."""
+    """Update the index, and return False if it must be rebuilt instead."""
     try:
         with naming_damage(places, run):
             if layout.index_version(index) != layout.INDEX_VERSION:

@@ -1,4 +1,4 @@
-"""Writes files back from the archive. It is the one place that may write into an agent's folder."""
+"""This module writes files back from the archive. It is the one place that may write into an agent's folder."""
 
 import os
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class File(NamedTuple):
 
 
 def write_back(archive: Archive, files: list[File], *, keep_partial: bool) -> Iterator[tuple[File, Result]]:
-    """Each file appears whole or not at all, with the time of now: agents delete logs by their age.
+    """Write each file whole or not at all, dated now, because agents delete logs by their age.
 
     With `keep_partial`, what is held of a file that is not whole is written under a name that no agent reads.
     """
@@ -50,7 +50,7 @@ def write_back(archive: Archive, files: list[File], *, keep_partial: bool) -> It
 
 
 def _whole(archive: Archive, file: File) -> Iterator[bytes]:
-    """Yields a version's bytes, and raises `BytesLost` unless they prove to be those that were archived."""
+    """Yield a version's bytes, and raise `BytesLost` unless they prove to be those that were archived."""
     for piece in archive.pieces(file.owner.id, file.version):
         if piece.data is None:
             raise BytesLost(f"A part of {file.version.path} is damaged in the archive.")
@@ -58,7 +58,7 @@ def _whole(archive: Archive, file: File) -> Iterator[bytes]:
 
 
 def _readable(archive: Archive, file: File) -> Iterator[bytes]:
-    """Yields what is held, with a line break wherever something is missing, so that no two lines run together."""
+    """Yield what is held, with a line break wherever something is missing, so that no two lines run together."""
     gap_at = file.version.gap_at
     for offset, length, data, *_ in archive.pieces(file.owner.id, file.version):
         if data is not None and gap_at is not None and offset < gap_at <= offset + length:
@@ -72,9 +72,8 @@ def _compared(archive: Archive, file: File) -> Result:
     if _begins_with(held, file.target, file.version):
         return "present"
     later = (v for v in archive.versions(file.owner.id) if v.place == file.version.place and not v.superseded)
-    return (
-        "shorter" if file.version.superseded and any(_begins_with(held, file.target, v) for v in later) else "differs"
-    )
+    is_shorter = file.version.superseded and any(_begins_with(held, file.target, v) for v in later)
+    return "shorter" if is_shorter else "differs"
 
 
 def _begins_with(held: SessionBytes, path: Path, version: Version) -> bool:
@@ -88,7 +87,7 @@ def _begins_with(held: SessionBytes, path: Path, version: Version) -> bool:
 
 
 def _create(file: File, content: Iterator[bytes], drafts: Path) -> bool:
-    """False if another file took the place meanwhile."""
+    """Write the file through a draft. Return False if another file took its place meanwhile."""
     for folder in (drafts, file.target.parent):
         for missing in reversed([path for path in (folder, *folder.parents) if not path.is_dir()]):
             private_folder(missing)

@@ -1,1 +1,1 @@
-"""Every way in: the command line, MCP and the web server."""
+"""This package holds every way in: the command line, MCP and the web server."""

@@ -1,4 +1,4 @@
-"""The `backlore` command. It imports nothing at its top, so that each command pays only for what it uses."""
+"""This module starts `backlore`. It imports nothing at its top, so that each command pays only for what it uses."""
 
 
 def main() -> None:

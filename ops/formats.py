@@ -1,4 +1,4 @@
-"""Every JSON format that Backlore reads or prints, by name."""
+"""This module names every JSON format that Backlore reads or prints."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ class Format(NamedTuple):
 
     @property
     def wire_name(self) -> str | None:
-        """The value of its key `format`, if it has one."""
+        """Return the value of the format's key `format`, if it has one."""
         return json_schema(self.shape).get("properties", {}).get("format", {}).get("enum", [None])[0]
 
 
@@ -61,7 +61,7 @@ for _name, _recipe in RECIPES.items():
 
 
 def format_named(name: str) -> Format:
-    """By its name here, by a recipe's full name, or by the value of its key `format`."""
+    """Find a format by its name here, by a recipe's full name, or by the value of its key `format`."""
     name = name.strip().lower()
     found = FORMATS.get(name.removesuffix("@1")) or next((it for it in FORMATS.values() if it.wire_name == name), None)
     if not found:

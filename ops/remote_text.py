@@ -1,4 +1,4 @@
-"""Fetches a remote session's whole text when it is opened.
+"""This module fetches a remote session's whole text when it is opened.
 
 The fetch runs as `python -m backlore.ops.remote_text`, so that a server neither writes to the store nor loads paramiko.
 """
@@ -18,11 +18,11 @@ from ..schemas.places import Places
 from ..schemas.remotes import WantedText
 
 # One fetch at a time for each host: stepping through sessions in the page would otherwise start a process for each.
-_TURNS: dict[str, threading.Lock] = {}
+_HOST_LOCKS: dict[str, threading.Lock] = {}
 
 
 def fetch_text(places: Places, session_name: str) -> int | None:
-    """The milliseconds that it took; None if there is nothing to fetch. Open the snapshot afterwards.
+    """Fetch the text and return the milliseconds taken, or None if none is needed. Open the snapshot afterwards.
 
     A failure is raised only if the store is known to lack something.
     """
@@ -30,11 +30,11 @@ def fetch_text(places: Places, session_name: str) -> int | None:
         return None
     started = time.monotonic()
     order = msgspec.json.encode([[str(place) for place in places], wanted])
-    with _TURNS.setdefault(wanted.host, threading.Lock()):
+    with _HOST_LOCKS.setdefault(wanted.host, threading.Lock()):
         child = subprocess.run([sys.executable, "-P", "-m", __name__], input=order, capture_output=True)
     if child.returncode and wanted.held != "all":
-        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "The fetch was stopped."
-        problem, next_step = msgspec.json.decode(child.stdout) if child.stdout else (last_words, "Try again.")
+        last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "The fetch was stopped."
+        problem, next_step = msgspec.json.decode(child.stdout) if child.stdout else (last_line, "Try again.")
         raise RemoteReadFailed(
             f"The text cannot be fetched from {wanted.host}. {problem}",
             next_step,

@@ -1,1 +1,1 @@
-"""Keeps the store current: decides when the next sync is due."""
+"""This package keeps the store current by deciding when the next sync is due."""

@@ -1,4 +1,4 @@
-"""Waits for a source to change.
+"""This module waits for a source to change.
 
 Folders of logs are watched through the system. Single files, and folders that do not exist yet, are polled: watching
 what lies above them would take in a whole home, or an agent's caches and worktrees.
@@ -32,7 +32,7 @@ _RECENT_FILES = 16
 
 
 def mark_of(path: str) -> str | None:
-    """Differs once a file's content or a folder's entries do."""
+    """Return a value that changes when a file's content or a folder's entries do."""
     if info := LocalDisk().info(path):
         return info.stamp
     try:
@@ -43,7 +43,7 @@ def mark_of(path: str) -> str | None:
 
 
 class Survey:
-    """The local disk, which notes what is asked of it."""
+    """A survey reads the local disk, and notes which paths were asked for."""
 
     host = LOCAL
 
@@ -73,17 +73,19 @@ class Survey:
         return self._disk.open(path)
 
     def trees(self) -> dict[str, str]:
-        """The folders in which a change at any depth matters, each with its identity."""
+        """Return the folders in which a change at any depth matters, each with its identity."""
         return {folder: mark.partition(":")[0] for folder, mark in self._walked.items() if mark}
 
     def marks(self) -> dict[str, str | None]:
-        """Single files and folders, many of which do not exist yet, as they were before they were read."""
+        """Return the marks of single files and folders from before they were read. Many do not exist yet."""
         trees = tuple(f"{folder}/" for folder in self._walked)
         outside = {path: mark for path, mark in self._asked.items() if not path.startswith(trees)}
         return self._walked | outside | {path: stamp for _, path, stamp in self._recent}
 
 
 class Changes:
+    """This class reports changes to the paths that the last sync looked at."""
+
     def __init__(self, places: Places, say: Callable[[str], None]) -> None:
         self._say = say
         # Told by name, since sources may lie in these folders too, as the inbox does.
@@ -97,19 +99,20 @@ class Changes:
         self._polling: bool | None = None
 
     def follow(self, survey: Survey) -> None:
+        """Watch the paths of this survey from now on."""
         self._marks = deque(mark for mark in survey.marks().items() if self._matters(mark[0]))
         if (trees := survey.trees()) != self._trees:
             self._trees = trees
             self.close()
 
     def close(self) -> None:
-        """The next `wait` sets the watches anew."""
+        """Drop the watches. The next `wait` sets them anew."""
         if self._events:
             self._events.close()
         self._events = None
 
     def wait(self) -> set[str]:
-        """Returns the paths that may have changed, or `ANYTHING` among them. Returns within half a second."""
+        """Return the paths that may have changed, or `ANYTHING` among them. Return within half a second."""
         # What was written before the watches were set is known to no one.
         is_new = self._events is None
         self._events = self._events or self._watch()

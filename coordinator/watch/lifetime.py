@@ -1,4 +1,4 @@
-"""When a watcher may run, and what ends it."""
+"""This module decides when a watcher may run and what ends it, and keeps its log."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ _LIMIT_BYTES, _KEPT_BYTES = 1_000_000, 256_000
 
 @contextlib.contextmanager
 def sole_watcher(places: Places, *, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
-    """Refuses to run beside another watcher of this store. With `on_wait`, takes over when that one ends."""
+    """Refuse to run beside another watcher of this store. With `on_wait`, takes over when that one ends."""
     private_folder(places.state)
     lock = _lock(places)
     try:
@@ -53,10 +53,11 @@ def _lock(places: Places) -> filelock.BaseFileLock:
 
 
 def interrupt_on_signals() -> None:
-    """Every request to end acts like one Ctrl-C, after which the process is left to clean up."""
+    """Make every request to end act like one Ctrl-C, after which the process is left to clean up."""
     endings = [signal.SIGINT, signal.SIGTERM]
-    # nohup has set it to be ignored.
-    endings += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    # Under nohup, SIGHUP must stay ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        endings.append(signal.SIGHUP)
 
     def interrupt(*_: object) -> None:
         for ending in endings:
@@ -68,6 +69,7 @@ def interrupt_on_signals() -> None:
 
 
 def end_with(pid: int) -> None:
+    """End this process when the process `pid` ends."""
     try:
         parent = psutil.Process(pid)
     except (psutil.Error, OverflowError):

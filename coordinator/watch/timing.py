@@ -1,4 +1,4 @@
-"""The watcher's periodic tasks, on huey's schedule. The watcher's own loop runs them; there is no consumer."""
+"""This module times the watcher's periodic tasks and retries. Its own loop runs them, with no huey consumer."""
 
 import math
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class Schedule:
         self._huey.periodic_task(crontab(minute=f"*/{minutes}"), name=task.__name__)(task)
 
     def run_due(self, now: float) -> None:
-        """`now` is the wall clock, which goes on while the machine sleeps. What was missed runs once."""
+        """Run each due or missed task once. `now` is the wall clock, which goes on while the machine sleeps."""
         last, self._minute = self._minute, int(now // 60)
         passed = range(max(last, self._minute - _CATCH_UP_MINUTES) + 1, self._minute + 1)
         due = [task for minute in passed for task in self._huey.read_periodic(datetime.fromtimestamp(minute * 60, UTC))]
@@ -47,7 +47,7 @@ class _Failing(NamedTuple):
 
 
 class Backoff:
-    """For each sync: `holds_back` of every job, then `note` with the sync's failures."""
+    """A backoff delays failing sessions. Each sync asks `holds_back` of every job, then gives `note` its failures."""
 
     def __init__(self) -> None:
         self._failing: dict[_Key, _Failing] = {}

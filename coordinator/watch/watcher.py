@@ -1,4 +1,4 @@
-"""The watcher's loop. A log that has grown is synced by itself, and any other change leads to a whole sync."""
+"""This module is the watcher's loop. A log that has grown is synced alone, and any other change syncs everything."""
 
 import math
 import signal
@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import IO, Protocol
 
 from ...engine.store import layout
-from ...engine.store.layout import clear_progress, write_progress
 from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError, ConfigError, WriterLocked
 from ...schemas.places import Places
@@ -39,7 +38,7 @@ class Reporter(Protocol):
 
 
 class Watcher:
-    """`run` and `run_once` end early with KeyboardInterrupt, and leave no process behind."""
+    """A watcher syncs as logs change. `run` and `run_once` end on KeyboardInterrupt, and leave no process behind."""
 
     def __init__(self, places: Places, reporter: Reporter, fetch_command: Sequence[str]) -> None:
         self._places, self._reporter = places, reporter
@@ -79,7 +78,7 @@ class Watcher:
                 self._write_index()
 
     def run_once(self) -> None:
-        """What a scheduled run does: this machine, then the remotes."""
+        """Sync this machine and then the remotes, as a scheduled run does."""
         for attempts_left in reversed(range(_ATTEMPTS_AT_LOCK)):
             try:
                 self._reread_config()
@@ -97,7 +96,7 @@ class Watcher:
                 self._fetch.stop()
 
     def _want_backfill(self) -> None:
-        """Finds what the system did not report. index.json is written too, as its readers judge it by its age."""
+        """Find what the system did not report. index.json is written too, as its readers judge it by its age."""
         self._changed, self._index_is_behind = {ANYTHING}, True
 
     def _want_fetch(self) -> None:
@@ -137,9 +136,9 @@ class Watcher:
             self._changed, self._is_locked_out, self._failures_in_a_row = set(), False, 0
 
     def _sync_growth(self) -> bool:
-        """Returns False if more has happened than that logs grew."""
+        """Sync the logs that grew. Return False if more than that has happened."""
         self._progress_due = math.inf
-        if outcome := sync_growth(self._places, self._config, self._hear, self._changed):
+        if outcome := sync_growth(self._places, self._config, self._on_progress, self._changed):
             self._report(outcome)
         return outcome is not None
 
@@ -153,12 +152,12 @@ class Watcher:
             return self._backoff.holds_back(job, time.monotonic())
 
         # A short sync is not worth showing, unless it is the first.
-        self._progress_due = time.monotonic() + _PROGRESS_SECONDS * bool(layout.current_index(self._places))
+        self._progress_due = time.monotonic() + (_PROGRESS_SECONDS if layout.current_index(self._places) else 0)
         try:
-            outcome = sync(self._places, self._config, self._hear, discover, skip=skip, publish_index=False)
+            outcome = sync(self._places, self._config, self._on_progress, discover, skip=skip, publish_index=False)
         finally:
             with suppress(OSError):
-                clear_progress(self._places)
+                layout.clear_progress(self._places)
         self._report(outcome)
         self._backoff.note(outcome.failures, time.monotonic())
         self._changes.follow(survey)
@@ -169,22 +168,22 @@ class Watcher:
         if outcome.interrupted:
             raise KeyboardInterrupt
 
-    def _hear(self, progress: Progress) -> None:
+    def _on_progress(self, progress: Progress) -> None:
         # `backlore exclude` may have held the lock for which this sync waited.
         if progress.phase == "discovering" and mark_of(str(self._places.config)) != self._config_mark:
             raise WriterLocked("config.toml changed while the sync waited.")
         if time.monotonic() >= self._progress_due:
             self._progress_due = time.monotonic() + _PROGRESS_SECONDS
             with suppress(OSError):
-                write_progress(self._places, progress)
+                layout.write_progress(self._places, progress)
 
     def _write_index(self) -> None:
         # Not before the first sync, when memory is tightest.
-        from ..exports import publish_index
+        from ...engine.compat.hub.index import write_index
 
         started = time.monotonic()
         try:
-            publish_index(self._places)
+            write_index(self._places)
         except (BackloreError, OSError) as error:
             self._reporter.say(f"The hub's index.json could not be written: {_explained(error)}")
         # Its cost grows with the history, so a large one's is written more seldom.
@@ -203,12 +202,14 @@ def _explained(error: BackloreError | OSError) -> str:
 
 
 class Fetch:
+    """This class runs the sync of the remotes as a process of its own."""
+
     def __init__(self, command: Sequence[str], say: Callable[[str], None]) -> None:
         self._command, self._say = command, say
         self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
 
     def start(self) -> None:
-        """Does nothing while the last one still runs."""
+        """Start a fetch, unless the last one still runs."""
         if not self._running:
             output = tempfile.TemporaryFile()  # noqa: SIM115
             # With no terminal, nothing that ssh starts can stop to ask a question.
@@ -218,7 +219,7 @@ class Fetch:
             self._running = process, output
 
     def collect(self, *, wait: bool = False) -> None:
-        """Passes on what it said, once it has ended."""
+        """Pass on what it said, once it has ended."""
         if not self._running:
             return
         process, output = self._running

@@ -1,1 +1,1 @@
-"""The command line. A module imports the engine inside its commands, so that starting stays quick."""
+"""This package is the command line. Its commands import what is heavy when they run, so that starting stays quick."""

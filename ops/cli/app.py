@@ -1,4 +1,4 @@
-"""Runs a command, and turns expected errors into a few lines and an exit status."""
+"""This module runs a command, and turns expected errors into a few lines and an exit status."""
 
 import io
 import os
@@ -31,9 +31,8 @@ def run(arguments: list[str]) -> int:
         return 130
     except OSError as error:
         place = "" if error.filename is None or arguments[0] == "insights" else f"{error.filename}: "
-        return _fail(
-            BackloreError(f"{place}{error.strerror or error}.", "Check the free space and the permissions."), arguments
-        )
+        problem = f"{place}{error.strerror or error}."
+        return _fail(BackloreError(problem, "Check the free space and the permissions."), arguments)
     return status
 
 
@@ -53,10 +52,8 @@ def _fail(error: BackloreError, arguments: list[str]) -> int:
     problem = " ".join(clean(error.problem).split())
     if arguments[0] == "insights":
         usage = "backlore insights [action] [target] [options]"
-        print(
-            f"backlore: error {error.code}\nProblem: {problem[:400]}\nUsage: {usage}\nNext: {error.next_step}",
-            file=sys.stderr,
-        )
+        text = f"backlore: error {error.code}\nProblem: {problem[:400]}\nUsage: {usage}\nNext: {error.next_step}"
+        print(text, file=sys.stderr)
         return 1
     next_step = "Run `backlore sync`." if isinstance(error, NotIndexed | NotReady) else error.next_step
     if "--json" in arguments:

@@ -1,4 +1,4 @@
-"""`backlore backup` and `backlore import`."""
+"""This module defines `backlore backup` and `backlore import`."""
 
 import signal
 from typing import Annotated
@@ -50,11 +50,10 @@ def import_(file: Annotated[str, typer.Argument(metavar="FILE", help="What `back
     with syncing.progress_shown("text") as listener:
         outcome, entries, notes = import_backup(Places.from_environment(), options.typed_path(file, "FILE"), listener)
     progress = outcome.progress
-    known = f"; {progress.unchanged:,} had nothing new" * bool(progress.unchanged)
-    board = f" and {entries:,} of the board's entries" * bool(entries)
-    print(f"Imported {counted(progress.committed, 'session')}{board}{known}.")
-    for line in (*map(clean, notes), *syncing.remarks(outcome)):
-        print(line)
+    known = f"; {progress.unchanged:,} had nothing new" if progress.unchanged else ""
+    board = f" and {entries:,} of the board's entries" if entries else ""
+    headline = f"Imported {counted(progress.committed, 'session')}{board}{known}."
+    print(headline, *map(clean, notes), *syncing.remarks(outcome), sep="\n")
     if outcome.interrupted:
         print("The import was interrupted. Run it again to go on.")
         raise KeyboardInterrupt

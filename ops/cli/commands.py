@@ -1,4 +1,4 @@
-"""The table of commands, and the parser that finds one."""
+"""This module lists the commands, and builds the parser that finds one."""
 
 import importlib
 from typing import Any
@@ -39,15 +39,14 @@ Start with:
 class _Grouped(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for heading, names in _GROUPS.items():
-            if listed := [
-                (f"{name:<8}", self.commands[name].get_short_help_str(84)) for name in names if name in self.commands
-            ]:
+            present = [name for name in names if name in self.commands]
+            if listed := [(f"{name:<8}", self.commands[name].get_short_help_str(84)) for name in present]:
                 with formatter.section(heading):
                     formatter.write_dl(listed)
 
 
 def build(only: str | None = None) -> typer.Typer:
-    """All commands, or just the module that has this one."""
+    """Build the parser with all commands, or with just the module that has the command `only`."""
     app = typer.Typer(
         name="backlore",
         help=_ABOUT,
@@ -70,6 +69,7 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def invoke(arguments: list[str]) -> int:
+    """Run a command and return its exit status. An earlier release's index is rebuilt first if the command reads it."""
     if _reads_the_index(arguments):
         from .syncing import upgrade_store
 

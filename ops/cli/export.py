@@ -1,4 +1,4 @@
-"""`backlore resume` and `backlore export`."""
+"""This module defines `backlore resume` and `backlore export`."""
 
 import signal
 import sys
@@ -60,9 +60,8 @@ def export(
     with Library.open() as library:
         if target and target.exists():
             require_outside(library.places, target, "Give --out another file.")
-        _deliver(
-            map(str.encode, library.export(session, chosen, tool_output=not no_tool_output, mask=not no_mask)), target
-        )
+        content = map(str.encode, library.export(session, chosen, tool_output=not no_tool_output, mask=not no_mask))
+        _deliver(content, target)
 
 
 def _deliver(content: Iterable[bytes], target: Path | None) -> None:

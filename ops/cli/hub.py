@@ -1,4 +1,4 @@
-"""The hub's commands: share, context and digest for the board; scan, stats and paths for its files."""
+"""This module defines `share`, `context` and `digest` for the board, and `scan`, `stats` and `paths` for the hub."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from ...schemas.paths import is_absolute, last_segment, normalize
 from ...schemas.places import Places, replacing
 from ...schemas.text import clean, counted, joined
 from . import options
-from .terminal import fit, page, paint, print_json, size_text, table_lines, when
+from .terminal import fit, page, paint, print_json, print_json_pieces, size_text, table_lines, when
 
 if TYPE_CHECKING:
     from ...schemas.hub import Board, BoardEntry, Overview
@@ -96,9 +96,8 @@ def digest(
         print_json(found)
     else:
         # Standard output may go into a prompt, so it holds nothing but entries.
-        print(
-            clean(found.markdown) or "The board has no entry to show.", file=sys.stdout if found.count else sys.stderr
-        )
+        text = clean(found.markdown) or "The board has no entry to show."
+        print(text, file=sys.stdout if found.count else sys.stderr)
         _warn(found.warnings)
     if not found.count:
         raise typer.Exit(3)
@@ -117,7 +116,6 @@ def scan(
     from ...coordinator.sync import sync
     from ...engine.compat.hub.index import index_path, version_notice, write_index
     from .syncing import configured, progress_shown, summary
-    from .terminal import print_json_pieces
 
     places = Places.from_environment()
     config, copy = configured(places), out and _output_file(out)
@@ -178,15 +176,12 @@ def paths(json: options.Json = False) -> None:
         print_json({key: str(path) for key, _, path in hub})
         return
     named = [("Store", places.state), ("Config", places.config), *((label, path) for _, label, path in hub)]
-    page(
-        table_lines(
-            (), [(label, f"{path}{'' if path.exists() else ' (not there yet)'}") for label, path in named], cut=False
-        )
-    )
+    rows = [(label, str(path) if path.exists() else f"{path} (not there yet)") for label, path in named]
+    page(table_lines((), rows, cut=False))
 
 
 def _has_piped_input(*, wait: bool) -> bool:
-    """Agents run commands with a pipe that is never written or closed, so an entry with a title waits only briefly."""
+    """Tell whether input is piped. Without `wait` it waits only briefly, as agents leave a pipe open and unwritten."""
     import select
 
     if sys.stdin is None or sys.stdin.isatty():
@@ -208,7 +203,7 @@ def _standard_input() -> str:
 
 
 def _folder(typed: str | None) -> str | None:
-    """Absolute. Another system's path stays as it is."""
+    """Return the folder as an absolute path. Another system's path stays as it is."""
     if not (typed := (typed or "").strip()):
         return None
     return typed if is_absolute(normalize(typed)) else os.path.abspath(os.path.expanduser(typed))

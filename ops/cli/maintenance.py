@@ -1,4 +1,4 @@
-"""`backlore status`, `reindex`, `exclude`, `erase` and `reset`. `backlore insights` shares all but `erase`."""
+"""This module defines `status`, `reindex`, `exclude`, `erase` and `reset`. `insights` shares all but `erase`."""
 
 import sys
 from collections.abc import Iterator
@@ -45,9 +45,7 @@ def reindex(
     regenerate_secret: Annotated[
         bool, typer.Option("--regenerate-secret", help="Also change every keyed value.")
     ] = False,
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="text, json, or jsonl with progress.")
-    ] = "text",
+    format_: sync.Format = "text",
     memory: sync.Memory = None,
 ) -> None:
     """Rebuild the index from the archive. The old one serves until the new one is whole."""
@@ -76,7 +74,7 @@ def erase(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Also if it has lines that no log has any more.")] = False,
 ) -> None:
-    """Erase from the archive the text that you edited out of a session's log, such as a secret."""
+    """Erase from the archive what you edited out of a session's log, such as a secret."""
     from ...coordinator.removal import erase_versions
 
     places = Places.from_environment()
@@ -102,11 +100,11 @@ def run_status(format_: str, *, verify: bool, with_paths: bool) -> None:
     library = Library.open()
     result, damage = library.status(verify=verify)
     if format_ == "json":
-        return print_json(result)
+        print_json(result)
+        return
     print(*status_lines(library, result, damage, with_paths=with_paths), sep="\n")
     if damage and with_paths:
         raise typer.Exit(1)
-    return None
 
 
 def run_reindex(format_: str, *, new_secret: bool, memory: int | None = None) -> None:
@@ -123,22 +121,15 @@ def run_reindex(format_: str, *, new_secret: bool, memory: int | None = None) ->
         raise BackloreError(problem, "Run `backlore reindex`.", code="TS_INSIGHTS_ENGINE_UNAVAILABLE")
     if format_ != "text":
         return print_json(result)
-    progress = run.outcome.progress
-    print(f"Rebuilt the index of {counted(progress.committed, 'session')} in {run.outcome.duration_ms / 1000:.1f} s.")
-    for remark in syncing.remarks(run.outcome):
-        print(remark)
-    return None
+    sessions, seconds = counted(run.outcome.progress.committed, "session"), run.outcome.duration_ms / 1000
+    return print(f"Rebuilt the index of {sessions} in {seconds:.1f} s.", *syncing.remarks(run.outcome), sep="\n")
 
 
 def _confirm_new_secret() -> None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BackloreError("A new secret must be confirmed at a terminal.", "Run it in one.", code="TS_TTY_REQUIRED")
-    print(
-        f"Project keys, fingerprints and cursors will all change. Type {_CONFIRMATION} to go on: ",
-        end="",
-        file=sys.stderr,
-        flush=True,
-    )
+    question = f"Project keys, fingerprints and cursors will all change. Type {_CONFIRMATION} to go on: "
+    print(question, end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip() != _CONFIRMATION:
         raise BackloreError("That was not the word, so nothing was changed.", "Run the command again.")
 
@@ -211,9 +202,8 @@ def _exclusion_update(operation: str, kind: str, change: "RuleChange") -> object
 
 def _exclusion_lines(operation: str, what: str, change: "RuleChange") -> Iterator[str]:
     if operation == "remove":
-        yield (
-            f"No longer excluding {what}." if change.changed else f"No rule names {what}; see `backlore exclude list`."
-        )
+        no_rule = f"No rule names {what}; see `backlore exclude list`."
+        yield f"No longer excluding {what}." if change.changed else no_rule
         if change.outcome:
             yield f"Synced {counted(change.outcome.progress.committed, 'session')}."
         return

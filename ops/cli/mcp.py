@@ -1,4 +1,4 @@
-"""`backlore mcp` and `backlore setup`."""
+"""This module defines `backlore mcp` and `backlore setup`."""
 
 import os
 import sys
@@ -16,7 +16,10 @@ _SKILL = Path(__file__).parent.parent / "mcp" / "SKILL.md"
 
 @app.command(epilog="Example: claude mcp add --scope user backlore -- backlore mcp")
 def mcp() -> None:
-    """Give an agent search, fix, hand-off, recipes and the board, as an MCP server on standard input and output."""
+    """Give an agent search, fix, hand-off, recipes and the board, as an MCP server.
+
+    It speaks on standard input and output.
+    """
     from ..mcp.everyday import serve_everyday
 
     if sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""This module defines the options that several commands share, and checks the paths that they are given."""
 
 import os
 from pathlib import Path
@@ -30,7 +30,7 @@ def typed_path(text: str, option: str) -> Path:
 
 
 def require_outside(places: Places, target: Path, next_step: str) -> None:
-    """Refuses a file that is to be replaced, if it may be the archive, the board or a log."""
+    """Refuse a file that is to be replaced, if it may be the archive, the board or a log."""
     from ...coordinator.roots import local_roots
     from ...schemas.config import load_config
 

@@ -1,4 +1,4 @@
-"""`backlore fix`, `cost` and `handoff`."""
+"""This module defines `backlore fix`, `cost` and `handoff`."""
 
 import sys
 from collections.abc import Iterator
@@ -90,13 +90,8 @@ def cost(
     else:
         more = found.row_count - len(found.rows)
         left_out = more and f"The total includes {counted(more, 'more row')}: add --limit {found.row_count}."
-        page(
-            [
-                *table_lines(table.columns, table.rows),
-                "",
-                *(paint(note, "dim") for note in (left_out, table.note) if note),
-            ]
-        )
+        notes = [paint(note, "dim") for note in (left_out, table.note) if note]
+        page([*table_lines(table.columns, table.rows), "", *notes])
     if not found.rows:
         raise typer.Exit(3)
 

@@ -1,4 +1,4 @@
-"""`backlore recipe` and `backlore fields`."""
+"""This module defines `backlore recipe`, `fields` and `schema`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,7 +59,7 @@ def recipe(
             print_json(response)
         elif response.items:
             table = insights.table(response)
-            notes = [_dim(note) for note in (table.note, *_gaps(response)) if note]
+            notes = [paint(note, "dim") for note in (table.note, *_gaps(response)) if note]
             page([*table_lines(table.columns, table.rows), *(["", *notes] if notes else [])])
         else:
             wider = "Try it with fewer filters. " if any(filters.values()) else ""
@@ -89,7 +89,7 @@ def fields(
         rows = [_field_row(field) for field in described[found.name]]
         lines += [f"{paint(found.name, 'bold', 'cyan')}: {found.note}", ""]
         lines += [*table_lines(("field", "type", "use", "meaning"), rows, cut=False), ""]
-    page([*lines, _dim("Use: S select, F filter, G group, O sort. A type with ? may be null.")])
+    page([*lines, paint("Use: S select, F filter, G group, O sort. A type with ? may be null.", "dim")])
 
 
 def _described(field: Any) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _field_row(field: dict[str, Any]) -> tuple[str, ...]:
     values = field["values"] and f"One of {', '.join(field['values'])}."
     meaning = " ".join(filter(None, (field["note"], values, field["method"] and f"Derived by {field['method']}.")))
     uses = "".join(letter for letter, use in _USES.items() if use in field["uses"])
-    return field["name"], field["type"] + "?" * field["nullable"], uses, meaning
+    return field["name"], field["type"] + ("?" if field["nullable"] else ""), uses, meaning
 
 
 def _list_recipes(json: bool) -> None:
@@ -117,22 +117,21 @@ def _list_recipes(json: bool) -> None:
     if json:
         print_json([{"name": recipe.name, "question": recipe.question} for recipe in RECIPES.values()])
         return
-    rows = [(recipe.name.removesuffix("@1"), recipe.question) for recipe in RECIPES.values()]
-    examples = [
-        f"  backlore recipe {recipe.name.removesuffix('@1')} {recipe.example}"
-        for recipe in RECIPES.values()
-        if recipe.example
-    ]
+    by_name = {recipe.name.removesuffix("@1"): recipe for recipe in RECIPES.values()}
+    rows = [(name, recipe.question) for name, recipe in by_name.items()]
+    examples = [f"  backlore recipe {name} {recipe.example}" for name, recipe in by_name.items() if recipe.example]
     notes = ["Each takes --since, --until, --project and --agent. Some take more:", *examples]
-    page([*table_lines(("recipe", "question"), rows, cut=False), "", *map(_dim, notes)])
+    page([*table_lines(("recipe", "question"), rows, cut=False), "", *(paint(note, "dim") for note in notes)])
 
 
 def _gaps(response: "RecipeResponse[Any]") -> list[str]:
-    """What the table leaves out."""
+    """Return notes on what the table leaves out."""
     notes, matching, history = [], response.coverage.matching, response.coverage.indexed_history
     if response.truncated:
         shown = f"Showing {len(response.items)} of {int(response.total_item_count):,}."
-        notes.append(f"{shown} Narrow with --since or --project{', or raise --limit' * (len(response.items) < 50)}.")
+        notes.append(
+            f"{shown} Narrow with --since or --project{', or raise --limit' if len(response.items) < 50 else ''}."
+        )
     partial = (
         matching.summary_record_count,
         matching.unloaded_record_count,
@@ -150,10 +149,6 @@ def _gaps(response: "RecipeResponse[Any]") -> list[str]:
     if sessions := sum(map(int, hidden)):
         notes.append(f"Left out: {counted(sessions, 'session')} of the store (excluded, or not recognised).")
     return notes
-
-
-def _dim(text: str) -> str:
-    return paint(text, "dim")
 
 
 @app.command(epilog="Example: backlore schema query-request")

@@ -1,4 +1,4 @@
-"""`backlore remote add|list|remove|sync`."""
+"""This module defines `backlore remote add`, `list`, `remove` and `sync`."""
 
 import re
 import sys
@@ -64,15 +64,10 @@ def list_(json: options.Json = False) -> None:
         ]
         print_json({"remotes": listed})
         return
-    rows = [
-        (
-            name,
-            "full" if full else "windows",
-            f"synced {when(s.synced_at)}" if s.synced_at else "never synced",
-            s.problem or "",
-        )
-        for name, full, s in hosts
-    ]
+    rows = []
+    for name, full, state in hosts:
+        synced = f"synced {when(state.synced_at)}" if state.synced_at else "never synced"
+        rows.append((name, "full" if full else "windows", synced, state.problem or ""))
     page(table_lines((), rows, cut=False, styles=["cyan"]))
     if not hosts:
         print(_NO_REMOTE)

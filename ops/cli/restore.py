@@ -1,4 +1,4 @@
-"""`backlore restore`."""
+"""This module defines `backlore restore`."""
 
 import os
 import signal
@@ -82,7 +82,7 @@ def restore(
 
 
 def _roots(places: Places) -> dict[str, list[str]]:
-    """A slip in the config must not stand between a user and a log."""
+    """Return the agents' folders. A mistake in the config only warns, so that it keeps no user from a log."""
     from ...coordinator.roots import local_roots
     from ...schemas.config import Config, load_config
 
@@ -118,19 +118,21 @@ def _restore_many(restorer: "Restorer", filters: FilterArguments, folder: Path |
             if any(version.superseded and version.role == "log" for version in restorer.versions(session)):
                 rewritten.append(session.name)
         else:
-            left_out["remote" if any(version.host for version in restorer.versions(session)) else "drawn"] += 1
+            left_out["remote" if any(version.host for version in restorer.versions(session)) else "no file"] += 1
     if not (results or left_out):
         raise NotFound("The archive has no such session.", "`backlore list` shows what it has.")
-    in_place = f"; {results['present']:,} were in place" * bool(results["present"])
-    where = f" below {folder}" * bool(folder)
+    in_place = f"; {results['present']:,} were in place" if results["present"] else ""
+    where = f" below {folder}" if folder else ""
     print(clean(f"Restored {counted(results['restored'], 'file')} of {counted(sessions, 'session')}{where}{in_place}."))
     if rewritten:
         print(f"Of {counted(len(rewritten), 'log')} the archive has further versions, which may have other lines.")
         print(clean(f"`backlore restore {rewritten[0]} --list` shows the first."))
     if left_out["remote"] and not folder:
         print(f"Left out {counted(left_out['remote'], 'session')} of other machines; --to DIR writes them too.")
-    if drawn := left_out["drawn"] + left_out["remote"] * bool(folder):
-        print(f"Left out {counted(drawn, 'session')} with no file of their own; `backlore export` writes one out.")
+    if without_file := left_out["no file"] + (left_out["remote"] if folder else 0):
+        print(
+            f"Left out {counted(without_file, 'session')} with no file of their own; `backlore export` writes one out."
+        )
     _explain(results, folder)
 
 
@@ -144,7 +146,7 @@ def _tally(written: "Iterable[tuple[File, Result]]", quiet: tuple[str, ...]) -> 
 
 
 def _explain(results: Counter[str], folder: Path | None) -> None:
-    """Raises if a file was not written."""
+    """Explain the files that were not restored, and raise if one is damaged, partial or in conflict."""
     if count := results["shorter"]:
         print(f"The archive has lines that {counted(count, 'log')} in place lost; --to DIR writes them out.")
     if count := results["damaged"]:
@@ -155,11 +157,9 @@ def _explain(results: Counter[str], folder: Path | None) -> None:
         problem = f"Of {counted(count, 'remote file')} only the start and the end are held, and written as `.partial`."
         raise BackloreError(problem, "If the host still has it, `backlore remote sync --full` fetches the rest.")
     if count := results["differs"]:
-        raise BackloreError(
-            f"{counted(count, 'file')} in the way differ{'s' * (count == 1)} from the archive's copy, and nothing is "
-            "overwritten.",
-            "Restore into another folder with --to, or move what is there away.",
-        )
+        verb = "differs" if count == 1 else "differ"
+        problem = f"{counted(count, 'file')} in the way {verb} from the archive's copy, and nothing is overwritten."
+        raise BackloreError(problem, "Restore into another folder with --to, or move what is there away.")
 
 
 def _list_versions(versions: "list[Version]") -> None:

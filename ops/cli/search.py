@@ -1,4 +1,4 @@
-"""`backlore search`."""
+"""This module defines `backlore search`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -78,12 +78,9 @@ def _lines(library: Library, hits: "Results[Hit]", limit: int) -> Iterator[str]:
     width = columns()
     for hit in hits:
         session, place = hit.session, " ".join(filter(None, (hit.place, hit.tool and fit(hit.tool, 30))))
-        facts = [
-            session.cwd and fit(paths.last_segment(session.cwd), 24),
-            session.host,
-            when(hit.at or session.ended_at),
-        ]
-        about = joined(*facts, hit.only_in_archive and "only in the archive")
+        project = session.cwd and fit(paths.last_segment(session.cwd), 24)
+        at = when(hit.at or session.ended_at)
+        about = joined(project, session.host, at, hit.only_in_archive and "only in the archive")
         where = f"{library.short_name(session)} #{hit.position}"
         title = fit(session.title, width and max(12, width - cells(where + place + about) - 7))
         styles = ("cyan", _PLACE_STYLES.get(hit.place, "magenta"), "bold", "dim")

@@ -1,4 +1,4 @@
-"""`backlore serve`."""
+"""This module defines `backlore serve`."""
 
 import sys
 from typing import Annotated
@@ -36,17 +36,15 @@ def serve(
         address = f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/"
         print(f"Serving on {address}?token={token}", flush=True)
         if sys.stdout.isatty():
-            syncing = (
-                "Run `backlore sync` to read new logs." if no_watch else "New logs are synced as they are written."
-            )
-            print(paint(f"{syncing} Ctrl-C stops the server.", "dim"))
+            hint = "Run `backlore sync` to read new logs." if no_watch else "New logs are synced as they are written."
+            print(paint(f"{hint} Ctrl-C stops the server.", "dim"))
         if open_:
             _open_browser(address)
         server.serve(server.build_app(places, token), listener)
 
 
 def _open_browser(address: str) -> None:
-    """Without the token: every user can read a command line, and this user's own browser needs none."""
+    """Open the page without the token: every user can read a command line, and this user's browser needs none."""
     import threading
     import webbrowser
 

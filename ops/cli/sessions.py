@@ -1,4 +1,4 @@
-"""`backlore list` and `backlore show`."""
+"""This module defines `backlore list` and `backlore show`."""
 
 import sys
 from typing import Annotated
@@ -59,9 +59,7 @@ def list_(
 
 @app.command(epilog="Example: backlore show codex:01a2ae3f-2e --around 31")
 def show(
-    session: Annotated[
-        str | None, typer.Argument(metavar="SESSION", help="agent:id or the id, or a unique prefix of either.")
-    ] = None,
+    session: Annotated[str | None, typer.Argument(metavar="SESSION", help=options.SESSION_HELP)] = None,
     id_: Annotated[str | None, typer.Option("--id", metavar="SESSION", help="The same as the argument.")] = None,
     around: Annotated[int | None, typer.Option(min=0, metavar="POSITION", help="Open at a search hit.")] = None,
     start: Annotated[
@@ -93,7 +91,7 @@ def show(
 
 
 def _fetch(places: Places, name: str) -> int | None:
-    """If the host fails, what the store holds is shown all the same."""
+    """Fetch a remote session's text. If the host fails, only warn as long as the store holds a part of it."""
     from ..remote_text import fetch_text
 
     try:
@@ -106,5 +104,6 @@ def _fetch(places: Places, name: str) -> int | None:
 
 
 def guard_version(places: Places) -> None:
+    """Rebuild the hub's index.json if it is of another version, and say so."""
     if notice := rebuild_other_version(places):
         print(notice, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The store's status, for people."""
+"""This module writes the store's status for people, and defines `backlore doctor`."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ def status_lines(library: Library, result: StatusResult, damage: list[Finding], 
     try:
         load_config(places)
     except ConfigError as error:
-        yield paint(f"No sync runs until config.toml is mended. {error.problem * with_paths}".strip(), "red")
+        yield paint(f"No sync runs until config.toml is mended. {error.problem if with_paths else ''}".strip(), "red")
     try:
         if not damage:
             with library:
@@ -53,7 +53,8 @@ def status_lines(library: Library, result: StatusResult, damage: list[Finding], 
     if "TS_INSIGHTS_REINDEX_RECOVERY_REQUIRED" in result.diagnostics:
         yield paint("A rebuild is running or was cut off. The next sync clears away what it leaves.", "yellow")
     if result.database_present:
-        yield paint(f"The store takes {size_text(int(result.bytes))}{f' in {places.state}' * with_paths}.", "dim")
+        where = f" in {places.state}" if with_paths else ""
+        yield paint(f"The store takes {size_text(int(result.bytes))}{where}.", "dim")
     if result.state == "ready":
         yield paint("The archive, the index and the text index are intact.", "green")
 
@@ -83,16 +84,15 @@ def _contents(library: Library, *, with_paths: bool) -> Iterator[str]:
     yield from (paint(finding.sentences, "yellow") for finding in edits)
     yield from drift_lines(drift)
     if total:
-        yield paint(
-            f"{counted(total, 'line')} could not be read, and {'is' if total == 1 else 'are'} only archived.", "yellow"
-        )
+        text = f"{counted(total, 'line')} could not be read, and {'is' if total == 1 else 'are'} only archived."
+        yield paint(text, "yellow")
     for line in lines:
         yield paint(f"  {line.path}, byte {line.offset:,}: {SKIPPED_LINES.get(line.diagnostic, line.diagnostic)}")
 
 
 @app.command(epilog="Example: backlore doctor")
 def doctor(json: options.Json = False) -> None:
-    """Check the agents' folders, the store, the config, the service and the agents' registration.
+    """Check the agents' folders and registration, the store, the config and the service.
 
     Each finding has its next step. Nothing is changed. The exit status is 1 if there is a problem.
     """

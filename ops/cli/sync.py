@@ -1,4 +1,4 @@
-"""`backlore sync`."""
+"""This module defines `backlore sync`, and the options that other commands share with it."""
 
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from .syncing import run_sync
 
 app = typer.Typer()
 FORMATS = ("text", "json", "jsonl")
+Format = Annotated[str, typer.Option("--format", metavar="FORMAT", help="text, json, or jsonl with progress.")]
 Memory = Annotated[
     int | None,
     typer.Option(
@@ -19,9 +20,7 @@ Memory = Annotated[
 
 @app.command(epilog="Example: backlore sync --memory 256")
 def sync(
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="text, json, or jsonl with progress.")
-    ] = "text",
+    format_: Format = "text",
     memory: Memory = None,
     workers: Annotated[
         int | None, typer.Option(min=1, max=64, metavar="N", help="Worker processes.  [default: what fits]")

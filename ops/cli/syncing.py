@@ -1,4 +1,4 @@
-"""Runs a sync for a command, and shows its progress and its outcome."""
+"""This module runs a sync for a command, and shows its progress and its outcome."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from ...schemas.text import clean, counted
 from .terminal import paint, print_json, size_text
 
 if TYPE_CHECKING:
-    from ...coordinator.sync import Listener
+    from ...coordinator.run import Listener
 
 PURGE_PENDING = (
     "Excluded sessions are hidden, but not erased yet: a program is still reading the store, "
@@ -37,11 +37,8 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
     if format_ == "text":
         print("\n".join(summary(outcome, places, config)))
     elif outcome.interrupted:
-        raise BackloreError(
-            "The sync was interrupted; what it had committed is kept.",
-            "Run `backlore insights sync`.",
-            code="TS_INSIGHTS_ENGINE_UNAVAILABLE",
-        )
+        problem = "The sync was interrupted; what it had committed is kept."
+        raise BackloreError(problem, "Run `backlore insights sync`.", code="TS_INSIGHTS_ENGINE_UNAVAILABLE")
     else:
         from ...schemas.maintenance import SyncResult
 
@@ -52,7 +49,7 @@ def run_sync(format_: str, *, memory: int | None = None, workers: int | None = N
 
 
 def upgrade_store() -> None:
-    """Makes the store of an earlier release readable, so that scripts keep working before the next sync."""
+    """Make the store of an earlier release readable, so that scripts keep working before the next sync."""
 
     from ...engine.library import Library
 
@@ -68,6 +65,7 @@ def upgrade_store() -> None:
 
 
 def configured(places: Places, *, memory: int | None = None, workers: int | None = None) -> Config:
+    """Load the config, and override it with the options that were given."""
     config = load_config(places)
     config.memory_mib, config.workers = memory or config.memory_mib, workers or config.workers
     return config
@@ -75,7 +73,7 @@ def configured(places: Places, *, memory: int | None = None, workers: int | None
 
 @contextmanager
 def progress_shown(format_: str) -> Iterator["Listener"]:
-    """JSON lines on standard output, or a bar on a terminal, or nothing."""
+    """Yield a listener that prints JSON lines, draws a bar on a terminal, or shows nothing."""
     if format_ == "jsonl":
         yield _throttled(print_json)
     elif format_ == "text" and sys.stderr.isatty():
@@ -117,7 +115,7 @@ def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
         done = f"{progress.committed:,} of {counted(progress.planned, 'session')}"
         yield f"Stopped after {done}, which are kept. Run `backlore sync` to go on."
     elif progress.planned:
-        unchanged = f"; {progress.unchanged:,} unchanged" * bool(progress.unchanged)
+        unchanged = f"; {progress.unchanged:,} unchanged" if progress.unchanged else ""
         done = f"{counted(progress.committed, 'session')} ({size_text(progress.bytes_processed)})"
         yield f"Synced {done} in {seconds}{unchanged}."
     elif progress.discovered:
@@ -130,7 +128,7 @@ def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
 
 
 def remarks(outcome: Outcome) -> Iterator[str]:
-    """What was left out or skipped, and why."""
+    """Yield lines on what was left out or skipped, and why."""
     progress = outcome.progress
     if outcome.purge.state != "idle":
         erased = f"Erased {counted(int(outcome.purge.purged), 'excluded session')} from the store."
@@ -141,8 +139,9 @@ def remarks(outcome: Outcome) -> Iterator[str]:
         yield f"The logs of {counted(progress.missing, 'session')} are gone; the store keeps them."
     for counter, reason in SKIPPED_LINES.items():
         if lines := sum(counters.get(counter, 0) for counters in outcome.counters.values()):
+            text = f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where."
             yield paint(
-                f"Skipped {counted(lines, 'line')} ({reason}), kept in the archive; `backlore status` shows where.",
+                text,
                 "yellow",
             )
     yield from (paint(notice, "yellow") for notice in outcome.notices[:_LISTED])
@@ -158,12 +157,11 @@ def remarks(outcome: Outcome) -> Iterator[str]:
 
 
 def drift_lines(drift: list[Drift], limit: int | None = None) -> Iterator[str]:
-    """Warns of records that were not understood, by agent, client version and kind."""
+    """Warn of records that were not understood, by agent, client version and kind."""
     if not drift:
         return
-    yield paint(
-        "Warning: some records are in an unknown format, so search and counts may miss what they hold:", "yellow"
-    )
+    heading = "Warning: some records are in an unknown format, so search and counts may miss what they hold:"
+    yield paint(heading, "yellow")
     yield from (paint(f"  {one.text}", "yellow") for one in drift[:limit])
     if limit and len(drift) > limit:
         yield f"  …and {len(drift) - limit:,} more kinds; `backlore status` lists them."

@@ -1,4 +1,4 @@
-"""Writing for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
+"""This module writes for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def is_terminal() -> bool:
 
 
 def paint(text: str, *styles: str) -> str:
-    """Cleans the text, and styles it where that can be seen."""
+    """Clean the text, and style it where that can be seen."""
     text = clean(text)
     if not text or not styles or not is_terminal() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return text
@@ -38,11 +38,12 @@ def paint(text: str, *styles: str) -> str:
 
 
 def columns() -> int | None:
-    """None in a pipe, where nothing is cut to fit."""
+    """Return the terminal's width, or None in a pipe, where nothing is cut to fit."""
     return shutil.get_terminal_size().columns if is_terminal() else None
 
 
 def cells(text: str) -> int:
+    """Return how many cells of a terminal the text takes."""
     return len(text) if text.isascii() else sum(map(_cells, text))
 
 
@@ -51,7 +52,7 @@ def _cells(character: str) -> int:
 
 
 def fit(text: str, width: int | None) -> str:
-    """One line of at most `width` cells."""
+    """Return the text as one line of at most `width` cells."""
     text = one_line(text)
     if width is None or cells(text) <= width:
         return text
@@ -59,7 +60,7 @@ def fit(text: str, width: int | None) -> str:
     return "".join(character for character in text[:width] if (used := used + _cells(character)) < width) + "…"
 
 
-def pad(text: str, width: int) -> str:
+def _pad(text: str, width: int) -> str:
     return text + " " * (width - cells(text))
 
 
@@ -71,14 +72,14 @@ def size_text(size: int) -> str:
 
 
 def when(at: int) -> str:
-    """An age at a terminal; a local time in a pipe, where it may be read later."""
+    """Return an age at a terminal, and a local time in a pipe, where it may be read later."""
     from ...schemas import times
 
     return times.age_text(at, times.now()) if is_terminal() else times.local_text(at)[:16].replace("T", " ")
 
 
 def print_json(value: object) -> None:
-    """One line. JSON escapes the C0 controls itself; at a terminal the others are escaped too."""
+    """Print one line of JSON. It escapes the C0 controls itself; at a terminal the others are escaped too."""
     import msgspec
 
     data = msgspec.json.encode(value)
@@ -90,7 +91,7 @@ def print_json(value: object) -> None:
 
 
 def page(lines: Iterable[str]) -> None:
-    """Prints the lines, through $PAGER if they overflow a terminal."""
+    """Print the lines, through $PAGER if they overflow a terminal."""
     text = "".join(f"{line}\n" for line in lines)
     pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
     if not (pager and is_terminal() and sys.stdin.isatty() and text.count("\n") >= shutil.get_terminal_size().lines):
@@ -118,14 +119,14 @@ _AMOUNT = re.compile(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
 def table_lines(
     names: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut: bool = True, styles: Sequence[str] = ()
 ) -> Iterator[str]:
-    """Lays rows out in columns, under their names if there are any. At a terminal the widest texts give way."""
+    """Lay rows out in columns, under their names if there are any. At a terminal the widest texts give way."""
     numeric = [any(map(_is_number, column)) for column in zip(*rows, strict=True)] or [False] * len(names)
     texts = [list(map(_text, row)) for row in ((names, *rows) if names else rows)]
     widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
     widths = _fitted(widths) if cut else widths
     for n, row in enumerate(texts):
         laid = [
-            text.rjust(width) if right else pad(fit(text, width), width)
+            text.rjust(width) if right else _pad(fit(text, width), width)
             for text, width, right in zip(row, widths, numeric, strict=True)
         ]
         if names and not n:
@@ -158,7 +159,7 @@ def _fitted(widths: list[int]) -> list[int]:
 
 
 def print_json_pieces(pieces: Iterable[bytes]) -> None:
-    """One line, written as it comes."""
+    """Print one line of JSON, each piece as it comes."""
     sys.stdout.flush()
     sys.stdout.buffer.writelines((clean(piece.decode()).encode() for piece in pieces) if is_terminal() else pieces)
     sys.stdout.buffer.write(b"\n")

@@ -28,8 +28,9 @@ def transcript_lines(
     name, figures = library.short_name(session), library.figures(session)
     started = times.local_text(session.started_at)[:16].replace("T", " ")
     yield paint(fit(session.title, None), "bold")
+    about = joined(session.name, session.host, session.cwd, figures.model, started, counted(figures.prompts, "prompt"))
     yield paint(
-        joined(session.name, session.host, session.cwd, figures.model, started, counted(figures.prompts, "prompt")),
+        about,
         "dim",
     )
     if note := _SOURCE_NOTES.get(session.source_state):
@@ -51,7 +52,7 @@ def transcript_lines(
 
 
 def _item_lines(item: "Item", *, unfolded: bool, is_hit: bool, is_apart: bool) -> Iterator[str]:
-    """`is_apart` says that a result does not follow the call that it belongs to."""
+    """Yield an item's lines. `is_apart` says that a result does not follow the call that it belongs to."""
     notes = paint(joined(f"#{item.position}", is_apart and f"of the call at #{item.event.call}", *item.remarks), "dim")
     notes += paint("  ◀ hit", "bold", "yellow") if is_hit else ""
     indent = "    " if item.is_nested else "  "
@@ -72,9 +73,8 @@ def _item_lines(item: "Item", *, unfolded: bool, is_hit: bool, is_apart: bool) -
     else:
         if heading := _heading(item) or ((is_hit or is_apart) and paint("output", "dim")):
             yield f"{indent}{'  ' if item.tool else ''}{heading} {notes}"
-        yield from _body(
-            item, indent + "  ", None if unfolded else _FOLDED_LINES.get(item.kind, 1), () if is_hit else ("dim",)
-        )
+        folded_to = None if unfolded else _FOLDED_LINES.get(item.kind, 1)
+        yield from _body(item, indent + "  ", folded_to, () if is_hit else ("dim",))
 
 
 def _heading(item: "Item") -> str | None:

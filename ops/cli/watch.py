@@ -1,21 +1,20 @@
-"""`backlore watch` and `backlore service`."""
+"""This module defines `backlore watch` and `backlore service`."""
 
 import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...schemas import times
+from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
+from ...schemas.sync import Outcome
 from ...schemas.text import clean
+from .syncing import summary
 from .terminal import paint
-
-if TYPE_CHECKING:
-    from ...schemas.config import Config
-    from ...schemas.sync import Outcome
 
 app = typer.Typer()
 service = typer.Typer(
@@ -53,7 +52,7 @@ def watch(
             return watcher.run_once()
         waiting = (lambda: journal.say("Another watcher runs; standing by.")) if standby or parent else None
         with lifetime.sole_watcher(places, on_wait=waiting):
-            journal.say("Watching your agents' logs." + " Ctrl-C stops." * sys.stdout.isatty())
+            journal.say("Watching your agents' logs." + (" Ctrl-C stops." if sys.stdout.isatty() else ""))
             watcher.run()
     except KeyboardInterrupt:
         journal.say("Stopped.")
@@ -66,7 +65,7 @@ def watch(
 
 
 class _Journal:
-    """Says what the watcher does, on standard output and in sync.log. Neither failing stops the watcher."""
+    """The journal says what the watcher does, on standard output and in sync.log. Neither failing stops the watcher."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
@@ -85,10 +84,8 @@ class _Journal:
         with contextlib.suppress(OSError):
             append_to_log(self._places, f"{times.local_text(times.now())} {clean(line)}")
 
-    def synced(self, outcome: "Outcome", config: "Config") -> None:
-        """After the first sync, only news."""
-        from .syncing import summary
-
+    def synced(self, outcome: Outcome, config: Config) -> None:
+        """Report the first sync in full, and of later ones only what is new."""
         headline, *remarks = summary(outcome, self._places, config)
         if self._last_remarks is None or outcome.progress.committed:
             self.say(headline)
@@ -108,7 +105,6 @@ def install(
 ) -> None:
     """Run `backlore watch` from now on, and at every login."""
     from ...coordinator.watch.lifetime import log_path
-    from ...schemas.config import load_config
     from ..service import manager_for, planned_service
 
     places = Places.from_environment()
@@ -118,7 +114,7 @@ def install(
         for path, text in files.items():
             # One file alone stays fit to be redirected.
             print(f"# {path}", file=sys.stdout if len(files) > 1 else sys.stderr, flush=True)
-            print(text, end="\n" * (len(files) > 1), flush=True)
+            print(text, end="\n" if len(files) > 1 else "", flush=True)
         return
     load_config(places)
     for path in chosen.install(planned):

@@ -1,1 +1,1 @@
-"""The MCP servers, on standard input and output."""
+"""This package holds the MCP servers, which speak on standard input and output."""

@@ -1,4 +1,4 @@
-"""`backlore mcp`: the server for everyday use."""
+"""This module describes and serves the tools of `backlore mcp`, the server for everyday use."""
 
 from collections.abc import Callable
 from functools import partial
@@ -93,7 +93,7 @@ def _tool(name: str, description: str, shape: type, run: Callable[[Any], str]) -
 
 
 def _lean(field: dict[str, Any]) -> dict[str, Any]:
-    """Every word of the listing is in each of an agent's prompts, so it says nothing of null and of empty defaults."""
+    """Drop null and empty defaults from a field's schema, since every word of it is in each of an agent's prompts."""
     given = next((choice for choice in field.get("anyOf", ()) if choice.get("type") != "null"), {})
     lean = {key: value for key, value in (given | field).items() if key != "anyOf" and (key != "default" or value)}
     return {"type": "string"} | lean if "enum" in lean else lean

@@ -1,4 +1,4 @@
-"""The arguments of the tools of `backlore mcp`."""
+"""This module defines the arguments of the tools of `backlore mcp`."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,17 +6,10 @@ from msgspec import Meta, field
 
 from ...engine.library import FilterArguments
 from ...schemas.insights import Limit, Wire
-from ...schemas.places import from_here
 from ...schemas.query import ResourceName
 
 Position = Annotated[int, Meta(ge=0, lt=1 << 32)]
 SessionName = Annotated[str, Meta(description="As in a reply: agent:id, or a prefix of the id.")]
-Folder = Annotated[str, Meta(description="Default: the folder in which the server runs.")]
-
-
-def folder_of(typed: str) -> str:
-    """The server runs in its agent's folder, so `.` is the agent's project."""
-    return from_here(typed or ".")
 
 
 class Narrowed(Wire, kw_only=True):
@@ -57,7 +50,7 @@ class Fix(Narrowed):
 
 class HandOff(Wire):
     session: Annotated[str, Meta(description="Default: the latest of `cwd`.")] = ""
-    cwd: Folder = ""
+    cwd: Annotated[str, Meta(description="Default: the folder in which the server runs.")] = ""
     budget: Annotated[int, Meta(ge=100, le=20_000, description="Tokens.")] = 2000
 
 

@@ -1,4 +1,4 @@
-"""The tools of `backlore mcp` that read sessions: search, read, fix and handoff."""
+"""This module answers the tools of `backlore mcp`, in text that is cut to fit a reply."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from ...schemas import paths, times
 from ...schemas.errors import TooBroad, UsageError
 from ...schemas.hub import BoardEntry
 from ...schemas.insights import Coverage, parse_request
-from ...schemas.places import Places
+from ...schemas.places import Places, from_here
 from ...schemas.text import Cell, Moment, clean, excerpt, joined
 from ..fix_text import case_lines
 from . import everyday_arguments as arguments
@@ -37,6 +37,8 @@ _PAGE_BYTES = QUOTED_BYTES - 800
 
 
 class Reply(NamedTuple):
+    """A reply keeps quoted history apart from the server's own words."""
+
     quoted: str
     # The server's own words: what is missing, and the next step.
     notes: str = ""
@@ -58,7 +60,7 @@ def cut(text: str, most: int) -> str:
 
 
 def fitting(blocks: Iterable[str], room: int = QUOTED_BYTES) -> list[str]:
-    """The first blocks that fit with a blank line between them. The very first is cut if it must be."""
+    """Return the first blocks that fit with a blank line between them. The very first is cut if it must be."""
     kept: list[str] = []
     for block in blocks:
         if size(block) > room:
@@ -77,12 +79,8 @@ def search(library: Library, given: arguments.Search) -> Reply:
     blocks = []
     for hit in hits:
         session, place = hit.session, " ".join(filter(None, (hit.place, hit.tool)))
-        where = (
-            f"{library.short_name(session)} #{hit.position}",
-            place,
-            session.cwd and paths.last_segment(session.cwd),
-            session.host,
-        )
+        project = session.cwd and paths.last_segment(session.cwd)
+        where = (f"{library.short_name(session)} #{hit.position}", place, project, session.host)
         about = (times.local_text(hit.at or session.ended_at)[:10], excerpt(session.title, 60))
         blocks.append(f"{joined(*where, *about, hit.only_in_archive and 'only in the archive')}\n  {hit.snippet.text}")
     shown = fitting(blocks)
@@ -104,12 +102,11 @@ def read(library: Library, given: arguments.Read) -> Reply:
         blocks[position] = cut(blocks[position], max(share, _LEAST_ENTRY_BYTES) - 2)
         room -= size(blocks[position]) + 2
     _, *shown = kept = fitting([title, *blocks.values()])
+    has_later = page.has_later or len(shown) < len(items)
     notes = [
         any(block.endswith("…") for block in shown) and "`evidence` reads an entry that ends in … whole.",
         page.has_earlier and items and f"Earlier: `around` {items[0].position}.",
-        shown
-        and (page.has_later or len(shown) < len(items))
-        and f"Later: `start` {items[len(shown) - 1].position + 1}.",
+        shown and has_later and f"Later: `start` {items[len(shown) - 1].position + 1}.",
     ]
     return Reply("\n".join(kept), " ".join(str(note) for note in notes if note) or "The session ends here.")
 
@@ -136,7 +133,7 @@ def fix(library: Library, given: arguments.Fix) -> Reply:
 
 
 def _case_text(library: Library, case: "Case") -> str:
-    """Returns a case with as much of each diff as lets all of it fit."""
+    """Return a case with as much of each diff as lets all of it fit."""
     text = ""
     for diff_lines in (60, 20, 8, 3):
         text = "\n".join(case_lines(library, case, lambda plain, *_: plain, diff_lines))
@@ -179,7 +176,7 @@ def _cell(cell: Cell) -> str:
 
 
 def query(library: Library, given: arguments.Query) -> Reply:
-    """A first page that is too large is asked for again with fewer rows. A cursor is bound to its page's limit."""
+    """Answer a query, with fewer rows if its first page is too large. A cursor is bound to its page's limit."""
     request = parse_request(msgspec.json.encode(_query_request(given)))
     while True:
         response = Insights(library).query(request)
@@ -220,9 +217,8 @@ def _query_request(given: arguments.Query) -> dict[str, Any]:
 def evidence(library: Library, given: arguments.Evidence) -> Reply:
     if not (target := given.target):
         if not given.session or given.position is None:
-            raise UsageError(
-                "Evidence needs `session` and `position`, or `target`.", "Take them from an earlier reply."
-            )
+            problem = "Evidence needs `session` and `position`, or `target`."
+            raise UsageError(problem, "Take them from an earlier reply.")
         event = library.transcript(given.session).at(given.position).event
         target = msgspec.to_builtins(event.target(event.content_kind))
     request = {
@@ -240,7 +236,7 @@ def evidence(library: Library, given: arguments.Evidence) -> Reply:
 
 
 def _missing(coverage: Coverage) -> str:
-    return "Some matching history is cut, not loaded or excluded." * coverage.degraded
+    return "Some matching history is cut, not loaded or excluded." if coverage.degraded else ""
 
 
 def read_board(places: Places, given: arguments.ReadBoard) -> str:
@@ -267,4 +263,5 @@ def share(places: Places, given: arguments.Share) -> str:
 
 
 def _board_folder(typed: str) -> str | None:
-    return None if typed == _EVERY_PROJECT else arguments.folder_of(typed)
+    """Return the folder, or None for every project. The server runs in its agent's folder, so `.` is that project."""
+    return None if typed == _EVERY_PROJECT else from_here(typed or ".")

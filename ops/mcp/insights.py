@@ -1,4 +1,4 @@
-"""`insights mcp`: query, recipe and evidence as three read-only tools."""
+"""This module serves `insights mcp`: query, recipe and evidence as three read-only tools."""
 
 from collections.abc import Callable
 from functools import partial
@@ -38,7 +38,7 @@ class RecipeCall(Wire):
 
 
 class _UncheckedCall(Wire):
-    """Which shape the request has depends on the name."""
+    """This call leaves its request unchecked, since the request's shape depends on the name."""
 
     name: str
     request: dict[str, Any]
@@ -48,7 +48,7 @@ def serve_insights(places: Places) -> None:
     leases = Leases(places)
 
     def answer(run: Callable[[Insights, Any], object], request: dict[str, Any]) -> object:
-        """Reads the request as the command does: within the same limit, and after the store was found."""
+        """Read the request as the command does: within the same limit, and after the store was found."""
         return leases.answer(
             lambda library: run(Insights(library), parse_request(msgspec.json.encode(request))), request.get("cursor")
         )
@@ -60,13 +60,10 @@ def serve_insights(places: Places) -> None:
 
     query, evidence = partial(answer, Insights.query), partial(answer, Insights.evidence)
     fields = field_listing(", ", "Fields of every resource")
+    recipes = "".join(f"\n{recipe.name}: {recipe.question}" for recipe in STANDARD)
     tools = [
         Tool("threadshare_insights_query", _QUERY + fields, json_schema(QueryRequest), query),
-        Tool("threadshare_insights_recipe", _RECIPE + _recipes(), json_schema(RecipeCall), recipe),
+        Tool("threadshare_insights_recipe", _RECIPE + recipes, json_schema(RecipeCall), recipe),
         Tool("threadshare_insights_evidence", _EVIDENCE, json_schema(EvidenceRequest), evidence),
     ]
     serve("backlore-insights", _INSTRUCTIONS, tools, leases)
-
-
-def _recipes() -> str:
-    return "".join(f"\n{recipe.name}: {recipe.question}" for recipe in STANDARD)

@@ -1,4 +1,4 @@
-"""What the MCP servers share: tools as plain functions, on the official SDK."""
+"""This module serves plain functions as MCP tools, on the official SDK."""
 
 import logging
 import signal
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 class Tool(NamedTuple):
     name: str
     description: str
-    # A JSON Schema; see schemas/json_schema.py.
+    # A JSON Schema; see schemas/json_text.py.
     arguments: dict[str, Any]
     # Takes the arguments unchecked. Returns text, or a value to be sent as JSON; fails with a BackloreError.
     run: Callable[[dict[str, Any]], object]
@@ -43,7 +43,7 @@ class Tool(NamedTuple):
 
 
 def serve(name: str, instructions: str, tools: Sequence[Tool], leases: Leases) -> None:
-    """Answers on standard output until standard input ends."""
+    """Answer on standard output until standard input ends."""
     options = InitializationOptions(
         server_name=name,
         server_version=version("backlore"),
@@ -92,14 +92,14 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
 
 
 def _upgrade_store() -> None:
-    """Any command rebuilds an earlier release's index. This server has no memory to spare for that."""
+    """Rebuild an earlier release's index by running a command, since this server has no memory to spare for it."""
     if Library.open().needs_upgrade:
         command, nothing = [sys.executable, "-P", "-m", "backlore.ops", "status"], subprocess.DEVNULL
         subprocess.run(command, stdin=nothing, stdout=nothing, check=False)
 
 
 def _call(tool: Tool, arguments: dict[str, Any]) -> tuple[str | bytes, bool]:
-    """The tool's text or JSON, and whether it tells of a failure."""
+    """Run a tool. Return its text or JSON, and whether that tells of a failure."""
     try:
         _upgrade_store()
         value = tool.run(arguments)

@@ -1,4 +1,4 @@
-"""JSON-RPC lines on standard input and output.
+"""This module carries JSON-RPC lines on standard input and output.
 
 The SDK's own transport reads a line of any length, leaves one that is not JSON unanswered, and drops the replies that
 are due when the input ends. This one bounds, answers and finishes.
@@ -56,7 +56,7 @@ class Lines:
                 self._settle(getattr(reply.message, "id", None))
 
     async def send_result(self, id_: object, value: bytes, *, failed: bool) -> None:
-        """A tool's JSON, as text and as structure. The SDK's copies of a full page would pass the memory ceiling."""
+        """Send a tool's JSON as text and as structure. The SDK's copies of a page would pass the memory ceiling."""
         await self._write(_result_pieces(id_, value, failed))
 
     def _settle(self, id_: object) -> None:
@@ -64,7 +64,7 @@ class Lines:
         self._answered.set()
 
     def _next_line(self) -> bytes:
-        """Of a line that is too long, only the start is kept."""
+        """Read the next line. Of one that is too long, only the start is kept."""
         rest = line = self._source.readline(LINE_BYTES + 1)
         while rest and not rest.endswith(b"\n"):
             rest = self._source.readline(1 << 20)
@@ -97,7 +97,7 @@ def _result_pieces(id_: object, value: bytes, failed: bool) -> Iterator[bytes]:
 
 
 def _parsed(line: bytes) -> tuple[types.JSONRPCMessage, bool]:
-    """The line's message; or the error that answers it, and True."""
+    """Return the line's message and False, or the error that answers it and True."""
     if len(line.removesuffix(b"\n")) > LINE_BYTES:
         return _error(None, types.INVALID_REQUEST, "The line is longer than 4 MiB."), True
     try:

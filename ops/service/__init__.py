@@ -1,4 +1,4 @@
-"""Runs the watcher, or a daily sync, under the user's own service manager."""
+"""This package runs the watcher, or a daily sync, under the user's own service manager."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def manager_for(places: Places, name: str | None = None) -> Manager:
 
 
 def service_finding(places: Places) -> Finding:
-    """Says whether anything keeps the store current."""
+    """Say whether anything keeps the store current."""
     from ...coordinator.watch.lifetime import is_watched
 
     manager, install = manager_for(places), "Run `backlore service install`."
@@ -56,6 +56,7 @@ def service_finding(places: Places) -> Finding:
 
 
 def planned_service(daily: str | None) -> Service:
+    """Return the command and the environment for a watcher, or for a sync at the time `daily`."""
     given = {name: value for name, value in os.environ.items() if value.strip()}
     environment = {
         name: os.path.abspath(os.path.expanduser(given[name].strip())) for name in _FOLDER_VARIABLES if name in given
@@ -69,7 +70,7 @@ def planned_service(daily: str | None) -> Service:
 
 
 def _own_program() -> str:
-    """Links are kept: the one that an installer made stays valid across upgrades."""
+    """Return this program's path. Links are kept: the one that an installer made stays valid across upgrades."""
     if program := shutil.which(sys.argv[0]) or shutil.which("backlore"):
         return os.path.abspath(program)
     raise BackloreError("The `backlore` program was not found.", "Put it on PATH.")
@@ -79,5 +80,5 @@ def _time_of_day(text: str) -> time:
     if (parts := _TIME.fullmatch(text.strip().lower())) and (parts[2] or parts[3]):
         hour, minute, half = int(parts[1]), int(parts[2] or 0), parts[3]
         if minute < 60 and (1 <= hour <= 12 if half else hour < 24):
-            return time(hour % 12 + 12 * (half == "pm") if half else hour, minute)
+            return time(hour % 12 + (12 if half == "pm" else 0) if half else hour, minute)
     raise UsageError(f"{text!r} is no time of day.", "Write it like --daily 09:45.")

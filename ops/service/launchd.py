@@ -1,4 +1,4 @@
-"""A launchd agent."""
+"""This module installs the service as a launchd agent."""
 
 import os
 import plistlib
@@ -39,19 +39,19 @@ class Launchd(Manager):
         return at and f"{at['Hour']:02}:{at['Minute']:02}"
 
     def is_active(self) -> bool:
-        shown = self._ask("print", _target())
+        shown = self._run("print", _target())
         return not shown.returncode and (self.daily_time() is not None or "state = running" in shown.stdout)
 
-    def _start(self, service: Service) -> None:
+    def _start(self) -> None:
         # launchd would make the log readable to all, and would not make its folder.
         append_to_log(self.places, "Starting the launchd agent.")
-        self._order("bootstrap", f"gui/{os.getuid()}", str(self.paths()[0]))
+        self._run_checked("bootstrap", f"gui/{os.getuid()}", str(self.paths()[0]))
 
     def _stop(self) -> None:
-        self._ask("bootout", _target())
+        self._run("bootout", _target())
         # bootout returns before the agent is gone, and until then it cannot be loaded again.
         deadline = time.monotonic() + _UNLOAD_SECONDS
-        while "state = " in self._ask("print", _target()).stdout and time.monotonic() < deadline:
+        while "state = " in self._run("print", _target()).stdout and time.monotonic() < deadline:
             time.sleep(0.2)
 
 

@@ -1,4 +1,4 @@
-"""What systemd and launchd have in common: files that are ours to replace, and a program that acts on them."""
+"""This module holds what systemd and launchd share: files that are ours to replace, and a program that acts on them."""
 
 import shutil
 import subprocess
@@ -28,31 +28,32 @@ class Manager:
         self.places = places
 
     def paths(self) -> list[Path]:
-        """Every file that an installation may have."""
+        """Return every file that an installation may have."""
         raise NotImplementedError
 
     def files(self, service: Service) -> dict[Path, str]:
+        """Return the text of each file that the service needs."""
         raise NotImplementedError
 
     def daily_time(self) -> str | None:
-        """Of what is installed."""
+        """Return the time of the installed daily sync, or None for a watcher."""
         raise NotImplementedError
 
     def is_active(self) -> bool:
-        """Whether the watcher runs, or the daily run is scheduled."""
+        """Tell whether the watcher runs, or the daily run is scheduled."""
         raise NotImplementedError
 
-    def _start(self, service: Service) -> None:
+    def _start(self) -> None:
         raise NotImplementedError
 
     def _stop(self) -> None:
         raise NotImplementedError
 
     def _forget(self) -> None:
-        """Called once the files are gone."""
+        """Tell the manager that the files are gone."""
 
     def installed(self) -> list[Path]:
-        """Refuses to go on if any of the files is someone else's."""
+        """Return the installed files, and raise if any is someone else's."""
         found = [path for path in self.paths() if path.is_symlink() or path.exists()]
         for path in found:
             if path.is_symlink() or not path.is_file() or SIGNATURE.encode() not in path.read_bytes():
@@ -72,7 +73,7 @@ class Manager:
             for path, text in files.items():
                 with replacing(path) as file:
                     file.write(text.encode())
-            self._start(service)
+            self._start()
         except BaseException:
             self.uninstall()
             raise
@@ -86,7 +87,7 @@ class Manager:
             self._forget()
         return paths
 
-    def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         command = [self.program, *arguments]
         try:
             return subprocess.run(
@@ -95,7 +96,7 @@ class Manager:
         except (FileNotFoundError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(command, 1, "", str(error))
 
-    def _order(self, *arguments: str) -> None:
-        if (done := self._ask(*arguments)).returncode:
+    def _run_checked(self, *arguments: str) -> None:
+        if (done := self._run(*arguments)).returncode:
             cause = done.stderr.strip() or f"exit status {done.returncode}"
             raise BackloreError(f"`{' '.join(done.args)}` failed, so nothing is installed: {cause}", _WITHOUT_SERVICE)

@@ -1,4 +1,4 @@
-"""A systemd user service, with a timer if it is to run daily."""
+"""This module installs a systemd user service, with a timer if it is to run daily."""
 
 import re
 from pathlib import Path
@@ -47,17 +47,17 @@ class Systemd(Manager):
         return found[1] if found else None
 
     def is_active(self) -> bool:
-        return not self._ask("--user", "is-active", _enabled_unit()).returncode
+        return not self._run("--user", "is-active", _enabled_unit()).returncode
 
-    def _start(self, service: Service) -> None:
-        self._order("--user", "daemon-reload")
-        self._order("--user", "enable", "--now", _enabled_unit())
+    def _start(self) -> None:
+        self._run_checked("--user", "daemon-reload")
+        self._run_checked("--user", "enable", "--now", _enabled_unit())
 
     def _stop(self) -> None:
-        self._ask("--user", "disable", "--now", _enabled_unit())
+        self._run("--user", "disable", "--now", _enabled_unit())
 
     def _forget(self) -> None:
-        self._ask("--user", "daemon-reload")
+        self._run("--user", "daemon-reload")
 
 
 def _path(unit: str) -> Path:

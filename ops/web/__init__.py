@@ -1,1 +1,1 @@
-"""The web server: the hub's routes and the page, on loopback."""
+"""This package serves the hub's routes and the page, on loopback."""

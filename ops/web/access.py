@@ -1,4 +1,4 @@
-"""Who gets in: this user's own programs and whoever has the token, but no other user and no other web site."""
+"""This module lets in this user's programs and whoever has the token, but no other user and no other web site."""
 
 import contextlib
 import hmac
@@ -60,7 +60,7 @@ class Access:
 
 
 def _foreign_site(request: Request) -> str | None:
-    """Why the request is taken for another web site's. Such a one comes from the user's own browser."""
+    """Return why the request is taken for another web site's, if it is. It then comes from the user's own browser."""
     headers = request.headers
     host = headers.get("host", "").lower()
     if not _LOOPBACK_HOST.fullmatch(host):
@@ -74,7 +74,7 @@ def _foreign_site(request: Request) -> str | None:
 
 
 def _is_own_socket(client: Address, server: Address) -> bool:
-    """Whether the other end of this connection belongs to the user who runs the server."""
+    """Tell whether the other end of this connection belongs to the user who runs the server."""
     return (_kernel_lists_as_own if sys.platform == "linux" else _own_process_holds)(client, server)
 
 

@@ -1,4 +1,4 @@
-"""The server only reads. Syncing is left to commands that it starts."""
+"""This module starts the commands that sync for the server, which itself only reads."""
 
 import asyncio
 import fcntl
@@ -17,7 +17,7 @@ _STOP_SECONDS = 10
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """Runs `backlore watch`, which also ends by itself if this process is killed."""
+    """Run `backlore watch`, which also ends by itself if this process is killed."""
     watcher = subprocess.Popen(
         [*_COMMAND, "watch", "--parent", str(os.getpid())],
         stdin=subprocess.DEVNULL,
@@ -36,7 +36,7 @@ def watching() -> Iterator[None]:
 
 
 class Scanner:
-    """Runs one `backlore scan` at a time. Requests that arrive during one share the next."""
+    """A scanner runs one `backlore scan` at a time. Requests that arrive during one share the next."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
@@ -46,7 +46,7 @@ class Scanner:
 
     @property
     def is_scanning(self) -> bool:
-        """Also while the watcher or any other command syncs."""
+        """Tell whether a scan runs, or the watcher or any other command syncs."""
         try:
             with self._places.writer_lock.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -57,23 +57,23 @@ class Scanner:
         return self._running.locked()
 
     async def scan(self) -> str | None:
-        """Returns after a scan that began after this call, with its error if it failed."""
+        """Return after a scan that began after this call, with its error if it failed."""
         started = self._started
         async with self._running:
             if self._started == started:
                 self._started += 1
-                self.last_error = await _run("scan", "--quiet")
+                self.last_error = await _run_scan()
         return self.last_error
 
 
-async def _run(*arguments: str) -> str | None:
+async def _run_scan() -> str | None:
     child = await asyncio.create_subprocess_exec(
-        *_COMMAND, *arguments, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        *_COMMAND, "scan", "--quiet", stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     try:
-        _, complaint = await child.communicate()
+        _, stderr = await child.communicate()
     except asyncio.CancelledError:
         child.send_signal(signal.SIGINT)
         raise
-    words = " ".join(complaint.decode(errors="replace").split()).removeprefix("backlore: ")
+    words = " ".join(stderr.decode(errors="replace").split()).removeprefix("backlore: ")
     return f"The scan failed: {words[-500:] or f'exit status {child.returncode}'}" if child.returncode else None

@@ -1,4 +1,4 @@
-"""The hub's routes, under /agent-context/api."""
+"""This module answers the hub's routes, under /agent-context/api."""
 
 import sys
 from collections import deque
@@ -24,7 +24,7 @@ from ...schemas.hub import Overview
 from ...schemas.json_text import encoded, object_with_list
 from ...schemas.places import Places
 from .children import Scanner
-from .replies import error_reply, in_turn, json_reply, number, reading, spooled_reply
+from .replies import error_reply, json_reply, number, on_reader, reading, spooled_reply
 
 _METHODS = ("GET", "HEAD", "POST")
 _BODY_BYTES = 256 << 10
@@ -56,7 +56,7 @@ class Hub:
         await reply(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
-        """The contract fixes the form of every refusal, so the router's own are not used."""
+        """Route a request. The contract fixes the form of every refusal, so the router's own are not used."""
         name = request.path_params["action"].strip("/")
         if request.method in _METHODS and name not in self._actions:
             return error_reply(404, f"unknown action: {name}")
@@ -86,16 +86,16 @@ class Hub:
                 index.overview.warnings += filter(None, (notice, failure))
                 return spooled_reply(index.json(stale=index.is_stale, scanning=self._scanner.is_scanning))
 
-        return await in_turn(reply)
+        return await on_reader(reply)
 
     async def _sources(self, request: Request) -> Response:
-        found = await in_turn(self._overview)
+        found = await on_reader(self._overview)
         return json_reply(
             {"generatedAt": found.generated_at, "sources": found.sources, "byAgent": found.stats.by_agent}
         )
 
     async def _stats(self, request: Request) -> Response:
-        found = await in_turn(self._overview)
+        found = await on_reader(self._overview)
         return json_reply(
             {
                 "generatedAt": found.generated_at,
@@ -165,7 +165,7 @@ class Hub:
 
 
 async def _json_body(request: Request) -> dict[str, Any]:
-    """Empty for JSON that is no object."""
+    """Return the request's JSON object, or an empty one for JSON that is no object."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

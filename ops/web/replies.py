@@ -1,4 +1,4 @@
-"""What every route uses: a bounded way to the store, parameters, and JSON replies and errors."""
+"""This module gives every route a bounded way to the store, its parameters, and JSON replies and errors."""
 
 import asyncio
 import tempfile
@@ -26,29 +26,29 @@ def places_of(request: Request) -> Places:
     return request.app.state.places
 
 
-async def in_turn(work: Callable[[], T]) -> T:
-    """Runs blocking or memory-hungry work on one of the reader threads."""
+async def on_reader(work: Callable[[], T]) -> T:
+    """Run blocking or memory-hungry work on one of the reader threads."""
     return await asyncio.wrap_future(_readers.submit(work))
 
 
 async def reading(request: Request, work: Callable[[Library], T]) -> T:
-    """Runs `work` in its turn, on a library that closes when it returns."""
+    """Run `work` on a reader thread, with a library that closes when it returns."""
 
     def run() -> T:
         with Library(places_of(request)) as library:
             return work(library)
 
-    return await in_turn(run)
+    return await on_reader(run)
 
 
 def json_reply(value: object, status: int = 200) -> Response:
-    """A large one waits for its client on disk, so call this in the work's own turn."""
+    """Return a JSON reply. A large one waits for its client on disk, so call this on the reader thread."""
     data = msgspec.json.encode(value)
     return Response(data, status, media_type=JSON) if len(data) <= _CHUNK_BYTES else spooled_reply([data], status)
 
 
 def spooled_reply(pieces: Iterable[bytes], status: int = 200) -> Response:
-    """JSON that is written out before it is sent: a slow client then holds neither memory nor a snapshot."""
+    """Write JSON to a file and reply from that, so that a slow client holds neither memory nor a snapshot."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115
     spool.writelines(pieces)
     return StreamingResponse(_chunks(spool), status, {"content-length": str(spool.tell())}, JSON)
@@ -65,7 +65,7 @@ def error_reply(status: int, message: str, **more: Any) -> Response:
 
 
 def number(request: Request, name: str, default: int) -> int:
-    """A whole number from the query string."""
+    """Return a whole number from the query string."""
     text = request.query_params.get(name, "").strip()
     try:
         return int(text or default)
@@ -74,7 +74,7 @@ def number(request: Request, name: str, default: int) -> int:
 
 
 async def failure_reply(request: Request, error: Exception) -> Response:
-    """The server's one error boundary."""
+    """Turn any error into a reply. This is the server's one error boundary."""
     if isinstance(error, HTTPException):
         reply = error_reply(error.status_code, error.detail)
         reply.headers.update(error.headers or {})

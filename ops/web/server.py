@@ -1,4 +1,4 @@
-"""The application, and serving it on loopback."""
+"""This module builds the web application, and serves it on loopback."""
 
 import errno
 import socket
@@ -32,7 +32,7 @@ def build_app(places: Places, token: str) -> Starlette:
 
 
 def listen(port: int) -> socket.socket:
-    """Port 0 takes a free one."""
+    """Return a socket that listens on loopback. Port 0 takes a free one."""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
@@ -45,7 +45,7 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(app: Starlette, listener: socket.socket) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Answer requests until Ctrl-C or SIGTERM."""
     config = uvicorn.Config(
         app,
         lifespan="off",

@@ -1,4 +1,4 @@
-"""`backlore insights`: the Threadshare Insights commands, with their own usage errors and codes."""
+"""This package defines `backlore insights`: the Threadshare Insights commands, with their own errors and codes."""
 
 import typer
 
@@ -16,6 +16,6 @@ ACTIONS: dict[str, Action] = {**QUERIES, **REPORTS, **MAINTENANCE}
     context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
 )
 def insights(context: typer.Context) -> None:
-    """Typed queries for scripts and agents, compatible with Threadshare Insights."""
+    """Run typed queries for scripts and agents, compatible with Threadshare Insights."""
     action, given = parse(ACTIONS, context.args)
     action.run(given)

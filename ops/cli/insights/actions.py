@@ -1,4 +1,4 @@
-"""The actions that answer a JSON request."""
+"""This module defines the actions of `backlore insights`: queries, reports and maintenance."""
 
 import re
 from collections.abc import Callable
@@ -16,15 +16,14 @@ from .arguments import Action, Given
 _REQUEST = "--request FILE|- --format json"
 _TURN_OPTIONS = ("--revision", "--limit", "--cursor")
 
-_MOST = 50
+_MOST_ITEMS = 50
+_KIND = ("a kind: tool or skill",)
 _TEXT_OR_JSON = ("text", "json")
 
 
 def _query(given: Given) -> None:
 
-    given.expect_targets()
-    given.output_format("json")
-    given.required("--request")
+    given.expect_request()
     _answer(lambda insights: insights.query(given.request()))
 
 
@@ -32,39 +31,34 @@ def _recipe(given: Given) -> None:
 
     from ....engine.compat.insights.recipes.run import recipe_named
 
-    name = recipe_named(given.expect_targets("a recipe's name")[0]).name
-    given.output_format("json")
-    given.required("--request")
+    name = recipe_named(given.targets[0]).name
+    given.expect_request()
     _answer(lambda insights: insights.recipe(name, given.request()))
 
 
 def _evidence(given: Given) -> None:
-    by_request = "--request" in given.options and not given.targets
-    (_requested_evidence if by_request else turn_evidence)(given)
-
-
-def _requested_evidence(given: Given) -> None:
-
+    if given.targets or "--request" not in given.options:
+        return _turn_evidence(given)
     given.output_format("json")
     if mixed := [option for option in _TURN_OPTIONS if option in given.options]:
         raise UsageError(f"{mixed[0]} goes with a turn key, not with --request.", code="TS_USAGE_OPTION_NOT_ALLOWED")
-    _answer(lambda insights: insights.evidence(given.request()))
+    return _answer(lambda insights: insights.evidence(given.request()))
 
 
 QUERIES = {
     "query": Action((_REQUEST,), _query, ("--request", "--format")),
-    "recipe": Action((f"NAME {_REQUEST}",), _recipe, ("--request", "--format")),
+    "recipe": Action((f"NAME {_REQUEST}",), _recipe, ("--request", "--format"), targets=("a recipe's name",)),
     "evidence": Action(
         (_REQUEST, "TURN-KEY --revision REVISION [--limit N] [--cursor CURSOR] --format json"),
         _evidence,
         ("--request", "--format", *_TURN_OPTIONS),
+        targets=None,
     ),
 }
 
 
 def _overview(given: Given) -> None:
 
-    given.expect_targets()
     given.output_format("json")
     _answer(lambda insights: insights.report("overview"))
 
@@ -72,7 +66,6 @@ def _overview(given: Given) -> None:
 def _search(given: Given) -> None:
     from ....schemas.report_requests import SearchRequest
 
-    given.expect_targets()
     given.output_format("json")
     options = given.options
     if "--query" in options and "--request" in options:
@@ -91,8 +84,8 @@ def _search(given: Given) -> None:
 
     def run(insights: Insights) -> object:
         request = given.request() if "--request" in options else typed
-        if isinstance(request, dict) and type(limit := request.get("limit")) is int and not 1 <= limit <= _MOST:
-            raise UsageError(f"`limit` is a whole number from 1 to {_MOST}.", "Correct the request.")
+        if isinstance(request, dict) and type(limit := request.get("limit")) is int and not 1 <= limit <= _MOST_ITEMS:
+            raise UsageError(f"`limit` is a whole number from 1 to {_MOST_ITEMS}.", "Correct the request.")
         return insights.report("search", as_request(request, SearchRequest))
 
     _answer(run)
@@ -110,22 +103,19 @@ def _usage(given: Given) -> None:
     from ....schemas.report_requests import UsageRequest
 
     kind = _kind(given)
-    given.output_format("json")
-    given.required("--request")
+    given.expect_request()
     _answer(lambda insights: insights.report("usage", kind, as_request(given.request(), UsageRequest)))
 
 
 def _activity(given: Given) -> None:
     from ....schemas.report_requests import ActivityRequest
 
-    given.expect_targets()
-    given.output_format("json")
-    given.required("--request")
+    given.expect_request()
     _answer(lambda insights: insights.report("activity", as_request(given.request(), ActivityRequest)))
 
 
-def turn_evidence(given: Given) -> None:
-    """`insights evidence TURN-KEY`, which takes --revision, --limit, --cursor and --format."""
+def _turn_evidence(given: Given) -> None:
+    """Answer `insights evidence TURN-KEY`, which takes --revision, --limit, --cursor and --format."""
 
     (turn_key,) = given.expect_targets("a turn key, or --request")
     if "--request" in given.options:
@@ -145,16 +135,15 @@ def _answer(run: Callable[[Insights], object]) -> None:
 
 
 def _kind(given: Given) -> Literal["tool", "skill"]:
-    (kind,) = given.expect_targets("a kind: tool or skill")
-    if kind == "tool" or kind == "skill":
+    if (kind := given.targets[0]) == "tool" or kind == "skill":
         return kind
     raise UsageError("The kind is tool or skill.")
 
 
 def _limit(given: Given) -> int:
-    limit = given.options.get("--limit", str(_MOST))
-    if not re.fullmatch("[0-9]{1,9}", limit) or not 1 <= int(limit) <= _MOST:
-        raise UsageError(f"--limit takes a whole number from 1 to {_MOST}.")
+    limit = given.options.get("--limit", str(_MOST_ITEMS))
+    if not re.fullmatch("[0-9]{1,9}", limit) or not 1 <= int(limit) <= _MOST_ITEMS:
+        raise UsageError(f"--limit takes a whole number from 1 to {_MOST_ITEMS}.")
     return int(limit)
 
 
@@ -165,7 +154,6 @@ def _cursor(given: Given) -> str | None:
 
 
 def _mcp(given: Given) -> None:
-    given.expect_targets()
     given.required("--stdio")
     from ...mcp.insights import serve_insights
 
@@ -179,25 +167,25 @@ REPORTS = {
         ("--query TEXT [--limit N] --format json", _REQUEST), _search, ("--query", "--limit", "--request", "--format")
     ),
     "capabilities": Action(
-        ("tool|skill [--limit N] [--cursor CURSOR] --format json",), _capabilities, ("--limit", "--cursor", "--format")
+        ("tool|skill [--limit N] [--cursor CURSOR] --format json",),
+        _capabilities,
+        ("--limit", "--cursor", "--format"),
+        targets=_KIND,
     ),
-    "usage": Action((f"tool|skill {_REQUEST}",), _usage, ("--request", "--format")),
+    "usage": Action((f"tool|skill {_REQUEST}",), _usage, ("--request", "--format"), targets=_KIND),
     "activity": Action((_REQUEST,), _activity, ("--request", "--format")),
 }
 
 
 def _sync(given: Given) -> None:
-    given.expect_targets()
     syncing.run_sync(given.output_format(*sync.FORMATS))
 
 
 def _reindex(given: Given) -> None:
-    given.expect_targets()
     maintenance.run_reindex(given.output_format(*sync.FORMATS), new_secret="--regenerate-secret" in given.options)
 
 
 def _status(given: Given) -> None:
-    given.expect_targets()
     maintenance.run_status(given.output_format(*_TEXT_OR_JSON), verify="--verify" in given.options, with_paths=False)
 
 
@@ -206,7 +194,6 @@ def _exclude(given: Given) -> None:
 
 
 def _reset(given: Given) -> None:
-    given.expect_targets()
     maintenance.run_reset(given.output_format(*_TEXT_OR_JSON), force="--force" in given.options)
 
 
@@ -221,6 +208,7 @@ MAINTENANCE = {
         _exclude,
         ("--format",),
         ("--force",),
+        targets=None,
     ),
     "reset": Action(("[--force] [--format text|json]",), _reset, ("--format",), ("--force",)),
 }

@@ -1,4 +1,4 @@
-"""The arguments of an Insights action, and the code of each way to get them wrong."""
+"""This module parses the arguments of an Insights action, and gives each mistake its code."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -9,6 +9,8 @@ from ....schemas.insights import REQUEST_BYTES, parse_request
 
 
 class Given(NamedTuple):
+    """This tuple holds the arguments that an action was given."""
+
     action: str
     targets: list[str]
     # A flag's value is "".
@@ -20,25 +22,28 @@ class Given(NamedTuple):
         return self.options[option]
 
     def output_format(self, *allowed: str) -> str:
-        """`--format` is mandatory where json is the only one, and otherwise the first is the default."""
+        """Return `--format`. It is mandatory where only one is allowed, and otherwise the first is the default."""
         format_ = self.options.get("--format", allowed[0]) if len(allowed) > 1 else self.required("--format")
         if format_ not in allowed:
             raise UsageError(f"--format of insights {self.action} takes {' or '.join(allowed)}.")
         return format_
 
+    def expect_request(self) -> None:
+        """Raise unless `--format json` and `--request` are both given."""
+        self.output_format("json")
+        self.required("--request")
+
     def expect_targets(self, *names: str) -> list[str]:
         if len(self.targets) < len(names):
-            raise UsageError(
-                f"insights {self.action} needs {names[len(self.targets)]}.", code="TS_USAGE_MISSING_ARGUMENT"
-            )
+            problem = f"insights {self.action} needs {names[len(self.targets)]}."
+            raise UsageError(problem, code="TS_USAGE_MISSING_ARGUMENT")
         if len(self.targets) > len(names):
-            raise UsageError(
-                f"insights {self.action} was given an argument too many.", code="TS_USAGE_UNEXPECTED_ARGUMENT"
-            )
+            problem = f"insights {self.action} was given an argument too many."
+            raise UsageError(problem, code="TS_USAGE_UNEXPECTED_ARGUMENT")
         return self.targets
 
     def request(self) -> Any:
-        """The JSON of `--request`. Read it only once the store is known to be there."""
+        """Read the JSON of `--request`. Call this only once the store is known to be there."""
         source = self.required("--request")
         try:
             if source == "-":
@@ -47,9 +52,8 @@ class Given(NamedTuple):
                 return parse_request(file.read(REQUEST_BYTES + 1))
         except OSError as error:
             next_step = "Name a readable file, or - for standard input."
-            raise BackloreError(
-                f"The request file cannot be read: {error.strerror}.", next_step, code="TS_INPUT_READ_FAILED"
-            ) from None
+            problem = f"The request file cannot be read: {error.strerror}."
+            raise BackloreError(problem, next_step, code="TS_INPUT_READ_FAILED") from None
 
 
 class Action(NamedTuple):
@@ -58,6 +62,8 @@ class Action(NamedTuple):
     run: Callable[[Given], None]
     options: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
+    # What each target is, as an error names it. None if `run` checks them itself.
+    targets: tuple[str, ...] | None = ()
 
 
 def action_help(actions: Mapping[str, Action]) -> str:
@@ -91,7 +97,9 @@ def parse(actions: Mapping[str, Action], arguments: list[str]) -> tuple[Action, 
     if not (action := actions.get(positional[0])):
         raise UsageError(f"The action is none of {', '.join(actions)}.")
     if foreign := [name for name in options if name not in action.options + action.flags]:
-        raise UsageError(
-            f"{foreign[0]} is not an option of insights {positional[0]}.", code="TS_USAGE_OPTION_NOT_ALLOWED"
-        )
-    return action, Given(positional[0], positional[1:], options)
+        problem = f"{foreign[0]} is not an option of insights {positional[0]}."
+        raise UsageError(problem, code="TS_USAGE_OPTION_NOT_ALLOWED")
+    given = Given(positional[0], positional[1:], options)
+    if action.targets is not None:
+        given.expect_targets(*action.targets)
+    return action, given

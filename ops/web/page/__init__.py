@@ -1,4 +1,4 @@
-"""The page at /, and its JSON routes under /api/."""
+"""This package serves the page at /, and its JSON routes under /api/."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ async def _index(request: Request) -> Response:
 
 
 def _styles(request: Request) -> Response:
-    """In one reply, since each request holds the first screen up."""
+    """Send all style sheets in one reply, since each request holds the first screen up."""
     sheets = ((STATIC / "css" / f"{name}.css").read_bytes() for name in _SHEETS)
     return Response(b"".join(sheets), media_type="text/css")
 

@@ -1,4 +1,4 @@
-"""A request's parameters in the engine's terms, and the route that most answers need."""
+"""This module reads a request's parameters in the engine's terms, and makes the route that most answers need."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -15,11 +15,13 @@ _FILTERS = ("agent", "project", "host", "session", "since", "until")
 
 
 class Asked:
+    """This class holds a request and the library that answers it."""
+
     def __init__(self, request: Request, library: Library) -> None:
         self.request, self.library = request, library
 
     def text(self, name: str) -> str | None:
-        """None if it is missing or blank."""
+        """Return a parameter, or None if it is missing or blank."""
         value = self.request.query_params.get(name, "")
         return value if value.strip() else None
 
@@ -30,7 +32,7 @@ class Asked:
         return min(max(self.number("limit", default), 1), most)
 
     def choice(self, name: str, options: tuple[str, ...]) -> str:
-        """The first option is the default."""
+        """Return a parameter that must be one of the options. The first is the default."""
         if (value := self.text(name) or options[0]) not in options:
             raise UsageError(f"{name} cannot be {value[:40]!r}.", f"Use one of {', '.join(options)}.")
         return value
@@ -46,7 +48,7 @@ class Asked:
         return self.library.session(name)
 
     def row(self, session: Session) -> dict[str, Any]:
-        """Returns a session as the page names it."""
+        """Return a session as the page names it."""
         project = self.library.project_of(session)
         return {
             "name": session.name,
@@ -63,7 +65,7 @@ class Asked:
 
 
 def json_route(path: str, answer: Callable[[Asked], object], method: str = "GET") -> Route:
-    """Answers from one snapshot of the store."""
+    """Return a route that answers from one snapshot of the store."""
 
     async def endpoint(request: Request) -> Response:
         return await reading(request, lambda library: json_reply(answer(Asked(request, library))))

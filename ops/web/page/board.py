@@ -40,7 +40,7 @@ def _entries(asked: Asked) -> object:
 
 
 def _without_title(entry: BoardEntry) -> str:
-    """A first line that is the title, or a heading that ends with it, need not be shown twice."""
+    """Return the body without a first line that is the title, or a heading that ends with it."""
     first, _, rest = entry.body.lstrip().partition("\n")
     repeats = first.strip() == entry.title or (first.startswith("# ") and first.rstrip().endswith(entry.title))
     return rest if repeats else entry.body

@@ -1,4 +1,4 @@
-"""Tokens and their price: over time, by model, project or agent, and by session."""
+"""This route gives tokens and their price: over time, by model, project or agent, and by session."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -32,9 +32,8 @@ def spent_fields(spent: "Spending") -> dict[str, Any]:
 def _cost(asked: Asked) -> object:
     library, by, model = asked.library, asked.choice("by", _GROUPINGS), asked.text("model")
     days, groups, sessions = (dict[Any, "Spending"]() for _ in range(3))
-    for (day, group, session, own_model), spent in library.spending(
-        ("day", by, "session", "model"), **asked.filters
-    ).items():
+    spending = library.spending(("day", by, "session", "model"), **asked.filters)
+    for (day, group, session, own_model), spent in spending.items():
         if model in (None, own_model):
             for sums, key in ((days, (day, group)), (groups, group), (sessions, session)):
                 sums[key] = sums[key] + spent if key in sums else spent
@@ -62,7 +61,7 @@ def _cost(asked: Asked) -> object:
 
 
 def _named(by: str, group: str) -> dict[str, Any]:
-    """`value` is what to filter by."""
+    """Return a group's label, and the `value` to filter by."""
     if by != "project":
         return {"label": group, "value": group}
     return {"label": last_segment(group), "value": None if group == "unknown" else group}

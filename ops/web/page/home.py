@@ -1,4 +1,4 @@
-"""Home: the store's state, recent sessions, and search."""
+"""These routes give the home page the store's state, recent sessions and search hits."""
 
 from collections import Counter
 from contextlib import suppress
@@ -13,7 +13,7 @@ _SESSIONS_OF_A_PROJECT = 5
 
 
 def _status(asked: Asked) -> object:
-    """It never fails, so that the page can explain a store that is missing or being built."""
+    """Give the store's state without failing, so that the page can explain one that is missing or being built."""
     library, revisions = asked.library, dict[str, Any]()
     reply = {"ready": False, "sessions": 0, "progress": library.running_sync, "revisions": revisions}
     reply["failed"] = len(last.failures) if (last := library.last_sync) else 0
@@ -30,7 +30,7 @@ def _status(asked: Asked) -> object:
 
 
 def _choices(asked: Asked) -> object:
-    """[value, label] for each filter. Projects of one name are told apart by their path."""
+    """Give the [value, label] pairs of each filter. Projects of one name are told apart by their path."""
     providers, hosts = asked.library.agents_and_hosts()
     projects = asked.library.projects()
     names = Counter(project.name for project in projects)
@@ -43,7 +43,7 @@ def _choices(asked: Asked) -> object:
 
 
 def _sessions(asked: Asked) -> object:
-    """Lists the newest, or those around the session `id`."""
+    """List the newest, or those around the session `id`."""
     around = None
     # The session's own view says why it cannot be shown.
     with suppress(BackloreError):

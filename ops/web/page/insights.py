@@ -14,7 +14,7 @@ from ....schemas.errors import RequestInvalid
 from ....schemas.facts import POSITION_BITS, CapabilityKind, State
 from ....schemas.insights import REQUEST_BYTES, parse_request
 from ....schemas.text import excerpt
-from ..replies import in_turn, json_reply, places_of
+from ..replies import json_reply, on_reader, places_of
 from .asked import Asked, json_route
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _uses(asked: Asked) -> object:
 
 
 def _alike_failures(asked: Asked) -> object:
-    """Lists the group whose last failure is at this position of this session."""
+    """List the group whose last failure is at this position of this session."""
     failure = asked.library.transcript(asked.session).at(asked.number("at"))
     by, limit = asked.choice("by", ("command", "error")), asked.limit(15, _MOST_LISTED)
     return _listed(asked, asked.library.failures_like(failure, by, limit, **asked.filters))
@@ -68,7 +68,7 @@ def _failures(asked: Asked) -> object:
 
 
 def _fix(asked: Asked) -> object:
-    """Gives the best case for a `text`, or that of the failure `at` a position of the session `id`."""
+    """Give the best case for a `text`, or that of the failure `at` a position of the session `id`."""
     if not asked.text("at"):
         return _recipe(asked, "fix-recall", 1, text=asked.text("text"))
     return {"items": [Insights(asked.library).case(asked.library.case(asked.session, asked.number("at")))], "total": 1}
@@ -81,13 +81,11 @@ def _file_history(asked: Asked) -> object:
 
 def _changed_files(asked: Asked) -> object:
     changes = asked.library.changed_files(limit=_RECIPE_ITEMS, **asked.filters)
-    return {
-        "files": [
-            change._asdict()
-            | {"session": asked.row(change.session), "event": change.session.id << POSITION_BITS | change.position}
-            for change in changes
-        ]
-    }
+    files = []
+    for change in changes:
+        event = change.session.id << POSITION_BITS | change.position
+        files.append(change._asdict() | {"session": asked.row(change.session), "event": event})
+    return {"files": files}
 
 
 def _request_route(path: str, run: Callable[[Insights, dict[str, Any], Request], object]) -> Route:
@@ -99,7 +97,7 @@ def _request_route(path: str, run: Callable[[Insights, dict[str, Any], Request],
         if not isinstance(asked := parse_request(body), dict):
             raise RequestInvalid("The request is not a JSON object.")
         answer = partial(_leases(places_of(request)).answer, lambda library: run(Insights(library), asked, request))
-        return await in_turn(lambda: json_reply(answer(asked.get("cursor"))))
+        return await on_reader(lambda: json_reply(answer(asked.get("cursor"))))
 
     return Route(f"/api/insights/{path}", endpoint, methods=["POST"])
 

@@ -1,4 +1,4 @@
-"""Markdown as a tree that the page turns into nodes: a node is a string, or [tag, attributes, *children]."""
+"""This module parses Markdown into a tree for the page. A node is a string, or [tag, attributes, *children]."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ def tree(text: str) -> list[Node]:
 
 
 def _flattened(blocks: Iterable["Token"]) -> Iterator["Token"]:
-    """Without the paragraphs of tight lists. Emphasis nests without bound, so the deepest is left out too."""
+    """Yield the tokens, without the paragraphs of tight lists and the deepest emphasis, which nests without bound."""
     for block in blocks:
         tokens = (block.children or ()) if block.type == "inline" else (block,)
         yield from (token for token in tokens if not token.hidden and not (token.nesting and token.level > 30))
@@ -56,7 +56,7 @@ def _leaf(token: "Token") -> Node:
 
 
 def _link(target: str) -> list[Any]:
-    """Agents also link to files, which a page cannot open."""
+    """Return a link, or a tooltip for a target that a page cannot open, such as a file."""
     return ["a", {"href": target}] if _FOLLOWABLE.match(target) else ["abbr", {"title": target[:400]}]
 
 

@@ -1,4 +1,4 @@
-"""A session's heading, and what can be done with it: fetch, hand off, export."""
+"""These routes give a session's heading, and fetch, hand off or export the session."""
 
 import re
 from contextlib import suppress

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from ....engine.library import Attempt, FileDiff, Item
 
 _ITEMS, _OUTLINE_PROMPTS = 100, 200
-_GIST_CHARACTERS, _OPENING_CHARACTERS, _DIFF_CHARACTERS, _PIECE_CHARACTERS = 160, 8000, 12_000, 200_000
+_GIST_CHARACTERS, _START_CHARACTERS, _DIFF_CHARACTERS, _PIECE_CHARACTERS = 160, 8000, 12_000, 200_000
 # In characters: a text opens a little before a hit that lies this far into it.
 _FAR_HIT, _BEFORE_A_HIT = 100_000, 2000
 
 
 def _page(asked: Asked) -> object:
-    """Gives the items from `start`, `around` a position, `before` one, or at the `end`."""
-    transcript = asked.library.transcript(asked.session, characters=_OPENING_CHARACTERS, brief=True)
+    """Give the items from `start`, `around` a position, `before` one, or at the `end`."""
+    transcript = asked.library.transcript(asked.session, characters=_START_CHARACTERS, brief=True)
     if asked.text("around"):
         page = transcript.page(_ITEMS, around=asked.number("around"))
     elif asked.text("before") or asked.text("end"):
@@ -52,21 +52,20 @@ def _other(item: "Item") -> dict[str, Any]:
 
 
 def _message(item: "Item") -> dict[str, Any]:
-    """A prompt stays as it was typed: pasted code and paths would not survive as Markdown."""
+    """Return an answer as Markdown, and a prompt as typed: pasted code and paths would not survive parsing."""
     text = {"tree": tree(item.text)} if item.kind == "answer" else {"text": item.text.strip("\n")}
     return text | {"kind": item.kind, "cut": item.is_cut, "fromAgent": item.event.scope == Scope.SUBAGENT}
 
 
 def _call(item: "Item", passed: "Attempt | None") -> dict[str, Any]:
+    state = State.names[State.UNKNOWN if item.state is None else item.state]
     is_here = passed and passed.session == item.session
     return {
         "kind": "call",
         "text": excerpt(item.gist, _GIST_CHARACTERS),
         "call": {
             "tool": item.tool or "call",
-            "state": "failed"
-            if item.outcome == "failed"
-            else State.names[State.UNKNOWN if item.state is None else item.state],
+            "state": "failed" if item.outcome == "failed" else state,
             "exitCode": item.exit_code or (None if item.outcome == "failed" else item.exit_code),
             "durationMs": item.duration_ms,
             "nested": item.is_nested,
@@ -80,7 +79,7 @@ def _call(item: "Item", passed: "Attempt | None") -> dict[str, Any]:
 
 
 def _diffs(diffs: "list[FileDiff]") -> list[dict[str, Any]]:
-    """In the form of the recipes' diffs. The files share a fixed number of characters."""
+    """Return the diffs in the form of the recipes'. The files share a fixed number of characters."""
     shown = []
     for diff in diffs:
         text, cut = diff.text(_DIFF_CHARACTERS // len(diffs))
@@ -95,7 +94,7 @@ def _whole_message(asked: Asked) -> object:
 
 
 def _text(asked: Asked) -> object:
-    """Gives a piece from `offset` on, or without one the piece that holds the longest word of `q`."""
+    """Give a piece from `offset` on, or without one the piece that holds the longest word of `q`."""
     item, offset = asked.library.transcript(asked.session).at(asked.number("at")), max(0, asked.number("offset"))
     if not asked.text("offset") and (patterns := Library.word_patterns(asked.text("q") or "")):
         hit = item.first_match(patterns[0]) or 0
