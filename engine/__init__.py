@@ -1,1 +1,1 @@
-"""Keeps facts and answers questions. All SQL lives here."""
+"""The engine keeps facts and answers questions. All SQL lives here."""

@@ -1,4 +1,4 @@
-"""The board: decisions, hand-offs, tasks and notes that agents and people leave for each other."""
+"""The board holds the decisions, hand-offs, tasks and notes that agents and people leave for each other."""
 
 import codecs
 import fcntl
@@ -38,7 +38,7 @@ _OBJECTS_IN_A_LINE = 16
 
 
 def append(places: Places, fields: Mapping[str, Any]) -> Shared:
-    """Adds an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd."""
+    """Add an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd."""
     fields = _by_lower_key(fields)
     entry = _entry(fields)
     entry.id, entry.at = str(uuid.uuid4()), times.local_text(times.now())
@@ -64,7 +64,7 @@ def list_entries(
     limit: int = 50,
     only_open: bool = False,
 ) -> Board:
-    """Returns the newest first. An empty filter is none; `cwd` keeps the entries that are seen from that folder.
+    """Return the entries that fit, newest first. An empty filter is ignored; `cwd` keeps those seen from there.
 
     A hand-off is open until a later entry names it in its refs.
     """
@@ -95,7 +95,7 @@ def list_entries(
 
 
 def followers_of(places: Places) -> dict[str, str]:
-    """Returns for each entry that a later one names in its refs the id of the last such entry."""
+    """Return for each entry that a later one names in its refs the id of the last such entry."""
     ids, followers = set[str](), dict[str, str]()
     for _, entry in _Reader().entries(places):
         followers |= {ref: entry.id or "?" for ref in entry.refs if ref in ids}
@@ -104,7 +104,7 @@ def followers_of(places: Places) -> dict[str, str]:
 
 
 def digest(places: Places, projects: Projects, *, cwd: str | None = None, limit: int = 20) -> Digest:
-    """The newest entries, by kind, as Markdown for a prompt."""
+    """Return the newest entries, by kind, as Markdown for a prompt."""
     board = list_entries(places, projects, cwd=cwd, limit=min(limit, _MOST_DIGESTED))
     entries = sorted(board.entries, key=lambda entry: KINDS.index(entry.kind) if entry.kind in KINDS else len(KINDS))
     markdown = "\n".join(line for entry in entries for line in _digest_lines(entry))
@@ -119,7 +119,7 @@ def _digest_lines(entry: BoardEntry) -> Iterator[str]:
 
 
 def _is_seen(place: str | None, folder: str, projects: Projects) -> bool:
-    """An entry is seen from its whole project, and from every folder below its own."""
+    """Tell whether an entry is seen from a folder. It is seen from its whole project, and from below its own."""
     if not folder or place is None or projects.of(place) == projects.of(folder):
         return True
     above = paths.normalize(place).lower().rstrip("/") + "/"
@@ -131,14 +131,14 @@ def _searched_text(entry: BoardEntry) -> str:
 
 
 class _Reader:
-    """The file's entries, and an account of the lines that held none."""
+    """A reader yields the board's entries, and keeps an account of the lines that held none."""
 
     def __init__(self) -> None:
         self.count = self.bad_lines = 0
         self.warnings: list[str] = []
 
     def entries(self, places: Places) -> Iterator[tuple[int, BoardEntry]]:
-        """Each with its time. One that cannot be dated takes the time of the entry before it."""
+        """Yield each entry with its time. One that cannot be dated takes the time of the entry before it."""
         at = 0
         for number, content in read_lines(places):
             if isinstance(content, str):
@@ -194,13 +194,13 @@ def _text(value: Any) -> str:
 
 
 def _items(value: Any) -> list[str]:
-    """From a list, or from text with commas."""
+    """Return the items of a list, or of a text with commas."""
     items = value if isinstance(value, list) else _text(value).split(",")
     return [text for item in items if (text := _text(item).strip())]
 
 
 def _cut_to_fit(entry: BoardEntry) -> Iterator[str]:
-    """Cuts the overlong fields, and says which."""
+    """Cut the overlong fields, and yield a warning for each."""
     for field, characters in _CHARACTERS.items():
         if len(text := getattr(entry, field)) > characters:
             setattr(entry, field, text[:characters])
@@ -221,14 +221,15 @@ class Line(NamedTuple):
 
 
 def append_line(places: Places, line: bytes) -> None:
-    """One O_APPEND write, which first ends a line that another writer left open."""
+    """Append a line in one O_APPEND write, which first ends a line that another writer left open."""
     private_folder(places.hub)
     file = os.open(places.board, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
     try:
         # Without the lock, another's write in progress would look like a torn line.
         fcntl.flock(file, fcntl.LOCK_EX)
         size = os.fstat(file).st_size
-        data = b"\n" * (size > 0 and os.pread(file, 1, size - 1) != b"\n") + line + b"\n"
+        is_open = size > 0 and os.pread(file, 1, size - 1) != b"\n"
+        data = (b"\n" if is_open else b"") + line + b"\n"
         if os.write(file, data) < len(data):
             raise BackloreError("The disk took only a part of the entry.", "Free some space and share it again.")
         fcntl.flock(file, fcntl.LOCK_UN)
@@ -238,7 +239,7 @@ def append_line(places: Places, line: bytes) -> None:
 
 
 def merge(places: Places, other: bytes) -> int:
-    """Appends the lines of another board that this one lacks, and returns how many entries they hold."""
+    """Append the lines of another board that this one lacks, and returns how many entries they hold."""
     known = {_identity(line.content) for line in read_lines(places) if isinstance(line.content, dict)}
     new = {
         identity: msgspec.json.encode(content)
@@ -252,12 +253,12 @@ def merge(places: Places, other: bytes) -> int:
 
 
 def _identity(entry: dict[str, Any]) -> bytes:
-    """An entry that was written by hand may have no id."""
+    """Hash an entry's id, or the whole entry if it was written by hand and has none."""
     return sha256(msgspec.json.encode(entry.get("id") or entry, order="sorted")).digest()
 
 
 def read_lines(places: Places) -> Iterator[Line]:
-    """Every line but the blank ones. One in which several writes ran together is given once for each."""
+    """Yield every line but the blank ones. One in which several writes ran together is yielded once for each."""
     try:
         file = places.board.open("rb")
     except FileNotFoundError:

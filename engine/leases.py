@@ -1,4 +1,4 @@
-"""Snapshots for a long-lived server, which holds the one behind a cursor that it issued.
+"""Leases let a long-lived server hold the snapshot behind a cursor that it issued.
 
 An agent's own session is indexed while it pages, so without a lease nearly every cursor would be stale at once.
 """
@@ -26,7 +26,7 @@ Response = TypeVar("Response")
 class _Lease:
     def __init__(self, library: Library) -> None:
         self.library, self.snapshot = library, library.snapshot
-        self.era: object = None
+        self.generation: object = None
         # When each cursor that was issued from this snapshot expires.
         self.cursors: dict[str, float] = {}
         self.in_use = True
@@ -38,7 +38,7 @@ class _Lease:
 
 
 class Leases:
-    """Any number of threads may share this; a snapshot serves one request at a time."""
+    """Leases hand snapshots to requests. Any number of threads may share them; a snapshot serves one at a time."""
 
     def __init__(self, places: Places, seconds: float = LEASE_SECONDS) -> None:
         self.places, self._seconds = places, seconds
@@ -47,7 +47,7 @@ class Leases:
         self._sweeping = False
 
     def answer(self, run: Callable[[Library], Response], cursor: object = None) -> Response:
-        """Runs a request on the snapshot behind its cursor, else on a new one.
+        """Run a request on the snapshot behind its cursor, else on a new one.
 
         The snapshot is held if the response has a `next_cursor`.
         """
@@ -69,7 +69,7 @@ class Leases:
             self._give_back(lease)
 
     def interrupt(self) -> None:
-        """Stops the running requests. Their connections are not used again."""
+        """Stop the running requests. Their connections are not used again."""
         with self._changed:
             for lease in self._leases:
                 if lease.in_use:
@@ -99,19 +99,16 @@ class Leases:
         return lease
 
     def _hold(self, lease: _Lease, cursor: str) -> None:
-        era = lease.era or _era(lease.snapshot)
+        generation = lease.generation or _generation(lease.snapshot)
         # A waiting snapshot needs neither its temporary tables nor its cached pages.
         lease.snapshot.begin_request()
         lease.snapshot.db.release_memory()
         with self._changed:
             # Cursors of one snapshot share one lease.
-            twins = (
-                held
-                for held in self._leases
-                if (held.era, held.snapshot.seq) == (era, lease.snapshot.seq) and not held.revoked
-            )
-            holder = next(twins, lease)
-            holder.era, holder.cursors[cursor] = era, time.monotonic() + self._seconds
+            state = (generation, lease.snapshot.seq)
+            alike = (held for held in self._leases if (held.generation, held.snapshot.seq) == state)
+            holder = next((held for held in alike if not held.revoked), lease)
+            holder.generation, holder.cursors[cursor] = generation, time.monotonic() + self._seconds
             if not self._sweeping:
                 self._sweeping = True
                 threading.Thread(target=self._keep_sweeping, daemon=True).start()
@@ -133,15 +130,15 @@ class Leases:
     def _sweep(self) -> None:
         try:
             with open_snapshot(self.places) as snapshot:
-                era = _era(snapshot)
+                generation = _generation(snapshot)
         except (BackloreError, OSError):
-            era = None
-        self._revoke_all_but(era)
+            generation = None
+        self._revoke_all_but(generation)
 
-    def _revoke_all_but(self, era: object) -> None:
+    def _revoke_all_but(self, generation: object) -> None:
         with self._changed:
             for lease in self._leases:
-                lease.revoked |= lease.era not in (None, era)
+                lease.revoked |= lease.generation not in (None, generation)
             self._close_spent()
 
     def _close_spent(self) -> None:
@@ -156,8 +153,8 @@ class Leases:
         self._changed.notify_all()
 
 
-def _era(snapshot: Snapshot) -> object:
-    """Changes with a rebuild or an exclusion, after which no older snapshot may be read."""
+def _generation(snapshot: Snapshot) -> object:
+    """Return a value that changes with a rebuild or an exclusion, after which no older snapshot may be read."""
     history = indexed_history(snapshot)
     hidden = history.excluded_session_count, history.pending_purge_session_count, history.purged_session_count
     return snapshot.uuid, snapshot.secret, hidden

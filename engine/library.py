@@ -61,7 +61,7 @@ _GIST_CHARACTERS = 8000
 
 
 class Library:
-    """One state of the store, which later syncs do not change. Open another to see what they have added.
+    """A library reads one state of the store, which later syncs do not change. Open another to see what they add.
 
     The store is opened by the first question that needs it, so the board works before any sync. Times are UTC epoch
     milliseconds. A failure is a `BackloreError`, which names its cause and the next step.
@@ -72,7 +72,7 @@ class Library:
 
     @classmethod
     def open(cls, home: str | os.PathLike[str] | None = None) -> Self:
-        """Opens the user's own store, or the one in a folder that serves as `BACKLORE_HOME`."""
+        """Open the user's own store, or the one in a folder that serves as `BACKLORE_HOME`."""
         return cls(Places.from_environment(None if home is None else os.fspath(home)))
 
     def __enter__(self) -> Self:
@@ -91,7 +91,7 @@ class Library:
     # Projects and sessions
 
     def project(self, name: str) -> Project:
-        """Returns the project that a folder belongs to, or the only one of a name."""
+        """Return the project that a folder belongs to, or the only one of a name."""
         projects, typed = projects_of(self.snapshot), from_here(name)
         if paths.is_absolute(paths.normalize(typed)):
             return projects.of(typed)
@@ -105,11 +105,11 @@ class Library:
         return projects_of(self.snapshot).of(session.cwd) if session.cwd else None
 
     def projects(self, **filters: Unpack[FilterArguments]) -> list[Project]:
-        """Returns the projects that have sessions, the latest active first."""
+        """Return the projects that have sessions, the latest active first."""
         return [project for project in self._ids_by_project(filters) if project]
 
     def session(self, name: str | Session) -> Session:
-        """Finds a session by `agent:id` or its id, or by a prefix of either that fits only one."""
+        """Find a session by `agent:id` or its id, or by a prefix of either that fits only one."""
         return name if isinstance(name, Session) else known.find_session(self.snapshot, name)
 
     def sessions(
@@ -120,7 +120,7 @@ class Library:
         around: Session | None = None,
         **filters: Unpack[FilterArguments],
     ) -> Results[Session]:
-        """Returns the sessions that were active between the times: the newest, or those next to one."""
+        """Return the sessions that were active between the times: the newest, or those next to one."""
         ids = [id_ for _, id_, _ in self._subset(filters).newest_sessions("1" if subagents else known.AT_TOP)]
         skipped = max(0, ids.index(around.id) - limit // 2) if around and limit and around.id in ids else 0
         return self._sessions(ids[skipped:][:limit], len(ids))
@@ -128,32 +128,33 @@ class Library:
     def sessions_by_project(
         self, limit: int, each: int, **filters: Unpack[FilterArguments]
     ) -> Results[tuple[Project | None, Results[Session]]]:
-        """Returns the latest active projects, each with its newest sessions."""
+        """Return the latest active projects, each with its newest sessions."""
         groups = self._ids_by_project(filters)
         chosen = ((project, self._sessions(ids[:each], len(ids))) for project, ids in islice(groups.items(), limit))
         return Results(chosen, len(groups))
 
     def latest_sessions(self, folder: str = ".", limit: int = 1) -> list[Session]:
-        """Returns those of this very folder if it has any, else of its project, else of the nearest folder around."""
+        """Return the latest sessions of this very folder, else of its project, else of the nearest folder around."""
         from .recall.handoff import recent_sessions
 
         return recent_sessions(self.snapshot, from_here(folder), limit)
 
     def short_name(self, session: Session) -> str:
-        """Returns `agent:` and a short prefix of the id that no other session has."""
+        """Return `agent:` and a short prefix of the id that no other session has."""
         return known.short_name(self.snapshot, session)
 
     def parent(self, session: Session) -> Session | None:
-        """Returns the session that ran a sub-agent, or that a fork was made of."""
+        """Return the session that ran a sub-agent, or that a fork was made of."""
         return known.parent_of(self.snapshot, session)
 
     def figures(self, session: Session) -> Figures:
+        """Return a session's model and branch, and its counts of prompts, calls, failures and sub-agents."""
         return known.figures(self.snapshot, session)
 
     def transcript(
         self, session: str | Session, view: "View" = "folded", *, characters: int = 120_000, brief: bool = False
     ) -> "Transcript":
-        """Returns a session's messages and calls. An item's `text` has up to so many characters."""
+        """Return a session's messages and calls. An item's `text` has up to so many characters."""
         from .model.transcript import Transcript
 
         self.snapshot.begin_request()
@@ -162,7 +163,7 @@ class Library:
     def export(
         self, session: str | Session, format: str = "markdown", *, tool_output: bool = True, mask: bool = True
     ) -> Iterator[str]:
-        """Yields a session as Markdown, JSON or HTML, with likely secrets masked."""
+        """Yield a session as Markdown, JSON or HTML, with likely secrets masked."""
         from .export.document import Document
 
         write = self.export_format(format).write
@@ -170,7 +171,7 @@ class Library:
 
     @staticmethod
     def export_format(name: str) -> "Format":
-        """Finds a format by its name or its suffix."""
+        """Find a format by its name or its suffix."""
         from .export.formats import format_named
 
         return format_named(name)
@@ -188,7 +189,7 @@ class Library:
         as_typed: bool = False,
         **filters: Unpack[FilterArguments],
     ) -> "Results[Hit]":
-        """Finds the events that have every word. With `as_typed`, the last word may be unfinished."""
+        """Find the events that have every word. With `as_typed`, the last word may be unfinished."""
         from .search.hits import Where, search
 
         where = Where.parse([places] if isinstance(places, str) else places, tool, file)
@@ -196,13 +197,13 @@ class Library:
 
     @staticmethod
     def word_patterns(text: str) -> "list[re.Pattern[str]]":
-        """Returns what finds the words of a search in a text, the longest first."""
+        """Return what finds the words of a search in a text, the longest first."""
         from .search.phrases import SearchText
 
         return sorted((part.pattern for part in SearchText(text).wanted), key=lambda pattern: -len(pattern.pattern))
 
     def fix(self, error: str | Iterable[str], *, limit: int = 3, **filters: Unpack[FilterArguments]) -> "Results[Case]":
-        """Finds earlier failures like an error or a whole output, with what was done until the call passed."""
+        """Find earlier failures like an error or a whole output, with what was done until the call passed."""
         from .model.error_lines import condensed
         from .recall.fix import fix
 
@@ -210,7 +211,7 @@ class Library:
         return fix(self._subset(filters), text, limit)
 
     def case(self, session: str | Session, position: int) -> "Case":
-        """Returns what followed the failure of the call, or of the result, at a position."""
+        """Return what followed the failure of the call, or of the result, at a position."""
         from .recall.fix import case_of
 
         item = self.transcript(session).at(position)
@@ -221,7 +222,7 @@ class Library:
     def recurring_failures(
         self, *, by: str | None = None, limit: int = 20, **filters: Unpack[FilterArguments]
     ) -> "Results[FailureGroup]":
-        """Returns the commands and the errors that failed more than once. `by` is `command` or `error`."""
+        """Return the commands and the errors that failed more than once. `by` is `command` or `error`."""
         from .recall.recurring import recurring_failures
 
         return recurring_failures(self._subset(filters), by, limit)
@@ -229,24 +230,25 @@ class Library:
     def failures_like(
         self, failure: "Item", by: str, limit: int, **filters: Unpack[FilterArguments]
     ) -> "Results[Item]":
-        """Returns the newest failed results that have the same `command` or `error`."""
+        """Return the newest failed results that have the same `command` or `error`."""
         from .recall.recurring import failures_like
 
         return self._items(failures_like(self._subset(filters), by, failure.event.id, limit))
 
     def file_history(self, path: str, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "Results[Touch]":
-        """Returns the calls that read or changed a file, in any checkout of its project, newest first."""
+        """Return the calls that read or changed a file, in any checkout of its project, newest first."""
         from .recall.file_history import file_history
 
         return file_history(self._subset(filters), path, (), limit)
 
     def changed_files(self, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "list[Change]":
+        """Return the last change of each recently changed file, newest first."""
         from .recall.file_history import recently_changed
 
         return recently_changed(self._subset(filters), limit)
 
     def handoff(self, session: str | Session, budget: int = 2000) -> "Handoff":
-        """Returns a brief, of at most so many tokens, from which another agent can carry on a session."""
+        """Return a brief, of at most so many tokens, from which another agent can carry on a session."""
         from .recall.handoff import handoff
 
         self.snapshot.begin_request()
@@ -255,13 +257,13 @@ class Library:
     # Usage
 
     def cost(self, by: str = "day", *, limit: int | None = None, **filters: Unpack[FilterArguments]) -> "Costs":
-        """Returns tokens and their estimated price by day, week, month, project, model, agent or session."""
+        """Return tokens and their estimated price by day, week, month, project, model, agent or session."""
         from .usage.cost import costs
 
         return costs(self._subset(filters), by, limit)
 
     def spending(self, by: Sequence[str], **filters: Unpack[FilterArguments]) -> "dict[tuple[str, ...], Spending]":
-        """Returns the same as `cost`, by several of its groupings at once and in no order."""
+        """Return the same as `cost`, by several of its groupings at once and in no order."""
         from .usage.cost import cost_grouping, spending_by
 
         return spending_by(self._subset(filters), list(map(cost_grouping, by)))
@@ -273,7 +275,7 @@ class Library:
         return sum(parts, Spending())
 
     def tools(self, **filters: Unpack[FilterArguments]) -> "list[ToolUse]":
-        """Returns how often each tool and skill was used and failed, the most used first."""
+        """Return how often each tool and skill was used and failed, the most used first."""
         from .usage.tools import tool_uses
 
         return tool_uses(self._subset(filters))
@@ -287,13 +289,13 @@ class Library:
         limit: int = 20,
         **filters: Unpack[FilterArguments],
     ) -> "Results[Item]":
-        """Returns the newest uses of a tool or a skill."""
+        """Return the newest uses of a tool or a skill."""
         from .usage.tools import newest_uses
 
         return self._items(newest_uses(self._subset(filters), kind, tool, limit, failed=failed))
 
     def gaps(self, **filters: Unpack[FilterArguments]) -> list[str]:
-        """Says in sentences what figures under these filters leave out."""
+        """Say in sentences what figures under these filters leave out."""
         from .query.coverage import gaps
 
         return gaps(self._subset(filters))
@@ -310,7 +312,7 @@ class Library:
         limit: int = 50,
         only_open: bool = False,
     ) -> "Board":
-        """Returns the board's newest entries. With `cwd`, they are those of its project and the global ones."""
+        """Return the board's newest entries. With `cwd`, they are those of its project and the global ones."""
         from . import board
 
         projects = projects_of(self.snapshot_if_any() if cwd else None)
@@ -319,19 +321,19 @@ class Library:
         )
 
     def follow_ups(self) -> dict[str, str]:
-        """Returns for each entry that a later one names in its refs the id of that one."""
+        """Return for each entry that a later one names in its refs the id of that one."""
         from . import board
 
         return board.followers_of(self.places)
 
     def digest(self, *, cwd: str | None = None, limit: int = 20) -> "Digest":
-        """Returns the board's newest entries as Markdown for a prompt."""
+        """Return the board's newest entries as Markdown for a prompt."""
         from . import board
 
         return board.digest(self.places, projects_of(self.snapshot_if_any() if cwd else None), cwd=cwd, limit=limit)
 
     def share(self, fields: Mapping[str, Any] | None = None, /, **more: Any) -> "Shared":
-        """Adds an entry to the board. Each field is optional: title, body, kind, agent, tags, refs and cwd."""
+        """Add an entry to the board. Each field is optional: title, body, kind, agent, tags, refs and cwd."""
         from . import board
 
         return board.append(self.places, {**(fields or {}), **more})
@@ -350,7 +352,7 @@ class Library:
 
     @property
     def revision(self) -> str:
-        """A text that changes with each change to the store."""
+        """Return a text that changes with each change to the store."""
         return self.snapshot.identity.token
 
     @property
@@ -367,22 +369,23 @@ class Library:
 
     @property
     def needs_upgrade(self) -> bool:
-        """Whether an earlier release built the index. Any command then rebuilds it."""
+        """Tell whether an earlier release built the index. Any command then rebuilds it."""
         return layout.index_is_of_earlier_release(self.places)
 
     def status(self, *, verify: bool = False) -> "tuple[StatusResult, list[Finding]]":
-        """Returns the store's state, and what was found damaged. Only with `verify` is every byte read."""
+        """Return the store's state, and what was found damaged. Only with `verify` is every byte read."""
         from .model.status import store_status
 
         return store_status(self.places, verify=verify)
 
     def contents(self, bad_lines: int = 0) -> "Contents":
-        """Returns what is held of each agent, and what could not be read."""
+        """Return what is held of each agent, and what could not be read."""
         from .model.status import contents
 
         return contents(self.snapshot, bad_lines)
 
     def set_aside_findings(self) -> "list[Finding]":
+        """Warn of the files that a repair has replaced, if any are kept."""
         from .model.status import set_aside_findings
 
         return set_aside_findings(self.places)
@@ -392,7 +395,7 @@ class Library:
         return {provider for provider, _ in rows}, {host for _, host in rows if host}
 
     def snapshot_if_any(self) -> Snapshot | None:
-        """Returns None while the store cannot be read, for what works without it."""
+        """Return None while the store cannot be read, for what works without it."""
         with suppress(BackloreError):
             return self.snapshot
         return None

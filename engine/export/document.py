@@ -1,4 +1,4 @@
-"""What an export holds, whatever its format. All of a log's text passes through here, cleaned and masked."""
+"""A document is what an export holds, whatever its format. All of a log's text is cleaned and masked here."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -95,7 +95,7 @@ class Document:
         )
 
     def parts(self, *, in_log_order: bool = False) -> Iterator[Part]:
-        """Yields the parts with each result under its call. Each part's text must be taken before the next part."""
+        """Yield the parts with each result under its call. Each part's text must be taken before the next part."""
         for page in Transcript(self._snapshot, self._session, "unfolded").pages():
             yield from map(self._part, page if in_log_order else page.with_results_under_calls())
 

@@ -1,4 +1,7 @@
-"""Markdown. A log's text stands in a quote or a code block, out of which it cannot reach."""
+"""This module writes an export as Markdown, HTML or JSON.
+
+A log's text is quoted, fenced or escaped, so that it cannot reach out of its place.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -160,7 +163,7 @@ FORMATS = {
 
 
 def format_named(name: str) -> Format:
-    """By its name or its suffix."""
+    """Find a format by its name or its suffix."""
     wanted = name.strip().lower().removeprefix(".")
     for known, format_ in FORMATS.items():
         if wanted in (known, format_.suffix[1:]):

@@ -1,4 +1,4 @@
-"""Masks likely secrets: keys of a known shape, and values that their surroundings call a secret."""
+"""This module masks likely secrets: keys of a known shape, and values that their surroundings call a secret."""
 
 import re
 import string
@@ -57,7 +57,7 @@ _WORD = re.compile(r"[A-Za-z_]+\W*|[^\x00-\x7f].*")
 
 
 def masked(pieces: Iterable[str]) -> Iterator[str]:
-    """The same text with its secrets masked, wherever the pieces were cut."""
+    """Yield the same text with its secrets masked, wherever the pieces were cut."""
     text, start = "", 0
     for piece in pieces:
         text += piece
@@ -70,7 +70,7 @@ def masked(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _mask_between(text: str, done: int, limit: int) -> tuple[str, int]:
-    """That stretch masked, and where it ended: past `limit`, if a secret lay across that."""
+    """Return the text up to `limit` masked, and where it ended: past `limit`, if a secret lay across that."""
     parts, begin = [], done
     for start, end in sorted(_secrets(text)):
         if start < limit and end > done:
@@ -103,7 +103,7 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _states_secret(match: re.Match[str], text: str) -> bool:
-    """Code and prose name secrets far more often than they state them."""
+    """Tell whether an assignment states a secret. Code and prose name secrets far more often than they state them."""
     if match[0].startswith("key") and not _KIND_OF_KEY.search(text[max(0, match.start() - 12) : match.start()]):
         return False
     value = text[slice(*match.span("quoted" if match["quoted"] else "bare"))]

@@ -56,22 +56,21 @@ class Attempt(NamedTuple):
 
 
 def attempt_at(snapshot: Snapshot, id_: int) -> Attempt:
-    """Returns the attempt that an event belongs to, which is a call or a result."""
+    """Return the attempt that an event belongs to, which is a call or a result."""
     session, base = session_at(snapshot, id_ >> POSITION_BITS), id_ & ~POSITION_MASK
-    call, *of_event = snapshot.value("SELECT call, at, tool, NULL, state, NULL FROM events WHERE id = ?", (id_,))
+    call, *from_event = snapshot.value("SELECT call, at, tool, NULL, state, NULL FROM events WHERE id = ?", (id_,))
     use = snapshot.value("SELECT at, tool, command, state, exit_code, result FROM uses WHERE id = ? + ?", (base, call))
-    at, tool, command, state, exit_code, result = use or (*of_event, id_ - base)
+    at, tool, command, state, exit_code, result = use or (*from_event, id_ - base)
     outcome = outcome_of(snapshot, state, command, result and base + result)
     position = call if use else id_ - base
-    return Attempt(
-        session, position, at, tool, command, outcome, state, exit_code, result, diffs_at(snapshot, base + position)
-    )
+    diffs = diffs_at(snapshot, base + position)
+    return Attempt(session, position, at, tool, command, outcome, state, exit_code, result, diffs)
 
 
 def outcome_of(
     snapshot: Snapshot, state: int | None, command: str | None, result: int | None, *, trusts_filter: bool = False
 ) -> CallOutcome:
-    """Says how a call ended. `trusts_filter` says that its pipe is known to let an error through."""
+    """Say how a call ended. `trusts_filter` says that its pipe is known to let an error through."""
     if state != State.COMPLETED:
         return "failed" if state == State.FAILED else "cancelled" if state == State.CANCELLED else "unknown"
     if not command or not hides_status(command):
@@ -86,7 +85,7 @@ def outcome_of(
 
 
 def error_line(snapshot: Snapshot, result: int) -> str | None:
-    """Returns the most telling line of a failure."""
+    """Return the most telling line of a failure."""
     recorded = snapshot.value("SELECT line FROM errors WHERE id = ?", (result,))
     return recorded or next((line.text for line in output_lines(snapshot, result)), None)
 
@@ -100,7 +99,7 @@ class _Run(NamedTuple):
 
     @property
     def call(self) -> object:
-        """Equal for two runs of one command line, and for two calls of another tool with the same input."""
+        """Return a value that is equal for two runs of one command line, or of another tool with one input."""
         return self.fingerprint if self.command is None else bare(self.command)
 
 
@@ -108,11 +107,11 @@ _RUN = f"ifnull(u.at, 0), u.id, (u.id & ~{POSITION_MASK}) + u.result, u.command,
 
 
 class Passes:
-    """Finds out whether failed calls passed later. A failure is given as the id of its result.
+    """This class finds out whether failed calls passed later. A failure is given as the id of its result.
 
-    A pass is a later run of the same call, in the same folder of any checkout of the project, that passed. It may be
-    in the same session or its sub-agents, or in another once the failure's turn has ended: a session that runs beside
-    it has other code.
+    A pass is a later run of the same call, in the same folder of any checkout of the project, that passed. It may be in
+    the same session or its sub-agents, or in another once the failure's turn has ended: a session that runs beside it
+    has other code.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -122,18 +121,18 @@ class Passes:
         self._main = cache(lambda id_: main_session(snapshot, self._session(id_ >> POSITION_BITS)))
 
     def check_of(self, failure: int) -> object:
-        """Returns what two failures have in common if one pass would settle both."""
+        """Return what two failures have in common if one pass would settle both."""
         failed = self._failed(failure)
         return (failed.call, self._folder_of(failed.use)) if failed else failure
 
     def in_own_log(self, failure: int) -> int | None:
-        """Returns the first pass in the failure's own log, which is much cheaper to find than one elsewhere."""
+        """Return the first pass in the failure's own log, which is much cheaper to find than one elsewhere."""
         failed = self._failed(failure)
         runs = self._successes_in(log_end(failure)).get(failed.call, ()) if failed else ()
         return next((run.use for run in runs if failed and run.use > failure and self._is_pass(failed, run)), None)
 
     def after(self, failures: Iterable[int], *, latest: bool = False) -> dict[int, int]:
-        """Returns the id of a pass for each failure that has one: the nearest, or else the latest."""
+        """Return the id of a pass for each failure that has one: the nearest, or else the latest."""
         found: dict[int, int] = {}
         waiting = defaultdict[Project, defaultdict[object, list[tuple[int, _Run]]]](lambda: defaultdict(list))
         for failure in failures:
@@ -178,11 +177,10 @@ class Passes:
     def _follows(self, failure: int, failed: _Run, run: _Run) -> bool:
         if log_end(run.use) == log_end(failure):
             return run.use > failure
-        is_family = self._main(run.use & ~POSITION_MASK) == self._main(failure & ~POSITION_MASK)
-        until = failure if is_family else turn_end(self._snapshot, failure)
-        return run.at > (
-            self._snapshot.value("SELECT max(at) FROM events WHERE id IN (?, ?)", (failure, until)) or failed.at
-        )
+        same_main_session = self._main(run.use & ~POSITION_MASK) == self._main(failure & ~POSITION_MASK)
+        until = failure if same_main_session else turn_end(self._snapshot, failure)
+        last_at = self._snapshot.value("SELECT max(at) FROM events WHERE id IN (?, ?)", (failure, until))
+        return run.at > (last_at or failed.at)
 
     def _is_pass(self, failed: _Run, run: _Run) -> bool:
         is_same_input = run.fingerprint == failed.fingerprint and log_end(run.use) == log_end(failed.use)
@@ -190,12 +188,11 @@ class Passes:
             return False
         # Filtered as the failure was, an error would have shown again.
         same_filter = run.command == failed.command
-        return (
-            outcome_of(self._snapshot, State.COMPLETED, run.command, run.result, trusts_filter=same_filter) == "passed"
-        )
+        outcome = outcome_of(self._snapshot, State.COMPLETED, run.command, run.result, trusts_filter=same_filter)
+        return outcome == "passed"
 
     def _read_folder(self, use: int) -> str:
-        """Returns where a call ran, from the top of its checkout. `npm test` in another folder is another command."""
+        """Return where a call ran, from the top of its checkout. `npm test` in another folder is another command."""
         cwd, event = self._session(use >> POSITION_BITS).cwd, events.event_at(self._snapshot, use)
         named = event and tool_inputs.argument(events.content_of(self._snapshot, event).value, tool_inputs.DIRECTORY)
         folder = paths.located(paths.normalize((named or ".").removeprefix("file://")), cwd)
@@ -203,11 +200,12 @@ class Passes:
 
 
 def log_end(id_: int) -> int:
-    """Returns the last id of an event's log. A side log's events do not follow the main one's in time."""
+    """Return the last id of an event's log. A side log's events do not follow the main one's in time."""
     return id_ | SIDE_LOG_POSITION - 1
 
 
 def turn_end(snapshot: Snapshot, id_: int) -> int:
+    """Return the last id of an event's turn, or the event's own id if it has no turn."""
     turn = f"SELECT t.last_id FROM events b CROSS JOIN turns t ON t.id = (b.id & ~{POSITION_MASK}) + b.turn"
     return snapshot.value(f"{turn} WHERE b.id = ?", (id_,)) or id_
 
@@ -218,13 +216,14 @@ USE_OF_ERROR = f"LEFT JOIN uses u ON u.id = (b.id & ~{POSITION_MASK}) + b.call"
 
 @lru_cache(1024)
 def bare(command: str) -> str:
-    """Without what only filters its output, so that `pytest` and `pytest 2>&1 | tail -5` are one command."""
+    """Strip what only filters a command's output, so that `pytest` and `pytest 2>&1 | tail -5` are one command."""
     if not hides_status(command):
         return command.removesuffix(" 2>&1")
     return " ".join(_HIDING.sub(" ", command).replace(" 2>&1", "").split())
 
 
 def hides_status(command: str | None) -> bool:
+    """Tell whether a pipe or a suffix hides a command's exit status, so that only its output shows a failure."""
     if not command or len(command) > _LONGEST:
         return False
     rest, count = _HIDING.subn("", command)
@@ -241,7 +240,7 @@ def shows_a_failure(lines: list[KeyLine]) -> bool:
 
 
 def turn_text(snapshot: Snapshot, id_: int, column: str) -> str | None:
-    """The `problem` or the `final_answer` of this event's turn."""
+    """Return the `problem` or the `final_answer` of this event's turn."""
     return snapshot.value(
         f"""SELECT x.{column} FROM events e CROSS JOIN turn_texts x ON x.id = (e.id & ~{POSITION_MASK}) + e.turn
             WHERE e.id = ?""",

@@ -1,8 +1,10 @@
-"""What an edit or write call asked for, as a unified diff. It comes from the call's input; no file is read."""
+"""This module shows what an edit or write call asked for as a unified diff, from the call's input alone."""
 
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from ...schemas import tool_inputs
@@ -38,7 +40,7 @@ class FileDiff(NamedTuple):
         return sum(line.startswith("-") for line in self.lines)
 
     def text(self, characters: int) -> tuple[str, bool]:
-        """The lines that fit in so many characters, and whether any is left out."""
+        """Return the lines that fit in so many characters, and whether any is left out."""
         whole = "\n".join(self.lines)
         if len(whole) <= characters:
             return whole, False
@@ -47,14 +49,14 @@ class FileDiff(NamedTuple):
 
 
 def diffs_at(snapshot: Snapshot, invocation: int) -> list[FileDiff]:
-    """Of the call with this id; empty unless it is one that changes files."""
+    """Return the diffs of the call with this id, or none if it changes no file."""
     changes = snapshot.value(f"SELECT 1 FROM files WHERE id = ? AND {CHANGES_A_FILE} LIMIT 1", (invocation,))
     event = events.event_at(snapshot, invocation) if changes else None
     return diffs_of(events.content_of(snapshot, event).value) if event else []
 
 
 def diffs_of(arguments: Any) -> list[FileDiff]:
-    """One diff for each file that a call's input names."""
+    """Return one diff for each file that a call's input names."""
     if in_command := tool_inputs.shell_patch(arguments):
         return list(_patch_diffs(in_command.text))
     if (patch := arguments if type(arguments) is str else argument(arguments, tool_inputs.PATCH)) is not None:
@@ -80,7 +82,7 @@ def _patch_diffs(patch: str) -> Iterator[FileDiff]:
 
 
 def _listed_changes(changes: Any) -> Iterator[FileDiff]:
-    """From a map of paths to what was done to each."""
+    """Yield diffs from a map of paths to what was done to each."""
     for path, change in changes.items() if type(changes) is dict else ():
         if not (action := _ACTIONS.get(argument(change, ("type",)) or "")):
             continue
@@ -108,12 +110,8 @@ def _compared(old: str, new: str) -> list[str]:
 
 
 def _common(one: Iterable[str], other: Iterable[str]) -> int:
-    count = 0
-    for left, right in zip(one, other, strict=False):
-        if left != right:
-            break
-        count += 1
-    return count
+    """Count the lines with which both begin."""
+    return sum(1 for _ in takewhile(bool, map(eq, one, other)))
 
 
 def _lines(text: str) -> list[str]:

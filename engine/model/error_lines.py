@@ -1,4 +1,4 @@
-"""`error-lines@1`: the lines of a failure's output that say what went wrong, and their gist.
+"""These rules (`error-lines@1`) find the lines of a failure's output that say what went wrong, and their gist.
 
 A gist is a line's words in lower case, with "#" for each path, number and id. Stored failures and the text that is
 looked up pass through the same rules, so a change here needs a new INDEX_VERSION.
@@ -103,12 +103,12 @@ class KeyLine(NamedTuple):
 
     @property
     def words(self) -> int:
-        """How much it says. Outside ASCII a gist has single characters, two of which count as a word."""
+        """Count the gist's words. Outside ASCII a gist has single characters, two of which count as a word."""
         return sum(1 + word.isascii() for word in self.gist.split() if word[0] not in "#=!<>") // 2
 
 
 def key_lines(texts: Iterable[str]) -> list[KeyLine]:
-    """The most telling first. An output in which no line tells anything is known by its last lines."""
+    """Return an output's key lines, the most telling first. If no line tells anything, its last lines stand in."""
     ranks: list[dict[str, KeyLine]] = [{}, {}, {}, {}]
     raised, tail = None, ""
     for piece in _pieces(texts):
@@ -133,7 +133,7 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
 
 
 def stored_form(texts: Iterable[str]) -> tuple[str | None, str | None]:
-    """The `line` and `gists` of a row of errors."""
+    """Return the `line` and `gists` of a row of errors."""
     return form_of(key_lines(texts))
 
 
@@ -142,6 +142,7 @@ def form_of(lines: list[KeyLine]) -> tuple[str | None, str | None]:
 
 
 def gist(line: str) -> str:
+    """Return a line's words in lower case, with "#" for each path, number and id."""
     line = fold(line)
     words = " ".join(_WORD.findall(_masked(line) if _MAY_VARY.search(line) else line))
     while "# #" in words:
@@ -150,7 +151,7 @@ def gist(line: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Without colours, and with a line for each state of a progress bar."""
+    """Remove colours from a text, and give each state of a progress bar its own line."""
     text = _ESCAPE.sub("", text) if "\x1b" in text else text
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
@@ -160,12 +161,12 @@ def _masked(line: str) -> str:
 
 
 def _pieces(texts: Iterable[str]) -> Iterator[str]:
-    """Of bounded size, and cut between lines unless a line is longer than that."""
+    """Yield plain text in pieces of bounded size, cut between lines unless a line is longer than that."""
     pending = ""
     for text in texts:
         for start in range(0, len(text), _PIECE_CHARACTERS):
             if pending:
-                cut = pending.rfind("\n") + 1 or (len(pending) > _PIECE_CHARACTERS) * len(pending)
+                cut = pending.rfind("\n") + 1 or (len(pending) if len(pending) > _PIECE_CHARACTERS else 0)
                 yield plain(pending[:cut])
                 pending = pending[cut:]
             pending += text[start : start + _PIECE_CHARACTERS]
@@ -197,7 +198,7 @@ def _with_detail(text: str, start: int, end: int) -> str:
 
 
 def _parts(line: str) -> list[str]:
-    """pytest's summary has a test and its message in one line, and may cut the message short."""
+    """Split a line of pytest's summary into its test and its message. A message that was cut short is dropped."""
     test, dash, message = line.partition(" - ")
     if not (dash and test.startswith("FAILED ")):
         return [line]
@@ -205,7 +206,7 @@ def _parts(line: str) -> list[str]:
 
 
 def _judge(line: str) -> tuple[int, str, bool]:
-    """A line's rank, the part of it that tells, and whether it is an exception."""
+    """Return a line's rank, the part of it that tells, and whether it is an exception."""
     lowered = line.lower()
     if _SOURCE_CODE.match(line) or _WARNING.match(lowered):
         return OTHER, line, False
@@ -246,6 +247,7 @@ def normalize_error(text: str) -> str:
 
 
 def error_signature(chunks: Iterable[bytes]) -> str:
+    """Hash an error's text with its paths, numbers and ids masked."""
     digest, separator = sha256(), b""
     for piece in _whole_words(chunks):
         if normalized := normalize_error(piece.decode()):
@@ -255,10 +257,10 @@ def error_signature(chunks: Iterable[bytes]) -> str:
 
 
 def _whole_words(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """No rule reaches across white space, so a long text can be normalised piece by piece."""
+    """Yield pieces that end at white space. No rule reaches across it, so each can be normalised alone."""
     pending = b""
     for chunk in chunks:
-        cut = max(pending.rfind(b" "), pending.rfind(b"\n"), 0) or (len(pending) > _LONGEST_WORD) * len(pending)
+        cut = max(pending.rfind(b" "), pending.rfind(b"\n"), 0) or (len(pending) if len(pending) > _LONGEST_WORD else 0)
         if cut:
             yield pending[:cut]
         pending = pending[cut:] + chunk
@@ -266,7 +268,7 @@ def _whole_words(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def condensed(texts: Iterable[str]) -> str:
-    """An output of any length, as the few lines that `filters.text` needs of it."""
+    """Reduce an output of any length to the few lines that `filters.text` needs of it."""
     if not (lines := key_lines(texts)):
         raise UsageError(
             "The error text has no words to look for.",

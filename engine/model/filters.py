@@ -22,7 +22,7 @@ Row = TypeVar("Row")
 
 
 class FilterArguments(TypedDict, total=False):
-    """The filters as people give them. None and an empty text are no filter."""
+    """These are the filters as people give them. None and an empty text are no filter."""
 
     agent: str | None
     # A `Project` means just that one. A folder means its project and those below it, and a name those of that name.
@@ -70,7 +70,7 @@ class Filters(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Says how many events an answer rests on, and what they lack."""
+    """A tally says how many events an answer rests on, and what they lack."""
 
     rows: int = 0
     undated: int = 0
@@ -80,7 +80,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, counts: Iterable[tuple[int, int, int]]) -> "Tally":
-        """Adds up triples of rows, undated rows and their completeness."""
+        """Add up triples of rows, undated rows and their completeness."""
         rows, undated, incomplete = 0, 0, Counter[int]()
         for count, without_time, completeness in counts:
             rows, undated = rows + count, undated + without_time
@@ -90,7 +90,7 @@ class Tally(NamedTuple):
 
 
 class Results(list[Row]):
-    """The first rows of an answer. `total` counts all that there are; a search knows only whether it is more."""
+    """Results are the first rows of an answer. `total` counts all; a search knows only whether there are more."""
 
     def __init__(self, rows: Iterable[Row], total: int, tally: Tally | None = None, searched: str = "") -> None:
         super().__init__(rows)
@@ -106,7 +106,7 @@ class Results(list[Row]):
 
 
 class Subset:
-    """The part of the history that filters leave, as SQL that needs no bindings.
+    """A subset is the part of the history that filters leave, as SQL that needs no bindings.
 
     `conditions` are over the session `s`, and leave the times aside.
     """
@@ -120,7 +120,7 @@ class Subset:
 
     @cached_property
     def sessions(self) -> str:
-        """The condition for the session `s` to be visible and chosen."""
+        """Return the condition for the session `s` to be visible and chosen."""
         if not self.conditions:
             return f"+{VISIBLE}"
         table, chosen = self.snapshot.temporary_table(), " AND ".join([VISIBLE, *self.conditions])
@@ -130,45 +130,45 @@ class Subset:
 
     @property
     def spans(self) -> str:
-        """The condition for the span `p` of the session `s` to reach into the subset."""
+        """Return the condition for the span `p` of the session `s` to reach into the subset."""
         # The plus keeps spans in the order of their ids, which is the order of every other table.
         return f"+p.last_at >= {self.after} AND p.first_at < {self.before} AND {self.sessions}"
 
     @property
     def whole(self) -> str:
-        """The condition for the span `p` to lie between the times with all that its rollups count."""
+        """Return the condition for the span `p` to lie between the times with all that its rollups count."""
         return f"(p.first_at >= {self.after} AND +p.last_at < {self.before})"
 
     def during(self, time: str) -> str:
         return f"{time} >= {self.after} AND {time} < {self.before}"
 
     def overlap(self, first: str, last: str) -> list[str]:
-        """Returns the conditions for what lasts from `first` to `last` to meet the times, if any are given."""
+        """Return the conditions for what lasts from `first` to `last` to meet the times, if any are given."""
         bounds = {f"{last} >= {self.after}": self.filters.since, f"{first} < {self.before}": self.filters.until}
         return [condition for condition, time in bounds.items() if time is not None]
 
     def newest_sessions(self, *conditions: str) -> list[tuple[int, int, str | None]]:
-        """Returns when each listed session that fits was last active, its id and its folder's key, newest first."""
+        """Return when each listed session that fits was last active, its id and its folder's key, newest first."""
         first, last = (f"ifnull(s.{column}, s.modified_at)" for column in ("started_at", "ended_at"))
         chosen = " AND ".join([LISTED, *self.conditions, *self.overlap(first, last), *conditions])
         return self.snapshot.rows(f"SELECT {last}, id, project_key FROM sessions s WHERE {chosen} ORDER BY 1 DESC, key")
 
     def rows(self, table: str) -> str:
-        """Returns FROM and WHERE for the rows `b` of a table of facts that lie in the subset, copies among them."""
+        """Return FROM and WHERE for the rows `b` of a table of facts that lie in the subset, copies among them."""
         return f"FROM {through_spans(table)} WHERE {self.spans} AND {self.during(time_of('b'))}"
 
     def weighted(
         self, table: str, rollup: str, columns: Callable[[bool], str], condition: str = "1", *, copies: bool = False
     ) -> str:
-        """Returns a query over the subset's facts, as a rule less copies, in which a rollup's row stands for many.
+        """Return a query over the subset's facts, as a rule less copies, in which a rollup's row stands for many.
 
         Only a span that the times cut is read from the table. `columns` is told whether `b` is of the rollup.
         """
-        own = "1" if copies else "NOT b.copied"
+        not_copied = "1" if copies else "NOT b.copied"
         return f"""SELECT {columns(True)} FROM {through_spans(rollup)}
-                   WHERE {self.whole} AND {self.sessions} AND {own if table == "events" else 1} AND {condition}
+                   WHERE {self.whole} AND {self.sessions} AND {not_copied if table == "events" else 1} AND {condition}
                    UNION ALL SELECT {columns(False)} {self.rows(table)}
-                   AND NOT {self.whole} AND {own} AND {condition}"""
+                   AND NOT {self.whole} AND {not_copied} AND {condition}"""
 
     def tally_events(self, condition: str = "1", *, copies: bool = False) -> Tally:
         def columns(rolled: bool) -> str:
@@ -177,7 +177,7 @@ class Subset:
         return tally_rows(self.snapshot, self.weighted("events", "event_counts", columns, condition, copies=copies))
 
     def naming_file(self, typed: str) -> tuple[str, str]:
-        """Returns conditions for the span `p`, and for the row `b` of files, to name a file.
+        """Return conditions for the span `p`, and for the row `b` of files, to name a file.
 
         A full path means that file in every checkout of its project. So does `./path` in a project's folder. Any
         other path fits the end of a full one, at a folder's edge.
@@ -186,10 +186,8 @@ class Subset:
         is_elsewhere = typed.startswith("./") and not projects.has_sessions_around(os.getcwd())
         path = paths.normalize(typed if is_elsewhere else from_here(typed))
         self.snapshot.db.create_scalar_function("located", lambda *given: paths.located(*map(str, given)), 2)
-        full, name = (
-            "iif(b.path GLOB '/*' OR s.cwd IS NULL, b.path, located(b.path, s.cwd))",
-            quoted(paths.last_segment(path)),
-        )
+        full = "iif(b.path GLOB '/*' OR s.cwd IS NULL, b.path, located(b.path, s.cwd))"
+        name = quoted(paths.last_segment(path))
         if paths.is_absolute(path):
             named = f"{full} IN ({listed(projects.in_every_checkout(path))})"
         else:
@@ -198,12 +196,12 @@ class Subset:
 
 
 def listed(values: Iterable[int | str]) -> str:
-    """Spells values for SQL's IN."""
+    """Spell values for SQL's IN."""
     return ", ".join(map(quoted, values))
 
 
 def tally_rows(snapshot: Snapshot, rows: str) -> Tally:
-    """Counts a query whose rows have a completeness, a time, a number of events, and their missing token numbers."""
+    """Count a query whose rows have a completeness, a time, a number of events, and their missing token numbers."""
     counted = f"WITH counted (completeness, at, n, nulls) AS ({rows})"
     *sums, flawed = snapshot.value(
         f"{counted} SELECT sum(n), sum(n) FILTER (WHERE at IS NULL), sum(nulls), max(completeness) FROM counted"
@@ -216,9 +214,8 @@ def tally_rows(snapshot: Snapshot, rows: str) -> Tally:
 def _session_conditions(snapshot: Snapshot, filters: Filters) -> Iterator[str]:
     if filters.agent is not None:
         # Any other name may be that of an agent which joined through the inbox.
-        joined = (
-            f"s.provider = '{INBOX}' AND instr(lower(s.native_id), {quoted(filters.agent.strip().lower() + '/')}) = 1"
-        )
+        prefix = quoted(filters.agent.strip().lower() + "/")
+        joined = f"s.provider = '{INBOX}' AND instr(lower(s.native_id), {prefix}) = 1"
         if provider_named(filters.agent) or not snapshot.value(f"SELECT 1 FROM sessions s WHERE {joined} LIMIT 1"):
             joined += f" OR s.provider = '{required_provider(filters.agent)}'"
         yield f"({joined})"

@@ -1,8 +1,9 @@
-"""What a model's response costs: from config.toml, else from the data bundled with genai-prices. Never from the net."""
+"""This module prices a model's response from config.toml, else from genai-prices' bundled data, never online."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -20,7 +21,7 @@ _BEDROCK_ID = re.compile(r"(?:.*/)?((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]+)")
 
 
 class Rates(NamedTuple):
-    """US dollars for one token of each kind, for one web search and for one request."""
+    """Rates are US dollars for one token of each kind, for one web search and for one request."""
 
     uncached_input: Decimal
     cache_read: Decimal
@@ -32,7 +33,7 @@ class Rates(NamedTuple):
 
 
 class Tariff:
-    """One model's rates, which may depend on the date, on the time of day and on the size of a response's input."""
+    """A tariff holds one model's rates, which may depend on the date, the time of day and the input's size."""
 
     def __init__(self, model: Any, terms: dict[str, str]) -> None:
         self._terms = terms
@@ -61,7 +62,7 @@ class Tariff:
         self._rates: dict[tuple[int, int, int], Rates | None] = {}
 
     def period(self, at: int) -> tuple[int, int]:
-        """Equal for two times only if the rates are the same from one to the other."""
+        """Return a value that is equal for two times only if the rates are the same from one to the other."""
         return (at // DAY, bisect_right(self.changes, at % DAY)) if self._is_dated else (0, 0)
 
     def rates(self, at: int, whole_input: int) -> Rates | None:
@@ -74,7 +75,7 @@ class Tariff:
 
 
 def tariff_of(model: str | None, billing: str | None, configured: Mapping[str, Price]) -> Tariff | None:
-    """Finds the rates of a model on the terms that `schemas.facts.billing_terms` spells. None if none are known."""
+    """Find a model's rates on the terms that `schemas.facts.billing_terms` spells, or None if none are known."""
     terms = dict(term.split("=") for term in (billing or "").split())
     name = (model or "").lower()
     price = next((price for named, price in configured.items() if named.strip().lower() == name), None)
@@ -96,15 +97,13 @@ def _bundled(model: str) -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
     for reference, provider in _lookups(model):
-        try:
+        with suppress(LookupError):
             return get_snapshot().find_provider_model(reference, None, provider, None)[1]
-        except LookupError:
-            continue
     return None
 
 
 def _lookups(model: str) -> list[tuple[str, str | None]]:
-    """Lists the names and providers under which the price list may have a model, the most exact first."""
+    """List the names and providers under which the price list may have a model, the most exact first."""
     maker, slash, name = model.partition("/")
     if bedrock := _BEDROCK_ID.fullmatch(model):
         return [(bedrock[1], "aws")]

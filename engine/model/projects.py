@@ -28,13 +28,13 @@ class Project(NamedTuple):
 
 
 class Projects:
-    """Knows which project each folder belongs to, from the repositories that the logs record.
+    """This class knows which project each folder belongs to, from the repositories that the logs record.
 
     A home folder, or a repository that is rooted at one, takes in nothing below it.
     """
 
     def __init__(self, rows: Iterable[tuple[str, str, str | None, int]]) -> None:
-        """Each row has a folder's key, the folder, a repository's address, and how many sessions ran so."""
+        """Take rows of a folder's key, the folder, a repository's address, and how many sessions ran so."""
         self._homes = {paths.normalize(os.path.expanduser("~"))}
         self._folders: dict[str, str] = {}
         self._with_worktrees: set[str] = set()
@@ -60,6 +60,7 @@ class Projects:
         self.by_key = {key: self.of(folder) for key, folder in self._folders.items()}
 
     def of(self, cwd: str) -> Project:
+        """Return the project that a folder belongs to."""
         folder = self.without_worktree(cwd)
         above = self._up_from(folder)
         if name := next(filter(None, map(self._repositories.get, above)), None):
@@ -67,12 +68,12 @@ class Projects:
         return Project(next((top for top in above if top in self._with_worktrees), folder), None)
 
     def without_worktree(self, cwd: str) -> str:
-        """Returns the main folder for one in an agent's worktree. Worktrees that lie in a home name none."""
+        """Return the main folder for one in an agent's worktree. Worktrees that lie in a home name none."""
         found = paths.WORKTREE.match(folder := paths.normalize(cwd))
         return found[1] if found and not self.is_home(found[1]) else folder
 
     def meant_by(self, wanted: "str | Project", folders: Iterable[str] = ()) -> set[Project]:
-        """Returns the projects that `--project` means, also among these further folders.
+        """Return the projects that `--project` means, also among these further folders.
 
         A path means its project and those below it. A name means the projects that have a folder of that name, or
         if none has, those whose path holds it.
@@ -90,53 +91,51 @@ class Projects:
         return set(map(self.of, fitting))
 
     def named(self, name: str) -> list[Project]:
-        """Returns the projects whose main folder ends in a name."""
+        """Return the projects whose main folder ends in a name."""
         end = f"/{paths.normalize(name.strip()).lower()}"
         return sorted({project for project in self.by_key.values() if project.path.lower().endswith(end)}, key=str)
 
     def keys(self, wanted: "str | Project") -> list[str]:
-        """Returns the keys of the folders that `--project` means."""
+        """Return the keys of the folders that `--project` means."""
         meant = self.meant_by(wanted)
         return [key for key, project in self.by_key.items() if project in meant]
 
     def keys_around(self, folder: str) -> Iterator[list[str]]:
-        """Yields ever wider circles: this very folder, its project, those below it, and each folder above it."""
+        """Yield ever wider circles: this very folder, its project, those below it, and each folder above it."""
         folder = paths.normalize(folder)
-        own, *above = (
-            [key for key, known in self._folders.items() if known == up] for up in self._up_from(folder) or [folder]
-        )
-        yield from (own, self.keys(self.of(folder)))
+        upward = self._up_from(folder) or [folder]
+        exact, *above = ([key for key, known in self._folders.items() if known == up] for up in upward)
+        yield from (exact, self.keys(self.of(folder)))
         if not self.is_home(folder):
             yield from (self.keys(folder), *above)
 
     def checkout_of(self, cwd: str) -> str:
-        """Returns the top of the clone or the worktree that a folder lies in."""
+        """Return the top of the clone or the worktree that a folder lies in."""
         folder, project = paths.normalize(cwd), self.of(cwd)
         if self.without_worktree(folder) != folder and (worktree := paths.WORKTREE.match(folder)):
             return worktree[0]
-        tops = [
-            top
-            for top in self._up_from(folder)
-            if project.repository and self._repositories.get(top) == project.repository
-        ]
+        above = self._up_from(folder) if project.repository else []
+        tops = [top for top in above if self._repositories.get(top) == project.repository]
         return tops[-1] if tops else project.path
 
     def in_every_checkout(self, path: str) -> list[str]:
-        """Returns a file's full path, and those of the same file in the project's other worktrees and clones."""
+        """Return a file's full path, and those of the same file in the project's other worktrees and clones."""
         folder = path.rpartition("/")[0] or "/"
-        project, own = self.of(folder), self.checkout_of(folder)
-        tops = {self.checkout_of(self._folders[key]) for key in self.keys(project)} | {own, project.path}
-        return sorted({top + path.removeprefix(own) for top in tops}) if path.startswith(f"{own}/") else [path]
+        project, checkout = self.of(folder), self.checkout_of(folder)
+        tops = {self.checkout_of(self._folders[key]) for key in self.keys(project)} | {checkout, project.path}
+        return (
+            sorted({top + path.removeprefix(checkout) for top in tops}) if path.startswith(f"{checkout}/") else [path]
+        )
 
     def has_sessions_around(self, folder: str) -> bool:
-        """Tells whether a session ran in this folder, in its project, or in a folder above it short of a home."""
+        """Tell whether a session ran in this folder, in its project, or in a folder above it short of a home."""
         return bool(self.keys(self.of(folder)) or set(self._up_from(folder)) & set(self._folders.values()))
 
     def is_home(self, folder: str) -> bool:
         return folder in self._homes or bool(_HOME.fullmatch(folder))
 
     def _up_from(self, folder: str) -> list[str]:
-        """Returns a folder and those above it, as far as they are no home."""
+        """Return a folder and those above it, as far as they are no home."""
         above = []
         while folder and not self.is_home(folder):
             above.append(folder)
@@ -145,7 +144,7 @@ class Projects:
 
 
 def projects_of(snapshot: Snapshot | None) -> Projects:
-    """Returns the projects of a state of the store. They are worked out once for each."""
+    """Return the projects of a state of the store. They are worked out once for each."""
     if snapshot is None:
         return Projects(())
     if snapshot not in _BY_SNAPSHOT:
@@ -157,7 +156,7 @@ def projects_of(snapshot: Snapshot | None) -> Projects:
 
 
 def repository_name(url: str) -> str:
-    """The same for a repository's HTTPS and SSH addresses, and free of any password in them."""
+    """Return a name that is the same for a repository's HTTPS and SSH addresses, and free of any password."""
     name = _URL_START.sub("", url.strip().lower()).rstrip("/").removesuffix(".git")
     return re.sub(r":(?:\d+/|/)?", "/", name, count=1)
 
@@ -168,7 +167,7 @@ def _lies_in(folder: str, others: set[str]) -> bool:
 
 
 def _main_folder(repository: str, folders: list[str], sessions: Counter[str]) -> str:
-    """Of the outermost folders: no hidden one, then one named like the repository, then the most used."""
+    """Choose among the outermost folders: no hidden one, then one named like the repository, then the most used."""
     name = repository.rpartition("/")[2]
     known = set(folders)
 

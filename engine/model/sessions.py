@@ -60,7 +60,7 @@ _Named = TypeVar("_Named", Session, HeldSession)
 
 
 def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) -> list[Session]:
-    """`condition` is SQL over the session `s`, and may end in ORDER BY and LIMIT."""
+    """Return the visible sessions that fit `condition`, which is SQL over `s` and may end in ORDER BY and LIMIT."""
     rows = snapshot.rows(
         f"""
         SELECT id, key, provider, native_id, scope, source_state, cwd, host, parent_key,
@@ -73,9 +73,9 @@ def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) ->
 
 
 def subagents_of(snapshot: Snapshot, session: Session) -> list[Session]:
-    """Returns the sub-agents that a session started, in that order, without the client's own errands."""
-    own = f"parent_key = ? AND scope = {Scope.SUBAGENT} AND NOT housekeeping"
-    return select_sessions(snapshot, f"{own} ORDER BY started_at, key", (session.key,))
+    """Return the sub-agents that a session started, in that order, without the client's own errands."""
+    started = f"parent_key = ? AND scope = {Scope.SUBAGENT} AND NOT housekeeping"
+    return select_sessions(snapshot, f"{started} ORDER BY started_at, key", (session.key,))
 
 
 def session_at(snapshot: Snapshot, id_: int) -> Session:
@@ -87,7 +87,7 @@ def title_of(title: str | None, first_prompt: str | None, provider: str, updated
 
 
 def plain_id(name: str) -> str:
-    """Returns an id in lower case. The name of a log's file that holds a time and an id stands for that id."""
+    """Return an id in lower case. The name of a log's file that holds a time and an id stands for that id."""
     return named[1] if (named := _FILE_NAME.fullmatch(name.lower())) else name.lower()
 
 
@@ -96,17 +96,14 @@ def _untitled(provider: str, updated_at: int) -> str:
 
 
 def find_session(snapshot: Snapshot, name: str) -> Session:
-    """By `agent:id` or a bare id, or any prefix of either that fits one session; or by its key or named name."""
-    by_key = select_sessions(snapshot, "key = ?", (name.strip().lower(),))
-    return (
-        by_key[0]
-        if by_key
-        else only_session(name, lambda fits, values: select_sessions(snapshot, f"{fits} LIMIT 5", values))
-    )
+    """Find a session by its key, by `agent:id` or a bare id, or by a prefix of either that fits only one."""
+    if by_key := select_sessions(snapshot, "key = ?", (name.strip().lower(),)):
+        return by_key[0]
+    return only_session(name, lambda fits, values: select_sessions(snapshot, f"{fits} LIMIT 5", values))
 
 
 def only_session(name: str, select: Callable[[str, dict[str, Any]], list[_Named]]) -> _Named:
-    """Returns the one session that a typed name means. `select` runs a condition over `provider` and `native_id`."""
+    """Return the one session that a typed name means. `select` runs a condition over `provider` and `native_id`."""
     agent, colon, rest = name.strip().partition(":")
     provider = provider_named(agent) if colon else None
     typed = rest if provider else name.strip()
@@ -119,14 +116,13 @@ def only_session(name: str, select: Callable[[str, dict[str, Any]], list[_Named]
         if len(found) == 1:
             return found[0]
         if found:
-            raise UsageError(
-                f"{name!r} fits several sessions: {', '.join(s.name for s in found)}.", "Give more of the id."
-            )
+            names = ", ".join(session.name for session in found)
+            raise UsageError(f"{name!r} fits several sessions: {names}.", "Give more of the id.")
     raise NotFound(f"session not found: {name}")
 
 
 def short_name(snapshot: Snapshot, session: Session) -> str:
-    """Returns `agent:` and a short prefix of the session's id that no other session's has."""
+    """Return `agent:` and a short prefix of the session's id that no other session's has."""
     if snapshot not in _SORTED_IDS:
         _SORTED_IDS[snapshot] = sorted({id_.lower() for (id_,) in snapshot.rows("SELECT native_id FROM sessions")})
     id_, every = session.native_id.lower(), _SORTED_IDS[snapshot]
@@ -140,7 +136,7 @@ def short_name(snapshot: Snapshot, session: Session) -> str:
 
 
 class Figures(NamedTuple):
-    """Calls and failures leave out what was copied from an earlier session."""
+    """Figures sum up a session. Calls and failures leave out what was copied from an earlier session."""
 
     model: str | None
     branch: str | None
@@ -162,7 +158,7 @@ class Prompt(NamedTuple):
 
 
 def prompts_around(snapshot: Snapshot, session: Session, position: int, limit: int) -> list[Prompt]:
-    """Up to `limit` in a row, among them the one whose turn holds the position."""
+    """Return up to `limit` prompts in a row, among them the one whose turn holds the position."""
     bindings = {"session": session.id, "position": min(max(position, 0), POSITION_MASK)}
     total, before = snapshot.value(
         f"SELECT count(*), count(*) FILTER (WHERE t.prompt < :position) FROM {_PROMPTED}", bindings
@@ -199,15 +195,15 @@ def parent_of(snapshot: Snapshot, session: Session) -> Session | None:
 
 
 def main_session(snapshot: Snapshot, session: Session) -> Session:
-    """Returns the session in which a person started a sub-agent, or the topmost that the store has."""
-    line = [session]
-    while line[-1].is_subagent and (parent := parent_of(snapshot, line[-1])) and parent not in line:
-        line.append(parent)
-    return line[-1]
+    """Return the session in which a person started a sub-agent, or the topmost that the store has."""
+    ancestors = [session]
+    while ancestors[-1].is_subagent and (parent := parent_of(snapshot, ancestors[-1])) and parent not in ancestors:
+        ancestors.append(parent)
+    return ancestors[-1]
 
 
 def with_subagents(chosen: str) -> str:
-    """Returns the condition for the session `s` to be one that fits `chosen`, or its sub-agent at any depth."""
+    """Return the condition for the session `s` to be one that fits `chosen`, or its sub-agent at any depth."""
     return f"""s.id IN (
         WITH RECURSIVE family(id, key) AS (
             SELECT id, key FROM sessions s WHERE {chosen}
@@ -217,7 +213,7 @@ def with_subagents(chosen: str) -> str:
 
 
 def family_ids(snapshot: Snapshot, chosen: str, with_bases_of: Iterable[str] = ()) -> list[int]:
-    """Returns the ids of the sessions that fit and of their sub-agents, also of those that no list shows.
+    """Return the ids of the sessions that fit and of their sub-agents, also of those that no list shows.
 
     For the providers in `with_bases_of`, it adds the sessions that they are forks of.
     """

@@ -1,4 +1,4 @@
-"""The state of the store: for scripts, and in more detail for people."""
+"""This module reports the state of the store: for scripts, and in more detail for people."""
 
 import os
 from contextlib import closing, suppress
@@ -39,7 +39,7 @@ class BadLine(NamedTuple):
 
 
 def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[Finding]]:
-    """Returns the status, and what was found damaged. Only with `verify` is every byte read."""
+    """Return the status, and what was found damaged. Only with `verify` is every byte read."""
     layout.require_supported_platform()
     files, index = layout.store_files(places), layout.current_index(places)
     has_store, has_secret = places.archive.exists() or index is not None, places.secret.exists()
@@ -113,7 +113,7 @@ def _loss_finding(loss: health.Loss) -> Finding:
 
 
 def set_aside_findings(places: Places) -> list[Finding]:
-    """Tells of the files that a repair has replaced. No exclusion reaches into them."""
+    """Warn of the files that a repair has replaced. No exclusion reaches into them."""
     if not places.set_aside.exists():
         return []
     problem = f"{places.set_aside} holds files that a repair replaced. Excluded or erased text may be in them."
@@ -121,7 +121,7 @@ def set_aside_findings(places: Places) -> list[Finding]:
 
 
 def edit_findings(snapshot: Snapshot) -> list[Finding]:
-    """Tells of each session whose log was edited, since the text that was taken out may be a secret."""
+    """Warn of each session whose log was edited, since the text that was taken out may be a secret."""
     rows = snapshot.rows("SELECT provider, native_id FROM sessions WHERE edited_versions NOTNULL ORDER BY id")
     return [
         Finding(
@@ -169,13 +169,13 @@ def agent_statuses(snapshot: Snapshot) -> list[AgentStatus]:
 
 
 def format_drift(snapshot: Snapshot) -> list[Drift]:
-    """Lists the kinds of records in the whole store that were not understood."""
+    """List the kinds of records in the whole store that were not understood."""
     rows = snapshot.rows("SELECT drift FROM session_details WHERE drift IS NOT NULL")
     return merged_drift(one for (drift,) in rows for one in msgspec.json.decode(drift, type=list[Drift]))
 
 
 def bad_lines(snapshot: Snapshot, limit: int) -> tuple[int, list[BadLine]]:
-    """How many lines could not be read as records, and where the first of them lie."""
+    """Return how many lines could not be read as records, and where the first of them lie."""
     source = f"""FROM events e INDEXED BY events_not_full CROSS JOIN sessions s ON s.id = e.id >> {POSITION_BITS}
                  WHERE e.completeness != 0 AND e.completeness = {Completeness.UNAVAILABLE}"""
     rows = snapshot.rows(
@@ -189,7 +189,7 @@ def bad_lines(snapshot: Snapshot, limit: int) -> tuple[int, list[BadLine]]:
 
 
 class Contents(NamedTuple):
-    """What `status` says of a store that can be read."""
+    """This is what `status` says of a store that can be read."""
 
     agents: list[AgentStatus]
     is_purge_pending: bool

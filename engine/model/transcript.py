@@ -1,4 +1,4 @@
-"""A transcript is a session's items: messages, and calls with their results. Every face only formats them."""
+"""A transcript is a session's items: messages, and calls with their results. Each interface formats them."""
 
 import re
 from collections import defaultdict
@@ -31,8 +31,6 @@ JUMPS = {
 # Conditions on the event `e`.
 _ENDS_ITS_CALL = f"""EXISTS (SELECT 1 FROM uses u
     WHERE u.id = (e.id & ~{POSITION_MASK}) + e.call AND u.result = e.id & {POSITION_MASK})"""
-
-# Conditions on the event `e`.
 CONVERSATION = f"e.kind IN ({Kind.VISIBLE_MESSAGE}, {Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})"
 _READABLE = f"(e.content IS NOT NULL OR e.completeness > {Completeness.TRUNCATED})"
 _NOT_INJECTED = f"{_READABLE} AND NOT (e.kind = {Kind.CONTEXT_MESSAGE} AND e.role IN ({Role.USER}, {Role.DEVELOPER}))"
@@ -63,7 +61,7 @@ _LABELS = {
 
 
 class Item:
-    """A message, a call or a result. What costs a read is read when it is first asked for."""
+    """An item is a message, a call or a result. What costs a read is read when it is first asked for."""
 
     def __init__(self, snapshot: Snapshot, session: Session, event: Event, characters: int = TEXT_CHARACTERS) -> None:
         self._snapshot, self.session, self.event, self._characters = snapshot, session, event, characters
@@ -87,7 +85,7 @@ class Item:
 
     @property
     def kind(self) -> str:
-        """One of the places that `search --in` takes, or `skill`, `gap` or `unreadable`."""
+        """Return one of the places that `search --in` takes, or `skill`, `gap` or `unreadable`."""
         event = self.event
         if event.content is None and event.completeness > Completeness.TRUNCATED and not self.is_call:
             return "gap" if event.completeness == Completeness.UNLOADED else "unreadable"
@@ -95,7 +93,7 @@ class Item:
 
     @property
     def label(self) -> str:
-        """Who speaks, which tool is called, or how the call ended."""
+        """Say who speaks, which tool is called, or how the call ended."""
         labels = _LABELS | {
             "prompt": "You" if self.event.scope == Scope.MAIN else "Task",
             "input": self.tool or "Call",
@@ -117,7 +115,7 @@ class Item:
 
     @property
     def remarks(self) -> list[str]:
-        """The flags in words. What holds for a whole turn is said at its prompt."""
+        """Return the flags in words. What holds for a whole turn is said at its prompt."""
         return [_FLAG_WORDS[flag] for flag in self.flags if self.kind == "prompt" or flag not in ("copied", "undone")]
 
     @property
@@ -134,20 +132,20 @@ class Item:
 
     @property
     def is_cut(self) -> bool:
-        """Whether `pieces` has more than `text`."""
+        """Tell whether `pieces` has more than `text`."""
         return self._head[1]
 
     @property
     def body(self) -> str:
-        """The text without what the client put above a tool's output."""
+        """Return the text without what the client put above a tool's output."""
         return self.text[self.event.header or 0 :]
 
     def pieces(self) -> Iterator[str]:
-        """Yields the whole text, however long it is."""
+        """Yield the whole text, however long it is."""
         return events.content_of(self._snapshot, self.event).texts()
 
     def text_from(self, offset: int, characters: int) -> tuple[str, int | None]:
-        """Returns a part of the whole text, and where the next part starts if there is one."""
+        """Return a part of the whole text, and where the next part starts if there is one."""
         part, passed = "", 0
         for text in self.pieces():
             start = max(0, offset - passed)
@@ -157,7 +155,7 @@ class Item:
         return part, None
 
     def first_match(self, pattern: re.Pattern[str]) -> int | None:
-        """Returns the character of the whole text at which a pattern first matches, in any letter case."""
+        """Return the character of the whole text at which a pattern first matches, in any letter case."""
         pattern, window, passed = re.compile(pattern.pattern, re.IGNORECASE), "", 0
         for text in self.pieces():
             window, passed = window[-len(pattern.pattern) :] + text, passed + len(text)
@@ -167,21 +165,20 @@ class Item:
 
     @cached_property
     def result(self) -> "Item | None":
-        """The result of a call."""
-        event = (
-            self.is_call and self.result_position and events.event_at(self._snapshot, self._base + self.result_position)
-        )
+        """Return the result of a call."""
+        position = self.result_position if self.is_call else None
+        event = position and events.event_at(self._snapshot, self._base + position)
         return Item(self._snapshot, self.session, event, self._characters) if event else None
 
     @cached_property
     def outcome(self) -> CallOutcome | None:
-        """How a call ended; None for any other item."""
+        """Return how a call ended, or None for any other item."""
         result = self.result_position and self._base + self.result_position
         return outcome_of(self._snapshot, self.state, self.command, result) if self.is_call else None
 
     @property
     def failure(self) -> int | None:
-        """The id of the result of a call that failed."""
+        """Return the id of the result of a call that failed."""
         return self._base + self.result_position if self.outcome == "failed" and self.result_position else None
 
     @property
@@ -194,14 +191,14 @@ class Item:
 
     @property
     def gist(self) -> str:
-        """A call's command line, else the files that it read or changed, else the text."""
+        """Return a call's command line, else the files that it read or changed, else the text."""
         files = f"""SELECT group_concat(path, ', ') FROM (SELECT DISTINCT ifnull(relative_path, path) AS path FROM files
                     WHERE id = ? AND action NOT IN ({FileAction.SEARCH}, {FileAction.LIST}) LIMIT 20)"""
         return self.command or self._snapshot.value(files, (self.event.id,)) or self.text
 
 
 class Page:
-    """Some items in a row. They are read one at a time, so a page may be of any length."""
+    """A page holds some items in a row. They are read one at a time, so it may be of any length."""
 
     def __init__(
         self, transcript: "Transcript", ids: list[int], has_earlier: bool, has_later: bool, focus: int | None = None
@@ -217,11 +214,11 @@ class Page:
         return map(self._item, self._ids)
 
     def with_results_under_calls(self) -> Iterator[Item]:
-        """Yields the items with each result after its call. A log has all parallel calls first."""
-        base, calls, scripts = self._transcript.first, {}, set()
+        """Yield the items with each result after its call. A log has all parallel calls first."""
+        base, scripts = self._transcript.first, set()
         span = (self._ids[0], self._ids[-1]) if self._ids else (0, 0)
         results = f"SELECT id, {base} + call FROM events WHERE id BETWEEN ? AND ? AND kind = {Kind.CAPABILITY_RESULT}"
-        calls.update(self._snapshot.rows(results, span))
+        calls = dict(self._snapshot.rows(results, span))
         uses = f"SELECT id, {base} + result, {base} + parent FROM uses WHERE id BETWEEN ? AND ? ORDER BY id"
         for use, result, parent in self._snapshot.rows(uses, span):
             # The end of a long command goes under the last call that asked for it.
@@ -229,30 +226,26 @@ class Page:
             scripts.add(parent)
         # A script's own calls stand between it and its result.
         movable = set(self._ids) - scripts
-        return map(
-            self._item, sorted(self._ids, key=lambda id_: (calls[id_] if calls.get(id_) in movable else id_, id_))
-        )
+        ordered = sorted(self._ids, key=lambda id_: (calls[id_] if calls.get(id_) in movable else id_, id_))
+        return map(self._item, ordered)
 
     def passes(self) -> dict[int, Attempt]:
-        """Returns the later pass of each failed call that has one, by the call's position."""
+        """Return the later pass of each failed call that has one, by the call's position."""
         failures = {item.failure: item.position for item in self if item.failure}
         passes = Passes(self._snapshot).after(failures)
         return {failures[failure]: attempt_at(self._snapshot, use) for failure, use in passes.items()}
 
     def spawned(self) -> dict[int, list[Session]]:
-        """Returns the sub-agents that started after each position and before the next item."""
+        """Return the sub-agents that started after each position and before the next item."""
         transcript, spawned = self._transcript, defaultdict[int, list[Session]](list)
         if self._ids and (children := subagents_of(self._snapshot, transcript.session)):
             ids = (*self._ids, *transcript.ids(self._ids[-1] + 1, transcript.last, "ASC", 1))
-            at = {
-                id_: self._snapshot.value("SELECT coalesce(at, near, 0) FROM events WHERE id = ?", (id_,))
-                for id_ in ids
-            }
+            time = "SELECT coalesce(at, near, 0) FROM events WHERE id = ?"
+            at = {id_: self._snapshot.value(time, (id_,)) for id_ in ids}
             for child in children:
-                outset = -1 if self.has_earlier else ids[0]
-                spawned[
-                    max((id_ for id_ in ids if at[id_] <= child.started_at), default=outset) - transcript.first
-                ].append(child)
+                fallback = -1 if self.has_earlier else ids[0]
+                before = max((id_ for id_ in ids if at[id_] <= child.started_at), default=fallback)
+                spawned[before - transcript.first].append(child)
         return spawned
 
     def _item(self, id_: int) -> Item:
@@ -261,7 +254,7 @@ class Page:
 
 
 class Transcript:
-    """Iterating gives all of its items. With `brief`, tool output is cut sooner than other text, but at a focus."""
+    """A transcript iterates over a session's items. `brief` cuts tool output sooner, except at a focus."""
 
     def __init__(
         self,
@@ -293,12 +286,11 @@ class Transcript:
         return Item(self.snapshot, self.session, event, _OUTPUT_CHARACTERS if is_shortened else self._characters)
 
     def page(self, limit: int, *, start: int = 0, around: int | None = None) -> Page:
-        """Returns up to `limit` items: from the position `start`, or around one, which is then the page's focus."""
+        """Return up to `limit` items: from the position `start`, or around one, which is then the page's focus."""
         if around is None:
             chosen = self.ids(begin := min(self.first + start, self.last), self.last, "ASC", limit + 1)
-            return Page(
-                self, chosen[:limit], bool(start and self.ids(self.first, begin - 1, "ASC", 1)), len(chosen) > limit
-            )
+            has_earlier = bool(start and self.ids(self.first, begin - 1, "ASC", 1))
+            return Page(self, chosen[:limit], has_earlier, len(chosen) > limit)
         centre = self._standing_for(self.at(around))
         before, after = self.ids(self.first, centre - 1, "DESC", limit), self.ids(centre + 1, self.last, "ASC", limit)
         earlier = min(len(before), max((limit - 1) // 3, limit - 1 - len(after)))
@@ -307,13 +299,13 @@ class Transcript:
         return Page(self, ids, len(before) > earlier, len(after) > later, centre - self.first)
 
     def page_before(self, limit: int, before: int | None) -> Page:
-        """Returns the last items before a position, or of the whole session."""
+        """Return the last items before a position, or of the whole session."""
         end = self.last if before is None else min(self.first + before - 1, self.last)
         chosen = self.ids(self.first, end, "DESC", limit + 1)
         return Page(self, chosen[:limit][::-1], len(chosen) > limit, bool(self.ids(end + 1, self.last, "ASC", 1)))
 
     def earliest(self, limit: int) -> Page:
-        """Returns the first items by their time, for a session whose lines may lie in any order."""
+        """Return the first items by their time, for a session whose lines may lie in any order."""
         chosen = self.ids(self.first, self.last, "ASC", limit + 1, by="at, id")
         return Page(self, chosen[:limit], False, len(chosen) > limit)
 
@@ -325,13 +317,13 @@ class Transcript:
         return prompts_around(self.snapshot, self.session, position, limit)
 
     def jump(self, to: str, position: int) -> int | None:
-        """Returns the position of the next failure (the first again after the last), or of a neighbouring prompt."""
+        """Return the position of the next failure (the first again after the last), or of a neighbouring prompt."""
         bindings = {"first": self.first, "last": self.last, "here": min(max(position, -1), POSITION_MASK)}
         return self.snapshot.value(f"SELECT p FROM {JUMPS[to]} LIMIT 1", bindings)
 
     @property
     def is_stale(self) -> bool:
-        """Whether a log on this machine has changed since the last sync."""
+        """Tell whether a log on this machine has changed since the last sync."""
         return any(
             (info := LocalDisk().info(version.path)) is not None and info.stamp != version.stamp
             for version in self.snapshot.archive.versions(self.session.id)
@@ -342,21 +334,18 @@ class Transcript:
         )
 
     def _standing_for(self, item: Item) -> int:
-        """Returns the id of the item that shows an event in this view."""
+        """Return the id of the item that shows an event in this view."""
         event = item.event
         if self._view != "folded":
             return event.id
         if event.call is not None and item.result_position == item.position:
             return self.first + event.call
-        nearest = (
-            []
-            if event.content is not None
-            else self.ids(self.first, event.id, "DESC", 1) or self.ids(event.id, self.last, "ASC", 1)
-        )
+        if event.content is not None:
+            return event.id
+        nearest = self.ids(self.first, event.id, "DESC", 1) or self.ids(event.id, self.last, "ASC", 1)
         return nearest[0] if nearest else event.id
 
 
 def item_at(snapshot: Snapshot, id_: int, characters: int = TEXT_CHARACTERS) -> Item:
-    return Transcript(snapshot, session_at(snapshot, id_ >> POSITION_BITS), characters=characters).at(
-        id_ & POSITION_MASK
-    )
+    session = session_at(snapshot, id_ >> POSITION_BITS)
+    return Transcript(snapshot, session, characters=characters).at(id_ & POSITION_MASK)

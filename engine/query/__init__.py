@@ -1,1 +1,1 @@
-"""Typed queries over the seven resources."""
+"""These modules run typed queries over the seven resources."""

@@ -1,4 +1,4 @@
-"""Groups and their metrics, computed over the whole matching set or not at all."""
+"""This module computes groups and their metrics, over the whole matching set or not at all."""
 
 from typing import Any, NamedTuple
 
@@ -42,9 +42,8 @@ class Measure(NamedTuple):
         return ["b.last_at" if rolled and self.op == "max" and self.field.rolled == "bounds" else self.field.named(sql)]
 
     def reduced(self, column: str) -> str:
-        return {"distinct-count": "count(DISTINCT {})", "min": "min({})", "max": "max({})"}.get(
-            self.op, "sum({})"
-        ).format(column)
+        templates = {"distinct-count": "count(DISTINCT {})", "min": "min({})", "max": "max({})"}
+        return templates.get(self.op, "sum({})").format(column)
 
     def public(self, values: tuple[Any, ...]) -> Any:
         if values[0] is None:
@@ -61,7 +60,7 @@ class Groups(NamedTuple):
 
 
 class Aggregate:
-    """Its SQL names columns c0, c1, …: the group fields, then each measure's inputs, then the tally's."""
+    """An aggregate groups rows. Its columns c0, c1, … are the group fields, each measure's inputs, and the tally's."""
 
     def __init__(self, resource: Resource, shape: AggregateShape, order_by: list[Order]) -> None:
         self._keys = [resource.field(name, "G") for name in shape.group_by]
@@ -97,9 +96,10 @@ class Aggregate:
             for m, columns in zip(self.measures, self._columns, strict=True)
             for n in columns
         ]
+        grouping = f"GROUP BY {', '.join(keys)}" if keys else ""
         snapshot.rows(
             f"""CREATE TABLE {table} AS SELECT {", ".join([*keys, *reduced, *(f"sum({c}) AS {c}" for c in tallies)])}
-                FROM ({selection.weighted(inputs, rolled=rolled)}) {"GROUP BY " * bool(keys)}{", ".join(keys)}
+                FROM ({selection.weighted(inputs, rolled=rolled)}) {grouping}
                 HAVING count(*) LIMIT {GROUPS + 1}""",
             selection.bindings,
         )
@@ -137,9 +137,8 @@ class Aggregate:
 
 def _measure(resource: Resource, metric: Metric) -> Measure:
     if (metric.op == "count") != (metric.field is UNSET):
-        raise RequestInvalid(
-            f"In the metric {metric.name}, {metric.op} takes {'no' if metric.op == 'count' else 'a'} field."
-        )
+        takes = "no" if metric.op == "count" else "a"
+        raise RequestInvalid(f"In the metric {metric.name}, {metric.op} takes {takes} field.")
     field = None if metric.field is UNSET else resource.field(metric.field, "G")
     if field and metric.op in ("sum", "average") and field.type != "num":
         raise RequestInvalid(f"In the metric {metric.name}, {metric.op} needs a number, and {field.name} is none.")
@@ -147,7 +146,7 @@ def _measure(resource: Resource, metric: Metric) -> Measure:
 
 
 def _probe(selection: Selection) -> None:
-    """Refuses too many rows before any is sorted. A table that is small enough as a whole needs no look."""
+    """Refuse too many rows before any is sorted. A table that is small enough as a whole needs no look."""
     snapshot, rollup = selection.snapshot, selection.resource.rollup
     if rollup is None or snapshot.value(f"SELECT total(n) FROM {rollup}") <= CANDIDATE_ROWS:
         return

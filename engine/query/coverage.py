@@ -1,4 +1,4 @@
-"""Coverage: how much of what a reply rests on is held in full, and what the store leaves out."""
+"""Coverage says how much of what a reply rests on is held in full, and what the store leaves out."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from .selection import Selection
 
 
 def tally_columns(selection: Selection, rolled: bool) -> list[str]:
-    """A row's share of the four sums that `tally_of` takes."""
+    """Return SQL for a row's share of the four sums that `tally_of` takes."""
     fields, weight = selection.resource.fields, "b.n" if rolled else "1"
     flags = (f"{fields['observedAt'].sql} IS NULL", f"{fields['completeness'].sql} != {Completeness.FULL}")
     undated, incomplete = (f"b.n * ({flag})" if rolled else f"({flag})" for flag in flags)
@@ -19,6 +19,7 @@ def tally_columns(selection: Selection, rolled: bool) -> list[str]:
 
 
 def tally(selection: Selection) -> Tally:
+    """Count the selected rows, and those of them that are undated or not held in full."""
     plain, spans = selection.plain_matches()
     rows = selection.weighted(partial(tally_columns, selection), rolled=selection.rolls_up(), spans=spans)
     sums = f"SELECT ifnull(sum(c0), 0) + {plain}, sum(c1), sum(c2), sum(c3) FROM ({rows})"
@@ -26,7 +27,7 @@ def tally(selection: Selection) -> Tally:
 
 
 def tally_of(selection: Selection, sums: tuple[int | None, ...], spans: Sequence[str] = ()) -> Tally:
-    """Every row that is not full lies in `spans`."""
+    """Make a tally from the four sums. Every row that is not full must lie in `spans`."""
     rows, undated, null_numbers, incomplete = (value or 0 for value in sums)
     by_kind = {}
     if incomplete:
@@ -34,9 +35,8 @@ def tally_of(selection: Selection, sums: tuple[int | None, ...], spans: Sequence
         counted = selection.weighted(
             lambda rolled: [completeness, "b.n" if rolled else "1"], rolled=selection.rolls_up(), spans=spans
         )
-        by_kind = dict(
-            selection.snapshot.rows(f"SELECT c0, sum(c1) FROM ({counted}) WHERE c0 GROUP BY c0", selection.bindings)
-        )
+        sql = f"SELECT c0, sum(c1) FROM ({counted}) WHERE c0 GROUP BY c0"
+        by_kind = dict(selection.snapshot.rows(sql, selection.bindings))
     return Tally(rows, undated, null_numbers, by_kind)
 
 
@@ -83,7 +83,7 @@ def indexed_history(snapshot: Snapshot) -> IndexedHistory:
 
 
 def gaps(subset: Subset) -> list[str]:
-    """Says in sentences what the figures of a subset leave out."""
+    """Say in sentences what the figures of a subset leave out."""
     incomplete, history = subset.tally_events().incomplete, indexed_history(subset.snapshot)
     counts = {
         "remote session{s} held without the middle": incomplete.get(Completeness.UNLOADED, 0),

@@ -1,4 +1,4 @@
-"""Cursors: a position under a MAC, good only for the same command, request and snapshot."""
+"""A cursor is a position under a MAC, good only for the same command, request and snapshot."""
 
 import base64
 import hmac
@@ -17,12 +17,17 @@ class Opened(msgspec.Struct, array_like=True):
     clock: int
     position: Any
 
-    def is_of(self, snapshot: Snapshot) -> bool:
-        return (self.uuid, self.seq) == (snapshot.uuid, snapshot.seq)
+    def require_snapshot(self, snapshot: Snapshot) -> None:
+        """Refuse the cursor if it was issued from another state of the store."""
+        if (self.uuid, self.seq) != (snapshot.uuid, snapshot.seq):
+            raise CursorStale("The store has changed since the cursor was issued.")
 
 
 class Cursors:
-    """`request` is whatever must stay the same from page to page: the request with defaults, less its cursor."""
+    """This class issues and checks cursors.
+
+    `request` is whatever must stay the same from page to page: the request with defaults, less its cursor.
+    """
 
     def __init__(self, snapshot: Snapshot, command: str, request: object) -> None:
         self._snapshot = snapshot
@@ -34,19 +39,18 @@ class Cursors:
         return self._sealed(base64.urlsafe_b64encode(body).decode())
 
     def open(self, cursor: str) -> Opened:
-        """Checks that the cursor is genuine and for this request, but not that the snapshot stands."""
+        """Check that the cursor is genuine and for this request, but not that the snapshot stands."""
         body = cursor.partition(".")[0]
         if not cursor.isascii() or not hmac.compare_digest(cursor, self._sealed(body)):
             raise CursorStale("The cursor was altered, or belongs to another request.")
         return msgspec.json.decode(base64.urlsafe_b64decode(body), type=Opened)
 
     def resume(self, cursor: str | None) -> Any:
-        """The position after which to go on; None on a first page. Later pages keep the first one's clock."""
+        """Return the position after which to go on, or None on a first page. Later pages keep the first one's clock."""
         if cursor is None:
             return None
         opened = self.open(cursor)
-        if not opened.is_of(self._snapshot):
-            raise CursorStale("The store has changed since the cursor was issued.")
+        opened.require_snapshot(self._snapshot)
         self._snapshot.clock = opened.clock
         return opened.position
 

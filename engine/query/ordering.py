@@ -1,4 +1,4 @@
-"""Finds one page of rows in a total order."""
+"""This module finds one page of rows in a total order."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from .registry import Field, Resource
 from .selection import Selection
 
 _FIRST_REACH = 6
-# A stretch from the order's start, as conditions on spans and one on rows. Each is wider than the one before, and a
+# A range from the order's start, as conditions on spans and one on rows. Each is wider than the one before, and a
 # page that fills within one needs no other span.
 Reach = tuple[list[str], str]
 # A row's id, and its ordinal where the table has one.
@@ -20,7 +20,7 @@ RowId = tuple[int, ...]
 
 
 def sort_fields(resource: Resource, order_by: list[Order]) -> list[tuple[Field, bool]]:
-    """Each field, and whether it descends. The resource's key ends the order."""
+    """Return each field, and whether it descends. The resource's key ends the order."""
     named = {order.field: order.direction == "desc" for order in order_by}
     if len(named) < len(order_by):
         raise RequestInvalid("`orderBy` names a field twice.")
@@ -29,10 +29,10 @@ def sort_fields(resource: Resource, order_by: list[Order]) -> list[tuple[Field, 
 
 
 def row_source(resource: Resource) -> str:
-    """FROM and WHERE for the one row whose RowId is bound as :id0 and :id1."""
+    """Return FROM and WHERE for the one row whose RowId is bound as :id0 and :id1."""
     if resource.table == "sessions":
         return "FROM sessions s WHERE s.id = :id0"
-    ordinal = " AND b.ordinal = :id1" * (resource.table == "files")
+    ordinal = " AND b.ordinal = :id1" if resource.table == "files" else ""
     return f"FROM {resource.table} b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} WHERE b.id = :id0{ordinal}"
 
 
@@ -43,7 +43,7 @@ def row_bindings(selection: Selection, row: RowId) -> dict[str, Any]:
 def page_rows(
     selection: Selection, order: list[tuple[Field, bool]], counted: Tally, after: RowId | None, size: int
 ) -> list[RowId]:
-    """The first `size` rows after the row `after`, whose sort values this snapshot still has."""
+    """Return the first `size` rows after the row `after`, whose sort values this snapshot still has."""
     snapshot, resource = selection.snapshot, selection.resource
     if not counted.rows:
         return []
@@ -67,8 +67,8 @@ def page_rows(
     by_time = order[0][0].name == "observedAt"
     only_undated = by_time and (counted.undated == counted.rows or bool(position and position[0] is None))
     # The term that decides between the rows that are left.
-    lead = int(only_undated)
-    (sql, descending), start = terms[lead], position and position[lead]
+    deciding = int(only_undated)
+    (sql, descending), start = terms[deciding], position and position[deciding]
     if sql == "s.key":
         reaches = _reaches_by_session(selection, descending, start)
     elif by_time and not only_undated and counted.rows - counted.undated >= size:
@@ -96,10 +96,8 @@ def _beyond(selection: Selection, terms: list[tuple[str, bool]], position: tuple
         if value is None:
             condition = f"({sql} IS NULL AND {condition})"
         else:
-            bound = selection.bind(value)
-            condition = (
-                f"({sql} IS NULL OR {sql} {'<' if descending else '>'} {bound} OR {sql} = {bound} AND {condition})"
-            )
+            bound, beyond = selection.bind(value), "<" if descending else ">"
+            condition = f"({sql} IS NULL OR {sql} {beyond} {bound} OR {sql} = {bound} AND {condition})"
     return condition
 
 

@@ -1,4 +1,4 @@
-"""Checks a predicate tree and compiles it to SQL, whose three-valued logic is the contract's."""
+"""This module checks a predicate tree and compiles it to SQL, whose three-valued logic is the contract's."""
 
 import operator
 import re
@@ -88,7 +88,7 @@ def leaves(node: Predicate) -> Iterator[Predicate]:
 
 
 def conjuncts(node: Predicate | None) -> list[Predicate]:
-    """The parts that every matching row satisfies."""
+    """Return the parts that every matching row satisfies."""
     if node is None:
         return []
     return [node] if node.all_of is UNSET else [part for child in node.all_of for part in conjuncts(child)]
@@ -99,17 +99,17 @@ def values_of(leaf: Predicate) -> list[str]:
 
 
 def first_time(text: str) -> int:
-    """Times compare as text. This is the first instant whose text is not less."""
+    """Return the first instant whose text is not less than this one. Times compare as text."""
     return bisect_left(range(END_OF_TIME), text, key=utc_text)
 
 
 def time_ranges(leaf: Predicate) -> list[tuple[int, int]]:
-    """The half-open ranges that the leaf names; `ne` and `not-in` hold outside them. Not for `contains`."""
+    """Return the half-open ranges that a leaf other than `contains` names. `ne` and `not-in` hold outside them."""
     op, values = leaf.op, values_of(leaf)
     if op in ("lt", "lte"):
-        return [(0, first_time(values[0] + "\0" * (op == "lte")))]
+        return [(0, first_time(values[0] + "\0" if op == "lte" else values[0]))]
     if op in ("gt", "gte"):
-        return [(first_time(values[0] + "\0" * (op == "gt")), END_OF_TIME)]
+        return [(first_time(values[0] + "\0" if op == "gt" else values[0]), END_OF_TIME)]
     if op == "between":
         return [(first_time(values[0]), first_time(values[1]))]
     return [(first_time(value), first_time(value + (_AFTER_ALL if op == "prefix" else "\0"))) for value in values]

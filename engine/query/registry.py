@@ -1,4 +1,4 @@
-"""What a field is: its type, what it may be used for, and its SQL."""
+"""The registry says what each field is: its type, what it may be used for, and its SQL."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ _IS_CALL = f"b.kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})"
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """`sql` gives the stored value, over the resource's row `b` and its session `s`."""
+    """A field is one value of a resource. `sql` gives it as stored, over the row `b` and its session `s`."""
 
     name: str
     type: FieldType
@@ -63,7 +63,7 @@ class Field:
         return _ORDERED_OPERATORS if self.type == "num" else (*_ORDERED_OPERATORS, "prefix", "contains")
 
     def named(self, sql: str) -> str:
-        """SQL that orders as the public value does."""
+        """Return SQL that orders as the public value does."""
         if self.names is None:
             return sql
         cases = " ".join(f"WHEN {code} THEN '{name}'" for code, name in self.names.items())
@@ -102,7 +102,7 @@ class Resource:
 
 
 def nest(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"event.kind": k}` becomes `{"event": {"kind": k}}`."""
+    """Turn dotted names into nested objects: `{"event.kind": k}` becomes `{"event": {"kind": k}}`."""
     nested: dict[str, Any] = {}
     for name, value in values.items():
         group, _, member = name.rpartition(".")
@@ -111,7 +111,7 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def closure_sql(t: str) -> str:
-    """`t` is the alias of a row of turns. Needs the binding `:clock`."""
+    """Return SQL for the closure of the turn with the alias `t`. It needs the binding `:clock`."""
     quiet = f"s.source_state != {SourceState.PARTIAL} AND s.modified_at <= :clock - {QUIESCENCE_SECONDS * 1000}"
     return f"CASE WHEN {t}.followed OR {t}.terminal IS NOT NULL THEN 0 WHEN {quiet} THEN 1 ELSE 2 END"
 
@@ -173,9 +173,8 @@ def _resource(
         Field("revision", "key", revisions.event_revision_at("b.id"), "Changes when the content does."),
     ]
     fields = {field.name: field for field in (*_SESSION_FIELDS, *shared, _TEXT, *own)}
-    return Resource(
-        name, note, table, rollup, key, {name: f for name, f in fields.items() if f.sql or f is _TEXT}, **more
-    )
+    usable = {name: field for name, field in fields.items() if field.sql or field is _TEXT}
+    return Resource(name, note, table, rollup, key, usable, **more)
 
 
 _RESOURCES = (

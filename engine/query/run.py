@@ -1,6 +1,5 @@
-"""`insights query`: validate, count, choose the page, load it."""
+"""This module runs `insights query`: it validates, counts, chooses the page and loads it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -55,7 +54,7 @@ def run_query(snapshot: Snapshot, request: QueryRequest) -> QueryResponse:
         total_group_count=None if total_groups is None else str(total_groups),
         truncated=position is not None,
         coverage=coverage(snapshot, counted, "TS_INSIGHTS_COVERAGE_INCOMPLETE"),
-        provenance=_provenance(derived),
+        provenance=Provenance("recorded", [ProvenanceField(path, "derived", method) for path, method in derived]),
         limits=Limits(str(PAGE_BYTES), records is not None),
     )
     if len(msgspec.json.encode(response)) > PAGE_BYTES:
@@ -63,12 +62,8 @@ def run_query(snapshot: Snapshot, request: QueryRequest) -> QueryResponse:
     return response
 
 
-def _provenance(derived: Iterable[tuple[str, str]]) -> Provenance:
-    return Provenance("recorded", [ProvenanceField(path, "derived", method) for path, method in derived])
-
-
 def selected_fields(resource: Resource, shape: RecordsShape) -> dict[str, Field]:
-    """By the name under which each appears in a record."""
+    """Return the selected fields by the name under which each appears in a record."""
     if len(set(shape.select)) < len(shape.select):
         raise RequestInvalid("`select` names a field twice.")
     aliases = SELECT_ALIASES if resource.name == "event" else {}
@@ -111,7 +106,7 @@ class RecordBuilder:
         return value
 
     def _inline(self, room: int) -> None:
-        """Fills the page in record order. A value that no longer fits keeps its reference."""
+        """Fill the page with content in record order. A value that no longer fits keeps its reference."""
         for value, event, kind in self._references:
             if int(value.byte_length) < room:
                 text = b"".join(events.payload_of(self._snapshot, event, kind).chunks()).decode()

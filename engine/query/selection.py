@@ -1,4 +1,4 @@
-"""The rows of a resource that satisfy a predicate, and the cheapest exact way to reach or to count them."""
+"""A selection is a resource's rows that satisfy a predicate, with the cheapest exact way to reach or count them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ Columns = Callable[[bool], list[str]]
 
 
 class Selection:
-    """SQL here runs over the span `p`, its session `s` and the row `b`, with `bindings`.
+    """A selection writes SQL over the span `p`, its session `s` and the row `b`, with `bindings`.
 
     Spans are the outer loop, so a filter on the session or on time skips a span without reading its rows.
     """
@@ -44,13 +44,13 @@ class Selection:
             self.span_conditions.append(f"p.last_at >= {self.after} AND p.first_at < {self.before}")
 
     def rolls_up(self, fields: Iterable[Field] = ()) -> bool:
-        """Whether the rollup can count these rows, grouped by these fields."""
+        """Tell whether the rollup can count these rows, grouped by these fields."""
         return self.text is None and self._rollup_decides and all(field.rolled == "value" for field in fields)
 
     def rows(self, *conditions: str, spans: Sequence[str] = ()) -> str:
-        """The FROM and WHERE clauses for the matching rows themselves. Spans that fail `spans` need not be read."""
+        """Return FROM and WHERE for the matching rows themselves. Spans that fail `spans` need not be read."""
         table, outer = self.resource.table, [*self.span_conditions, *spans]
-        own = [] if table in ("sessions", "events") else ["NOT b.copied"]
+        not_copied = [] if table in ("sessions", "events") else ["NOT b.copied"]
         if table == "sessions":
             source = "sessions s"
         elif self.text is None:
@@ -59,13 +59,13 @@ class Selection:
             source = f"{self._hits_for(self.text, *outer)} h CROSS JOIN sessions s ON s.id = h.id >> {POSITION_BITS}"
             source += f" CROSS JOIN {table} b ON b.id = h.id"
             outer = [condition for condition in self.span_conditions if not condition.startswith("p.")]
-        return f"FROM {source} WHERE {' AND '.join([*outer, *own, *self._row_conditions, *conditions])}"
+        return f"FROM {source} WHERE {' AND '.join([*outer, *not_copied, *self._row_conditions, *conditions])}"
 
     def weighted(self, columns: Columns, *, rolled: bool, spans: Sequence[str] = ()) -> str:
-        """A query with the columns c0, c1, … in which one row may stand for many, if `rolled`.
+        """Return a query with the columns c0, c1, … in which one row may stand for many, if `rolled`.
 
-        A span that a time bound cuts through is read from the table. Any other is wholly in or out, so the first
-        time of a rollup's row decides for all that it counts.
+        A span that a time bound cuts through is read from the table. Any other is wholly in or out, so the first time
+        of a rollup's row decides for all that it counts.
         """
         if not rolled:
             return f"SELECT {_listed(columns(False))} {self.rows(spans=spans)}"
@@ -76,13 +76,13 @@ class Selection:
         return f"{counted} UNION ALL {rest}" if self._edges else counted
 
     def possible_spans(self) -> list[str]:
-        """Conditions that skip the spans in which the rollup shows no matching row."""
+        """Return conditions that skip the spans in which the rollup shows no matching row."""
         if not self._row_conditions or not self._rollup_decides:
             return []
         return [f"({self._cut} OR {self._rollup_has(self._passes)})"]
 
     def plain_matches(self) -> tuple[int, list[str]]:
-        """How many rows the text index can count alone, and conditions for the spans that hold the others.
+        """Return how many rows the text index can count alone, and conditions for the spans that hold the others.
 
         It can where a text's place tells whether its event passes, and every such event is dated and full.
         """
@@ -120,7 +120,7 @@ class Selection:
 
     @property
     def _cut(self) -> str:
-        """The condition for a time bound to cut through the span."""
+        """Return the condition for a time bound to cut through the span."""
         return f"({' OR '.join(f'p.first_at < {edge} AND {edge} <= p.last_at' for edge in sorted(self._edges)) or 0})"
 
     def _rollup_has(self, condition: str) -> str:
@@ -138,9 +138,8 @@ class Selection:
             return
         for field, leaf in fields:
             if field.rolled == "bounds" and leaf.op != "contains":
-                self._edges.update(
-                    {*(edge for range_ in predicates.time_ranges(leaf) for edge in range_)} - {0, END_OF_TIME}
-                )
+                edges = {edge for range_ in predicates.time_ranges(leaf) for edge in range_}
+                self._edges |= edges - {0, END_OF_TIME}
             elif field.rolled != "value" and not (field.rolled and leaf.op == "exists"):
                 self._rolls = False
         field, leaf = fields[0]
@@ -149,7 +148,7 @@ class Selection:
             self._narrow(field, leaf)
 
     def _narrow(self, field: Field, leaf: Predicate) -> None:
-        """Adds what a leaf implies for the spans."""
+        """Add what a leaf implies for the spans."""
         if field.rolled == "bounds" and leaf.op not in ("ne", "not-in", "contains", "exists"):
             lows, highs = zip(*predicates.time_ranges(leaf), strict=True)
             self.after, self.before = max(self.after, min(lows)), min(self.before, max(highs))
@@ -157,9 +156,8 @@ class Selection:
             domain, position = field.locates
             ids = [self.snapshot.locate(domain, key) or 0 for key in predicates.values_of(leaf)]
             self.span_conditions.append(f"s.id IN ({', '.join(str(id_ >> POSITION_BITS) for id_ in ids)})")
-            self._row_conditions.insert(
-                0, f"{position} & {POSITION_MASK} IN ({', '.join(str(id_ & POSITION_MASK) for id_ in ids)})"
-            )
+            positions = ", ".join(str(id_ & POSITION_MASK) for id_ in ids)
+            self._row_conditions.insert(0, f"{position} & {POSITION_MASK} IN ({positions})")
 
     def _hits_for(self, text: str, *spans: str) -> str:
         if (key := (text, *spans)) not in self._hits:

@@ -1,4 +1,4 @@
-"""The stored failures that are like a given error, although paths, numbers and the noise around it differ."""
+"""This module finds the stored failures that are like an error, although paths, numbers and noise differ."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
 
 class Clues:
-    """A failure is alike if it has one of the text's most telling lines. More of its lines make it more so."""
+    """Clues are an error's most telling lines. A failure is alike if it has one, and more so if it has more."""
 
     def __init__(self, text: str) -> None:
         lines = key_lines([text])
@@ -82,7 +82,7 @@ class Clues:
                 yield Failure(likeness, *facts)
 
     def _hidden(self, subset: Subset) -> Iterator[Failure]:
-        """Those that were recorded as successes, since a pipe hid their exit status."""
+        """Yield the failures that were recorded as successes, since a pipe hid their exit status."""
         if not (expression := _any_of([line for line in self.leading if line.rank <= TEST or self._words])):
             return
         at = time_of("e")
@@ -104,7 +104,7 @@ class Clues:
                 yield Failure(likeness, *facts)
 
     def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
-        """The first of a failure's key lines that made it alike."""
+        """Return the first of a failure's key lines that made it alike."""
         return next((line for line in lines for clue in self.leading if f" {clue.gist} " in f" {line.gist} "), None)
 
     def _likeness(self, line: str | None, gists: str) -> int:
@@ -122,7 +122,8 @@ class Clues:
                 continue
             if self._tests and not shared_tests and not _stands_alone(clue, verbatim=line == clue.text):
                 continue
-            likeness += 2 + 2 * (f"\n{spaced}\n" in f"\n{gists}") + (first == spaced) + 2 * (line == clue.text)
+            likeness += 2 + (first == spaced)
+            likeness += (2 if f"\n{spaced}\n" in f"\n{gists}" else 0) + (2 if line == clue.text else 0)
         return likeness and likeness + 3 * shared_tests + bool(self._files & _file_names(line or ""))
 
 
@@ -131,18 +132,18 @@ def _file_names(text: str) -> set[str]:
 
 
 def _stands_alone(clue: KeyLine, *, verbatim: bool) -> bool:
-    """Whether the line means the same failure also in another test."""
+    """Tell whether the line means the same failure also in another test."""
     return not _ASSERTION.match(clue.gist) and (verbatim or clue.words >= _TELLING_WORDS)
 
 
 def _test_name(line: KeyLine) -> str:
-    """Where the name ends the line, it is the same under every runner."""
+    """Return a test's name between spaces. Where the name ends the line, it is the same under every runner."""
     last = line.gist.rpartition(" ")[2]
     return f" {last if last.startswith('test') else line.gist} "
 
 
 def _any_of(lines: list[KeyLine]) -> str | None:
-    """For the text index: a successful result that has the longest words of any of these lines."""
+    """Return the FTS5 expression for a successful result that has the longest words of any of these lines."""
     choices = []
     for line in lines:
         if words := sorted(sorted(set(terms.tokens(line.gist))), key=len)[-_WORDS_OF_A_CLUE:]:
@@ -151,7 +152,7 @@ def _any_of(lines: list[KeyLine]) -> str | None:
 
 
 def _expression(words: list[str]) -> str | None:
-    """For the text index: a failed result that has these words close together."""
+    """Return the FTS5 expression for a failed result that has these words close together."""
     stable = [terms.tokens(word) for word in words if gist(word).strip("# ")]
     phrases = [terms.phrase(" ".join(tokens)) for tokens in stable if tokens][:_NEAR_TERMS]
     if not phrases:

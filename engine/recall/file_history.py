@@ -21,7 +21,7 @@ _PROMPT_CHARACTERS, _RECENT_SPANS = 400, 300
 
 
 class Touch(NamedTuple):
-    """One call that read or changed a file. Only the outcome `passed` says that it happened."""
+    """A touch is one call that read or changed a file. Only the outcome `passed` says that it happened."""
 
     attempt: Attempt
     path: str
@@ -31,7 +31,7 @@ class Touch(NamedTuple):
 
 
 def file_history(subset: Subset, path: str, actions: Iterable[str], limit: int) -> Results[Touch]:
-    """Returns the newest first. Only file tools are seen, not shell commands."""
+    """Return the calls that read or changed a file, newest first. Only file tools are seen, not shell commands."""
     if not path.strip():
         raise UsageError("file-history needs a file.", "Give its path, or the end of it: src/cart.py.")
     snapshot, at, (in_span, named) = subset.snapshot, time_of("b"), subset.naming_file(path)
@@ -53,11 +53,9 @@ def file_history(subset: Subset, path: str, actions: Iterable[str], limit: int) 
 
 def _touch(snapshot: Snapshot, use: int, action: int, path: str) -> Touch:
     attempt, prompt = attempt_at(snapshot, use), turn_text(snapshot, use, "problem")
-    own = (diff for diff in attempt.diffs if path in map(paths.normalize, (diff.path, diff.moved_to or "")))
-    full = paths.located(path, attempt.session.cwd)
-    return Touch(
-        attempt, full, FileAction.names[action], prompt and excerpt(prompt, _PROMPT_CHARACTERS), next(own, None)
-    )
+    diff = next((one for one in attempt.diffs if path in map(paths.normalize, (one.path, one.moved_to or ""))), None)
+    full = located(path, attempt.session.cwd)
+    return Touch(attempt, full, FileAction.names[action], prompt and excerpt(prompt, _PROMPT_CHARACTERS), diff)
 
 
 class Change(NamedTuple):
@@ -70,7 +68,7 @@ class Change(NamedTuple):
 
 
 def recently_changed(subset: Subset, limit: int) -> list[Change]:
-    """The last change of each file, newest first, as far back as the newest spans that changed any."""
+    """Return the last change of each file, newest first, as far back as the newest spans that changed any."""
     changes = f"b.id BETWEEN p.id AND p.last_id AND {CHANGES_A_FILE} AND b.phase = {FilePhase.CONFIRMED}"
     rows = subset.snapshot.rows(f"""
         SELECT b.path, p.cwd, ifnull(b.relative_path, b.path), max({time_of("b")}) AS last, b.id

@@ -24,7 +24,7 @@ _FOLLOWED_FURTHER = 50
 
 
 class Case(NamedTuple):
-    """One call of one session that failed with such an error, and what followed."""
+    """A case is one call of one session that failed with such an error, and what followed."""
 
     # The last time before the pass, or the last of all.
     failure: Attempt
@@ -40,12 +40,12 @@ class Case(NamedTuple):
 
     @property
     def cure(self) -> list[Attempt] | None:
-        """The steps, if the call then passed in the same session."""
+        """Return the steps, if the call then passed in the same session."""
         return self.steps if self.passed and self.passed.session == self.failure.session else None
 
 
 def fix(subset: Subset, text: str, limit: int) -> Results[Case]:
-    """Returns first the cases that ended in a pass, then the most alike, then the newest."""
+    """Return first the cases that ended in a pass, then the most alike, then the newest."""
     snapshot, clues, passes = subset.snapshot, Clues(text), Passes(subset.snapshot)
     by_call = defaultdict[tuple[int, object], list[Failure]](list)
     for failure in clues.failures(subset):
@@ -73,7 +73,7 @@ def fix(subset: Subset, text: str, limit: int) -> Results[Case]:
 
 
 def case_of(snapshot: Snapshot, failure: int) -> Case:
-    """Returns what followed one failure, which is given as the id of its result."""
+    """Return what followed one failure, which is given as the id of its result."""
     return _case(snapshot, failure, Passes(snapshot).after([failure]).get(failure), error_line(snapshot, failure), 1)
 
 
@@ -93,14 +93,17 @@ def _case(snapshot: Snapshot, failure: int, passed: int | None, line: str | None
 
 
 def _line_like(snapshot: Snapshot, clues: Clues, failure: int) -> str | None:
-    """Returns the line that made a failure alike, or else its most telling one."""
+    """Return the line that made a failure alike, or else its most telling one."""
     first = error_line(snapshot, failure)
     alike = not clues.line_among(key_lines([first or ""])) and clues.line_among(output_lines(snapshot, failure))
     return alike.text if alike else first
 
 
 def _steps(snapshot: Snapshot, after: int, before: int) -> tuple[list[int], int]:
-    """The edits and commands to show, and how many there are. Edits go first, and commands that only look go last."""
+    """Return the edits and commands to show, and how many there are.
+
+    Edits are preferred, and commands that only look come last.
+    """
     count = 0
 
     def ranked() -> Iterator[tuple[int, int, int]]:
@@ -111,7 +114,7 @@ def _steps(snapshot: Snapshot, after: int, before: int) -> tuple[list[int], int]
             (after, before),
         ):
             count += 1
-            # Of a long stretch, what came right after the failure and right before the pass tells most.
+            # Among many calls, what came right after the failure and right before the pass tells most.
             yield command is not None and 1 + bool(_LOOKS_ONLY.match(command)), min(use - after, before - use), use
 
     return sorted(use for *_, use in heapq.nsmallest(_MOST_STEPS, ranked())), count

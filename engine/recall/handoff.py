@@ -1,4 +1,4 @@
-"""A brief from which another agent can carry on a session: in the session's own words, cited, within a budget."""
+"""A hand-off is a brief from which another agent can carry on a session. It quotes and cites, within a budget."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -58,7 +58,7 @@ class _Section(NamedTuple):
 
 
 def recent_sessions(snapshot: Snapshot, folder: str, limit: int) -> list[Session]:
-    """The latest first: of this very folder if it has any, else of its project, else of the nearest folder above."""
+    """Return the latest sessions of this very folder, else of its project, else of the nearest folder above."""
     for keys in projects_of(snapshot).keys_around(folder):
         found = select_sessions(
             snapshot,
@@ -82,7 +82,7 @@ def handoff(snapshot: Snapshot, session: Session, budget: int = DEFAULT_BUDGET) 
 
 
 def _fitted(sections: list[_Section], room: int) -> list[str]:
-    """The modest sections are served first and leave the rest to the others. What remains goes to the weightiest."""
+    """Render the sections within the room. Small ones are served first, and what remains goes to the weightiest."""
     texts, weights = dict.fromkeys(sections, ""), sum(section.weight for section in sections)
     for section in sorted(sections, key=lambda section: _size(section.within(room)) / section.weight):
         texts[section] = section.within(room * section.weight // weights)
@@ -95,7 +95,10 @@ def _fitted(sections: list[_Section], room: int) -> list[str]:
 
 
 class _Brief:
-    """Copied history is part of it, since a continued session has its goal there. Undone prompts are not."""
+    """A brief gathers a hand-off's parts.
+
+    It includes copied history, since a continued session has its goal there, and leaves out undone prompts.
+    """
 
     def __init__(self, snapshot: Snapshot, session: Session, room: int) -> None:
         self._snapshot, self._session, self._room = snapshot, session, room
@@ -133,7 +136,7 @@ class _Brief:
             return ". Only its start and its end are held."
         last = "SELECT terminal FROM turns WHERE id BETWEEN ? AND ? AND scope = ? ORDER BY id DESC LIMIT 1"
         aborted = self._snapshot.value(last, (*id_range(self._session.id), self._session.scope)) == Lifecycle.ABORTED
-        return ". Its last turn was interrupted." * aborted
+        return ". Its last turn was interrupted." if aborted else ""
 
     def _events(self, condition: str) -> list[int]:
         rows = self._snapshot.rows(
@@ -145,10 +148,10 @@ class _Brief:
         return [id_ for (id_,) in rows]
 
     def _quoting(self, ids: list[int]) -> Callable[[int], str]:
-        """If not all fit, the latest are kept."""
+        """Return a function that quotes these events within a size. If not all fit, the latest are kept."""
 
         def render(room: int) -> str:
-            quotes, omission = [], _size(f"({len(ids)} earlier ones left out)\n\n") * (len(ids) > 1)
+            quotes, omission = [], _size(f"({len(ids)} earlier ones left out)\n\n") if len(ids) > 1 else 0
             room, most = room - omission, max(room // min(len(ids) or 1, 4), 200)
             for id_ in reversed(ids):
                 if not (quote := self._quote(id_, min(room, most) if id_ != ids[0] else room)):
@@ -172,7 +175,7 @@ class _Brief:
         return f"{_head_of(quoted, room - _size(f'…{cite}')).rstrip()}…{cite}"
 
     def _files(self) -> Iterator[str]:
-        """The latest first, each with what was last done to it."""
+        """Yield the changed files, the latest first, each with what was last done to it."""
         changes: dict[str, tuple[int, int, int, int]] = {}
         for path, cwd, use, action, role in self._snapshot.db.execute(
             f"""SELECT path, s.cwd, (b.id & ~{POSITION_MASK}) + e.call, action, b.role
@@ -185,20 +188,19 @@ class _Brief:
         root = self._session.cwd and paths.normalize(self._session.cwd)
         for path, (count, use, action, role) in reversed(changes.items()):
             done = _CHANGES.get(action) or ("moved away" if role == PathRole.SOURCE else "moved here")
-            often = f" ({count} changes)" * (count > 1)
+            often = f" ({count} changes)" if count > 1 else ""
             yield f"- {_code(paths.relative_to(path, root) or path)} {done}{often} {self._cite(use)}"
 
     def _failing(self) -> Iterator[str]:
-        """Yields the last failure of each command that has not passed since, the latest first."""
+        """Yield the last failure of each command that has not passed since, the latest first."""
         snapshot, passes, last, read = self._snapshot, Passes(self._snapshot), dict[object, int](), 0
         for command, state, result in snapshot.rows(f"""
             SELECT command, state, (u.id & ~{POSITION_MASK}) + u.result
             FROM sessions s CROSS JOIN uses u ON u.id {OF_SESSION}
             WHERE {self._family} AND command IS NOT NULL AND u.result IS NOT NULL ORDER BY u.at DESC, u.id DESC"""):
             read += state == State.COMPLETED and hides_status(command)
-            if (state == State.FAILED or read <= _OUTPUTS_READ) and outcome_of(
-                snapshot, state, command, result
-            ) == "failed":
+            may_have_failed = state == State.FAILED or read <= _OUTPUTS_READ
+            if may_have_failed and outcome_of(snapshot, state, command, result) == "failed":
                 last.setdefault(passes.check_of(result), result)
         passed = passes.after(last.values())
         for result in (result for result in last.values() if result not in passed):
@@ -209,7 +211,8 @@ class _Brief:
 
     def _cite(self, id_: int) -> str:
         session = id_ >> POSITION_BITS
-        return f"[{f'{self._names[session]} ' * (session != self._session.id)}#{id_ & POSITION_MASK}]"
+        name = "" if session == self._session.id else f"{self._names[session]} "
+        return f"[{name}#{id_ & POSITION_MASK}]"
 
 
 def _listing(entries: Iterable[str]) -> Callable[[int], str]:

@@ -18,7 +18,7 @@ _PROJECTS = 5
 
 
 class FailureGroup(NamedTuple):
-    """The failures of one command line, or with one error line."""
+    """A group holds the failures of one command line, or those with one error line."""
 
     kind: FailureGrouping
     last: Attempt
@@ -35,7 +35,7 @@ class FailureGroup(NamedTuple):
 
 
 def recurring_failures(subset: Subset, by: str | None, limit: int) -> Results[FailureGroup]:
-    """Returns the most frequent first. Without `by`, failures are grouped both ways."""
+    """Return the groups of failures, the most frequent first. Without `by`, they are grouped both ways."""
     snapshot, table, groups, total = subset.snapshot, _failure_table(subset), [], 0
     for kind in [failure_grouping(by)] if by else get_args(FailureGrouping):
         rows = snapshot.rows(f"""
@@ -45,16 +45,15 @@ def recurring_failures(subset: Subset, by: str | None, limit: int) -> Results[Fa
             ORDER BY n DESC, last DESC, {kind} LIMIT {limit}""")
         groups += [(-count, -last, kind, key, members) for _, count, last, key, members in rows]
         total += rows[0][0] if rows else 0
-    chosen = [
-        (kind, sorted(msgspec.json.decode(members), reverse=True)) for *_, kind, _, members in sorted(groups)[:limit]
-    ]
+    frequent = sorted(groups)[:limit]
+    chosen = [(kind, sorted(msgspec.json.decode(members), reverse=True)) for *_, kind, _, members in frequent]
     passes = Passes(snapshot).after({members[0][1] for _, members in chosen}, latest=True)
     tally = Tally.of(snapshot.rows(f"SELECT count(*), sum(undated), completeness FROM {table} GROUP BY completeness"))
     return Results((_group(snapshot, kind, members, passes) for kind, members in chosen), total, tally)
 
 
 def failures_like(subset: Subset, by: str, failure: int, limit: int) -> Results[int]:
-    """Returns the ids of the newest failures that have this one's command or error."""
+    """Return the ids of the newest failures that have this one's command or error."""
     table, kind = _failure_table(subset), failure_grouping(by)
     rows = subset.snapshot.rows(f"""
         SELECT count(*) OVER (), id FROM {table} WHERE {kind} = (SELECT {kind} FROM {table} WHERE id = {failure})
@@ -69,7 +68,7 @@ def failure_grouping(by: str) -> FailureGrouping:
 
 
 def _failure_table(subset: Subset) -> str:
-    """Makes a temporary table of the subset's failures, with a column for each way to group them."""
+    """Make a temporary table of the subset's failures, with a column for each way to group them."""
     table = subset.snapshot.temporary_table()
     subset.snapshot.rows(f"""
         CREATE TABLE {table} AS

@@ -1,1 +1,1 @@
-"""The text index: its terms, and search."""
+"""These modules parse a search's text, and find the events that match it."""

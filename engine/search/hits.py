@@ -54,7 +54,7 @@ class Hit(NamedTuple):
 
 
 def search(subset: Subset, text: str, where: "Where", limit: int, *, as_typed: bool = False) -> Results[Hit]:
-    """Ranks prompts and answers before other text, then by relevance, then by recency."""
+    """Rank prompts and answers before other text, then by relevance, then by recency."""
     snapshot, parsed = subset.snapshot, SearchText(text, as_typed=as_typed)
     if not parsed.wanted and not parsed.unwanted:
         raise UsageError("There is nothing to search for.", "Give one or more words.")
@@ -68,9 +68,8 @@ def search(subset: Subset, text: str, where: "Where", limit: int, *, as_typed: b
         Hit(sessions[event.session], event, snippet, snapshot.is_only_in_archive(event.session, event.source))
         for _, event, snippet in chosen
     ]
-    places = (
-        ", ".join(Place.names[place] for place in where.places) or "prompts, answers, thinking, tool input and output"
-    )
+    named = ", ".join(Place.names[place] for place in where.places)
+    places = named or "prompts, answers, thinking, tool input and output"
     searched = searched_text(subset, places, tool=where.tool, file=where.file)
     results = Results(hits, len(page.chosen) + gave_up, searched=searched)
     if gave_up:
@@ -79,15 +78,14 @@ def search(subset: Subset, text: str, where: "Where", limit: int, *, as_typed: b
 
 
 def searched_text(subset: Subset, what: str, **further: str | None) -> str:
-    """Says what was searched, and how fresh it is."""
+    """Say what was searched, and how fresh it is."""
     snapshot, filters = subset.snapshot, subset.filters
     chosen = " AND ".join([LISTED, *subset.conditions])
     sessions, windowed = snapshot.value(
         f"SELECT count(*), sum(source_state = {SourceState.WINDOWED}) FROM sessions s WHERE {chosen}"
     )
-    limits: dict[str, Any] = (
-        filters._asdict() | further | {"project": getattr(filters.project, "path", filters.project)}
-    )
+    project = getattr(filters.project, "path", filters.project)
+    limits: dict[str, Any] = filters._asdict() | further | {"project": project}
     limits |= {name: limits[name] and times.local_text(limits[name])[:16] for name in ("since", "until")}
     only = ", ".join(f"{name} {value}" for name, value in limits.items() if value)
     text = f"Searched {what} of {counted(sessions, 'session')}{f' ({only})' if only else ''}."
@@ -97,7 +95,7 @@ def searched_text(subset: Subset, what: str, **further: str | None) -> str:
 
 
 class _Page:
-    """Takes each session's fair share first, and more of it only if other sessions leave room."""
+    """A page of hits takes each session's fair share first, and more only if other sessions leave room."""
 
     def __init__(self, snapshot: Snapshot, text: SearchText, limit: int, share: int) -> None:
         self._snapshot, self._text, self._size, self._share = snapshot, text, limit + 1, share
@@ -109,7 +107,7 @@ class _Page:
         self.chosen: list[tuple[tuple[int, int], Event, Snippet]] = []
 
     def fill(self, candidates: "Candidates") -> bool:
-        """Whether time ran out."""
+        """Choose hits until the page is full, and return whether time ran out."""
         for fair in (True, False):
             for tier, table in enumerate(TEXT_TABLES):
                 ranked = (c for batch in candidates.batches(table, self._full if fair else set()) for c in batch)
@@ -137,7 +135,7 @@ class _Page:
 
 
 class Where(msgspec.Struct, frozen=True):
-    """Which events of a session are searched."""
+    """This says which events of a session are searched."""
 
     places: tuple[int, ...] = ()
     tool: str | None = None
@@ -158,7 +156,7 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    """The events that the text index proposes, newest first, with their relevance."""
+    """Candidates are the events that the text index proposes, newest first, with their relevance."""
 
     def __init__(self, subset: Subset, text: SearchText, where: Where) -> None:
         self._snapshot, self._text, self._where = (snapshot := subset.snapshot), text, where
@@ -171,7 +169,7 @@ class Candidates:
         snapshot.db.register_fts5_function("relevance", _relevance)
 
     def batches(self, table: str, passed_over: set[int]) -> Iterator[list[Candidate]]:
-        """Each batch is ranked, and is older than the one before. Sessions in `passed_over` are left out of it."""
+        """Yield ranked batches, each older than the one before, without the sessions in `passed_over`."""
         places = [place for place in self._where.places or Place.names if place in TEXT_TABLES[table]]
         if not places or (table == "prose_text" and (self._where.tool or self._where.file)):
             return
@@ -198,14 +196,13 @@ class Candidates:
             ORDER BY t.rowid DESC LIMIT {RANKED}"""
 
     def _long_texts(self, places: list[int]) -> list[Candidate]:
-        """Their words may lie in different pieces, so each word is looked up alone."""
+        """Return the long texts that match. Their words may lie in different pieces, so each is looked up alone."""
         if not self._snapshot.value("SELECT 1 FROM long_pieces LIMIT 1"):
             return []
         events, bindings = "SELECT event FROM long_pieces", dict(self._bindings)
         parts = [("INTERSECT", part) for part in self._text.wanted if part.expression]
-        for n, (operator, part) in enumerate(
-            parts + [("EXCEPT", part) for part in self._text.unwanted if not part.literal]
-        ):
+        parts += [("EXCEPT", part) for part in self._text.unwanted if not part.literal]
+        for n, (operator, part) in enumerate(parts):
             events += f" {operator} SELECT event FROM long_text(:part{n}) t CROSS JOIN long_pieces l ON l.id = t.rowid"
             bindings[f"part{n}"] = part.expression
         rows = self._snapshot.rows(
@@ -230,8 +227,11 @@ class Candidates:
 
 
 def _relevance(api: apsw.FTS5ExtensionApi, *arguments: Any) -> float:
-    """BM25's term frequency and length. Its weight by rarity is left out: every hit has every word, and finding
-    that weight would read all of a common word's matches. Rounding lets recency settle near ties."""
+    """Score a match by BM25's term frequency and length.
+
+    The weight by rarity is left out: every hit has every word, and finding that weight would read all of a common
+    word's matches. Rounding lets recency settle near ties.
+    """
     parts, usual_terms = arguments
     if not parts:
         return 0

@@ -1,4 +1,4 @@
-"""`match`: the events in which any term of a text occurs."""
+"""This module serves the `match` operator: it finds the events in which any term of a text occurs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ EVENT_OF_DOCUMENT = f"p.id + (t.rowid & {(1 << SPAN_BITS) - 1})"
 
 
 class Documents:
-    """The rowids from `first` to `last` for which `chosen` holds.
+    """Documents are the text index's rowids from `first` to `last` for which `chosen` holds.
 
     They are those of the spans `p` that satisfy the conditions or, with a `table`, of its rows `b` that do. It is one
     range, however far apart they lie: FTS5 looks for a phrase's next match beyond a range's end, so each further range
@@ -61,17 +61,20 @@ def query_terms(text: str) -> list[str]:
 
 
 def any_term(text: str) -> str:
-    """The FTS5 expression."""
+    """Return the FTS5 expression that matches any term of a text."""
     return " OR ".join(map(terms.phrase, query_terms(text)))
 
 
 def events_sql(expression: str) -> str:
-    """SQL for the ids of the events that match the FTS5 expression in this binding. A long text may repeat its id."""
+    """Return SQL for the ids of the events that match a bound FTS5 expression. A long text may repeat its id."""
     return " UNION ALL ".join([*(_short_sql(table, expression) for table in TEXT_TABLES), _long_sql(expression)])
 
 
 def matching_events(snapshot: Snapshot, text: str, among: Documents) -> str:
-    """The name of a temporary table of their ids. It has the long texts that match wherever they lie."""
+    """Fill a temporary table with the ids of matching events, and return its name.
+
+    Long texts that match are in it wherever they lie.
+    """
     expression, hits = any_term(text), snapshot.temporary_table()
     snapshot.rows(f"CREATE TABLE {hits} (id INTEGER PRIMARY KEY)")
     snapshot.rows(f"INSERT OR IGNORE INTO {hits} {_long_sql('?1')}", (expression,))
@@ -81,7 +84,7 @@ def matching_events(snapshot: Snapshot, text: str, among: Documents) -> str:
 
 
 def count_short_matches(snapshot: Snapshot, text: str, among: Documents, wanted: set[int], others: set[int]) -> int:
-    """Of the texts that are one document, those in the `wanted` places. `others` are the other places that occur."""
+    """Count the matching one-document texts in the `wanted` places. `others` are the other places that occur."""
     count = 0
     for table, places in TEXT_TABLES.items():
         if among and places & wanted:

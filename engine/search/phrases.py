@@ -1,4 +1,7 @@
-"""What a person types into search. Nothing is a syntax error: only "quotes" and a leading hyphen mean anything."""
+"""This module parses what a person types into search.
+
+Nothing is a syntax error: only "quotes" and a leading hyphen mean anything.
+"""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +15,7 @@ _SNIPPET_BEFORE, _SNIPPET_LENGTH = 60, 200
 
 
 class Part(NamedTuple):
-    """A word or a quoted phrase."""
+    """A part is a word or a quoted phrase."""
 
     # For the index; empty if the part is all punctuation.
     expression: str
@@ -23,12 +26,12 @@ class Part(NamedTuple):
 
 class Snippet(NamedTuple):
     text: str
-    # The (start, end) of each stretch of `text` that the search matched.
+    # The (start, end) of each part of `text` that the search matched.
     marks: list[tuple[int, int]]
 
 
 class SearchText:
-    """With `as_typed`, the last word may be unfinished."""
+    """A search text holds the wanted and the unwanted parts. With `as_typed`, the last word may be unfinished."""
 
     def __init__(self, text: str, *, as_typed: bool = False) -> None:
         require_short(text)
@@ -44,26 +47,26 @@ class SearchText:
         self._any_wanted = re.compile("|".join(patterns) or "$^", re.IGNORECASE)
 
     def confirm(self, texts: Iterable[str]) -> Snippet | None:
-        """The snippet, if a text that the index proposed holds what must occur literally and nothing unwanted."""
+        """Return a snippet if a proposed text holds what must occur literally, and nothing unwanted."""
         missing = [part for part in self.wanted if part.literal]
         unwanted = [part for part in self.unwanted if part.literal]
         overlap = max(len(part.pattern.pattern) for part in (*self.wanted, *self.unwanted))
-        snippet, opening, window = None, None, ""
+        snippet, first_text, window = None, None, ""
         for text in texts:
             window = window[-overlap:] + text
             folded = terms.fold(window)
             if any(part.pattern.search(folded) for part in unwanted):
                 return None
             missing = [part for part in missing if not part.pattern.search(folded)]
-            opening = opening or window[:_SNIPPET_LENGTH]
+            first_text = first_text or window[:_SNIPPET_LENGTH]
             if not missing:
                 snippet = snippet or self._snippet(window, folded)
                 if snippet and not unwanted:
                     break
-        return None if missing else snippet or Snippet(" ".join((opening or "").split()), [])
+        return None if missing else snippet or Snippet(" ".join((first_text or "").split()), [])
 
     def _snippet(self, text: str, folded: str) -> Snippet | None:
-        """Around the longest part. Folding may change a text's length, and then the folded form is shown."""
+        """Cut a snippet around the longest part. If folding changes the text's length, the folded form is shown."""
         text = text if len(text) == len(folded) else folded
         longest_first = sorted(self.wanted, key=lambda part: -len(part.pattern.pattern))
         first = next(filter(None, (part.pattern.search(folded) for part in longest_first)), None)
@@ -72,7 +75,8 @@ class SearchText:
         start = max(0, first.start() - _SNIPPET_BEFORE)
         start = max(start, text.rfind("\n", start, first.start()) + 1) if start else 0
         end = max(first.end(), start + _SNIPPET_LENGTH)
-        shown = "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text.rstrip()))
+        before, after = "…" if start > 0 else "", "…" if end < len(text.rstrip()) else ""
+        shown = before + " ".join(text[start:end].split()) + after
         return Snippet(shown, [match.span() for match in self._any_wanted.finditer(shown)])
 
 

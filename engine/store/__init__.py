@@ -1,1 +1,1 @@
-"""The archive of source bytes, and the index derived from it."""
+"""These modules keep the archive of source bytes, and the index that is derived from it."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ _pack = msgspec.msgpack.Encoder().encode
 
 
 class _Decompressor(threading.local):
-    """One for each thread: it keeps state, and works without the GIL."""
+    """Each thread has its own decompressor, since one keeps state and works without the GIL."""
 
     def __init__(self) -> None:
         self.decompress = zstandard.ZstdDecompressor().decompress
@@ -47,17 +47,20 @@ _DECOMPRESSOR = _Decompressor()
 
 
 def id_range(session: int) -> tuple[int, int]:
-    """The least and the greatest id that a session's rows can have."""
+    """Return the least and the greatest id that a session's rows can have."""
     return session << POSITION_BITS, session << POSITION_BITS | POSITION_MASK
 
 
 def checksum_of(*columns: Any) -> int:
-    """Returns the checksum of a row, whose columns are as SQLite gives them."""
+    """Return the checksum of a row, whose columns are as SQLite gives them."""
     return crc32(_pack(columns))
 
 
 def placed_digest(offset: int, digest: bytes) -> int:
-    """A version's digest is the XOR of these for its blocks, so an append need not read what came before."""
+    """Hash a block with its offset.
+
+    A version's digest is the XOR of these, so an append need not read what came before.
+    """
     return int.from_bytes(sha256(offset.to_bytes(8) + digest).digest())
 
 
@@ -72,7 +75,7 @@ def decompress(data: Any) -> bytes:
 
 @contextmanager
 def archive_errors() -> Iterator[None]:
-    """Names the errors that a damaged archive raises. One flipped bit can turn its schema or a text into nonsense."""
+    """Name the errors that a damaged archive raises. One flipped bit can turn its schema or a text into nonsense."""
     try:
         yield
     except _DAMAGE as error:
@@ -101,7 +104,7 @@ class HeldFile(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """A range of a version's bytes that lies in one block. `data` is None if it is lost."""
+    """A piece is a range of a version's bytes that lies in one block. `data` is None if it is lost."""
 
     offset: int
     length: int
@@ -134,7 +137,7 @@ class Archive:
         self.db.close(True)
 
     def migrate(self) -> None:
-        """Brings an archive of format 1, which has no checksums, to today's."""
+        """Bring an archive of format 1, which has no checksums, to today's."""
         if self.format == ARCHIVE_VERSION:
             return
         with archive_errors(), database.transaction(self.db):
@@ -151,11 +154,11 @@ class Archive:
             yield from self.db.execute(sql, bindings)
 
     def is_sound(self, table: str) -> str:
-        """Returns SQL that holds for a row of the table whose checksum fits."""
+        """Return SQL that holds for a row of the table whose checksum fits."""
         return f"checksum IS checksum_of({CHECKED_COLUMNS[table]})" if self.format > 1 else "1"
 
     def sessions(self, condition: str = "1", bindings: Any = None) -> Iterator[HeldSession]:
-        """Yields the sessions that fit an SQL condition, without the markers of excluded ones."""
+        """Yield the sessions that fit an SQL condition, without the markers of excluded ones."""
         sql = f"SELECT id, provider, native_id, serial FROM sessions WHERE exclusion_stage ISNULL AND {condition}"
         for session in map(HeldSession._make, self.rows(sql, bindings)):
             if session.provider not in AGENTS or type(session.native_id) is not str:
@@ -163,7 +166,10 @@ class Archive:
             yield session
 
     def markers(self) -> list[Excluded]:
-        """A session that damage had turned into a marker would be erased, so each is checked."""
+        """Return the markers of excluded sessions.
+
+        Each is checked, since one that damage had made would erase a session.
+        """
         columns = f"id, provider, native_id, excluded_project, exclusion_stage, {self.is_sound('sessions')}"
         rows = list(self.rows(f"SELECT {columns} FROM sessions WHERE exclusion_stage NOTNULL"))
         if not all(row[-1] for row in rows):
@@ -174,17 +180,15 @@ class Archive:
         return next(self.rows("SELECT ifnull(max(id), 0) FROM sessions"))[0]
 
     def present_files(self, condition: str, bindings: Any) -> Iterator[HeldFile]:
-        """Yields the files that fit an SQL condition and were there when their disk was last listed."""
-        columns = "session, host, path, name, role, stamp, resume_at"
-        for row in self.rows(
-            f"SELECT {columns} FROM sources WHERE present AND NOT superseded AND {condition}", bindings
-        ):
+        """Yield the files that fit an SQL condition and were there when their disk was last listed."""
+        chosen = f"FROM sources WHERE present AND NOT superseded AND {condition}"
+        for row in self.rows(f"SELECT session, host, path, name, role, stamp, resume_at {chosen}", bindings):
             if type(row[2]) is not str or type(row[6]) is not int:
                 raise _bad_record()
             yield HeldFile._make(row)
 
     def serial(self, session: int) -> int:
-        """Returns 0 for a session that the archive lacks."""
+        """Return a session's serial, or 0 if the archive lacks the session."""
         sql = f"SELECT serial, {self.is_sound('sessions')} FROM sessions WHERE id = ?"
         [(serial, is_sound)] = list(self.rows(sql, (session,))) or [(0, True)]
         if not is_sound:
@@ -192,7 +196,7 @@ class Archive:
         return serial
 
     def versions(self, session: int) -> list[Version]:
-        """Returns a session's versions as they stand. A writer first asks `doubtful_versions`."""
+        """Return a session's versions as they stand. A writer first asks `doubtful_versions`."""
         columns = ", ".join(Version.__struct_fields__)
         rows = list(self.rows(f"SELECT {columns} FROM sources WHERE session = ? ORDER BY number", (session,)))
         try:
@@ -201,7 +205,7 @@ class Archive:
             raise _bad_record() from None
 
     def doubtful_versions(self, session: int) -> set[int]:
-        """Returns the numbers of the versions whose row fails its checksum."""
+        """Return the numbers of the versions whose row fails its checksum."""
         sql = f"SELECT number FROM sources WHERE session = ? AND NOT {self.is_sound('sources')}"
         return {number for (number,) in self.rows(sql, (session,))}
 
@@ -211,22 +215,19 @@ class Archive:
         return self.versions(session)
 
     def last_block(self, session: int) -> int:
-        """Returns the greatest id in use, also by a block that is lost."""
+        """Return the greatest id in use, also by a block that is lost."""
         first, last = id_range(session)
         sql = """SELECT max(id) FROM blocks WHERE id BETWEEN ?1 AND ?2
                  UNION ALL SELECT max(block) FROM extents WHERE session = ?3 AND block BETWEEN ?1 AND ?2"""
         return max(id_ or first for (id_,) in list(self.rows(sql, (first, last, session))))
 
     def block_with(self, session: int, digest: bytes) -> int | None:
-        """Returns a sound block of the session that has this content."""
-        for (block,) in list(
-            self.rows("SELECT block FROM extents WHERE session = ? AND digest = ? LIMIT 3", (session, digest))
-        ):
-            try:
+        """Return a sound block of the session that has this content."""
+        sql = "SELECT block FROM extents WHERE session = ? AND digest = ? LIMIT 3"
+        for (block,) in list(self.rows(sql, (session, digest))):
+            with suppress(BytesLost):
                 if sha256(self.block(block)).digest() == digest:
                     return block
-            except BytesLost:
-                continue
         return None
 
     def block(self, block: int) -> bytes:
@@ -236,7 +237,10 @@ class Archive:
             return decompress(None)
 
     def block_at(self, session: int, source: int, offset: int) -> tuple[int, bytes]:
-        """The block that holds an offset, and where it starts. One statement, as an append replaces the last block."""
+        """Return the start and the bytes of the block that holds an offset.
+
+        It is one statement, as an append replaces the last block.
+        """
         try:
             start, length, is_sound, data = self.db.execute(
                 f"""SELECT offset, length, {self.is_sound("extents")}, (SELECT data FROM blocks WHERE id = block)
@@ -250,14 +254,16 @@ class Archive:
         return start, block
 
     def next_offset(self, session: int, source: int, offset: int) -> int | None:
-        """Returns where the first block after an offset starts."""
+        """Return where the first block after an offset starts."""
         sql = """SELECT min(offset) FROM extents
                  WHERE session = ? AND source = ? AND offset > ? AND typeof(offset) = 'integer' """
         return next(self.rows(sql, (session, source, offset)))[0]
 
     def pieces(self, session: int, version: Version) -> Iterator[Piece]:
-        """Yields all of a version in order, each block checked against its digest. A last piece that is lost and
-        empty says that the blocks, though sound, are not those that were archived."""
+        """Yield all of a version in order, each block checked against its digest.
+
+        A last piece that is lost and empty says that the blocks, though sound, are not those that were archived.
+        """
         end, combined, is_whole = 0, 0, True
         for offset, length, block, digest in self.rows(
             f"""SELECT offset, length, block, digest FROM extents
@@ -283,7 +289,7 @@ class Archive:
         self.db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?)", (block, frame))
 
     def put(self, table: str, *columns: Any) -> None:
-        """Adds or replaces a row, with its checksum."""
+        """Add or replaces a row, with its checksum."""
         row = [int(column) if type(column) is bool else column for column in columns]
         self.db.execute(f"INSERT OR REPLACE INTO {table} VALUES ({'?, ' * len(row)}?)", (*row, checksum_of(*row)))
 
@@ -291,7 +297,7 @@ class Archive:
         self.put("sources", session, *msgspec.structs.astuple(version))
 
     def erase_version(self, session: HeldSession, version: Version) -> None:
-        """Deletes a version's bytes, but for blocks that another has too. The caller holds the transaction."""
+        """Delete a version's bytes, but for blocks that another has too. The caller holds the transaction."""
         self.db.execute("DELETE FROM extents WHERE session = ? AND source = ?", (session.id, version.number))
         self.db.execute(
             "DELETE FROM blocks WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT block FROM extents WHERE session = ?)",
@@ -307,7 +313,7 @@ class Archive:
 
     @archive_errors()
     def add(self, frames: Iterable[Frame], session: int) -> None:
-        """Takes a staging file's frames up to its `Captured`. The caller holds the transaction."""
+        """Take a staging file's frames up to its `Captured`. The caller holds the transaction."""
         held = self.serial(session)
         replaced: list[Row] = []
         for frame in frames:
@@ -347,7 +353,7 @@ def _bad_record() -> ArchiveDamaged:
 
 
 class SessionBytes:
-    """Reads one session's sources by offset. It keeps the last block, since neighbours are read together."""
+    """This class reads one session's sources by offset. It keeps the last block, since neighbours are read together."""
 
     def __init__(self, archive: Archive, session: int) -> None:
         self.archive, self.session = archive, session
@@ -382,7 +388,7 @@ class SessionBytes:
         return b"".join(self.chunks(source, start, end))
 
     def beyond(self, version: Version, content: Iterable[bytes]) -> Iterator[bytes] | None:
-        """What follows the bytes that are held; None if the content does not begin with them, or they are lost."""
+        """Return what follows the held bytes, or None if the content does not begin with them or they are lost."""
         chunks, offset, rest = iter(content), 0, b""
         try:
             while offset < version.size:
@@ -398,7 +404,7 @@ class SessionBytes:
         return (chunk for part in ([rest], chunks) for chunk in part)
 
     def is_start_of(self, version: Version, longer: Version, held_in: "SessionBytes | None" = None) -> bool:
-        """Tells whether another version, perhaps of another archive, begins with all of this one."""
+        """Tell whether another version, perhaps of another archive, begins with all of this one."""
         if version.size > longer.size or version.gap_at not in (None, longer.gap_at):
             return False
         if version.gap_at is None and longer.gap_at is not None and version.size > longer.gap_at:
@@ -410,9 +416,9 @@ class SessionBytes:
     def is_whole(self, version: Version) -> bool:
         return all(piece.data is not None for piece in self.archive.pieces(self.session, version))
 
-    def has_all_of(self, version: Version, held_in: "SessionBytes", own: list[Version]) -> bool:
-        """Tells whether a version of another archive adds nothing to these, or is one that was erased here."""
-        for namesake in (other for other in own if (other.name, other.rank) == (version.name, version.rank)):
+    def has_all_of(self, version: Version, held_in: "SessionBytes", versions: list[Version]) -> bool:
+        """Tell whether a version of another archive adds nothing to these, or is one that was erased here."""
+        for namesake in (other for other in versions if (other.name, other.rank) == (version.name, version.rank)):
             if namesake.role == "erased" and namesake.modified_at == version.modified_at:
                 return True
             if "erased" in (version.role, namesake.role) or not held_in.is_start_of(version, namesake, self):

@@ -13,7 +13,7 @@ from .archive import Archive, archive_errors
 
 
 def write_backup_file(archive: Archive, files: Mapping[str, bytes], target: Path) -> None:
-    """Fills `target`, which must be empty. The archive is copied as of one moment, while a sync may go on."""
+    """Fill `target`, which must be empty. The archive is copied as of one moment, while a sync may go on."""
     with archive_errors():
         archive.db.execute("VACUUM INTO ?", (str(target),))
     with closing(database.connect(target, write=True)) as db:
@@ -25,7 +25,7 @@ def write_backup_file(archive: Archive, files: Mapping[str, bytes], target: Path
 
 
 def user_files_in(backup: Path) -> tuple[dict[str, bytes], bool]:
-    """Returns a backup's other files by name, and whether all could be read. A bare archive has none."""
+    """Return a backup's other files by name, and whether all could be read. A bare archive has none."""
     files, is_whole = {}, False
     with suppress(ArchiveDamaged, apsw.Error), closing(Archive(backup)) as archive:
         has_table = list(archive.rows("SELECT 1 FROM sqlite_schema WHERE name = 'user_files'"))
@@ -39,7 +39,7 @@ def user_files_in(backup: Path) -> tuple[dict[str, bytes], bool]:
 
 
 def is_backup(path: Path) -> bool:
-    """Tells whether `backlore backup` wrote this file."""
+    """Tell whether `backlore backup` wrote this file."""
     with suppress(ArchiveDamaged, apsw.Error), closing(Archive(path)) as archive:
         return bool(list(archive.rows("SELECT 1 FROM sqlite_schema WHERE name = 'user_files'")))
     return False

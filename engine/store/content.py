@@ -27,7 +27,7 @@ def literal(text: str) -> str:
 
 
 def text_between(locator: str, start: int, end: int) -> str:
-    """Returns a locator for a range of characters in the text that another locator finds."""
+    """Return a locator for a range of characters in the text that another locator finds."""
     if locator[0] == "=":
         return literal(locator[1:][start:end])
     path, _, outer = locator.partition("#")
@@ -41,7 +41,7 @@ def _steps(path: str) -> tuple[str | int, ...]:
 
 
 def follow(value: Any, path: str) -> Any:
-    """What a path leads to, or None."""
+    """Return what a path leads to, or None."""
     steps = _steps(path)
     try:
         for step in steps:
@@ -56,7 +56,7 @@ def follow(value: Any, path: str) -> Any:
 
 
 def flatten(value: Any) -> str:
-    """A JSON value as people read and search it, without quotes and escapes."""
+    """Return a JSON value as people read and search it, without quotes and escapes."""
     if type(value) is dict:
         return "\n".join([f"{key}: {item if type(item) is str else flatten(item)}" for key, item in value.items()])
     if type(value) is list:
@@ -76,7 +76,7 @@ def _nests_too_deep(value: Any, room: int = _DEEPEST) -> bool:
 
 
 class Content:
-    """A payload that is in memory whole."""
+    """Content is a payload that is in memory whole."""
 
     __slots__ = ("value",)
     streamed = False
@@ -89,15 +89,15 @@ class Content:
         return "utf-8" if type(self.value) is str else "canonical-json"
 
     def chunks(self) -> Iterator[bytes]:
-        """The payload's bytes, cut on character boundaries."""
+        """Yield the payload's bytes, cut on character boundaries."""
         yield self.value.encode() if type(self.value) is str else canonical_json(self.value)
 
     def texts(self) -> Iterator[str]:
-        """The text that is searched and shown."""
+        """Yield the text that is searched and shown."""
         yield flatten(self.value)
 
     def measure(self) -> tuple[int, str]:
-        """The payload's length and SHA-256."""
+        """Return the payload's length and SHA-256."""
         size, digest = 0, sha256()
         for chunk in self.chunks():
             size += len(chunk)
@@ -105,7 +105,7 @@ class Content:
         return size, digest.hexdigest()
 
     def head(self, limit: int) -> tuple[str, bool]:
-        """At most `limit` characters of the text, and whether there is more."""
+        """Return at most `limit` characters of the text, and whether there is more."""
         text = ""
         for piece in self.texts():
             text += piece
@@ -115,7 +115,7 @@ class Content:
 
 
 class LiftedContent(Content):
-    """A payload of an oversized record, parts of which are read from the archive as they are needed."""
+    """This is a payload of an oversized record, parts of which are read from the archive as they are needed."""
 
     __slots__ = ("end", "held", "source", "start")
     streamed = True
@@ -132,19 +132,27 @@ class LiftedContent(Content):
     def texts(self) -> Iterator[str]:
         return (text for text, _ in self._spliced(flatten(self.value)))
 
-    def _spliced(self, text: str) -> Iterator[tuple[str, bool]]:
+    def parts(self, text: str) -> Iterator[str | range]:
+        """Split a text at its markers, and yield in place of each the range of the source that it stands for."""
         done = 0
         for marker in records.MARKER.finditer(text):
             start, end = int(marker[1]), int(marker[2])
             if self.start <= start <= end <= self.end:
-                yield text[done : marker.start()], False
-                yield from ((piece, True) for piece in records.unescape(self.held.chunks(self.source, start, end)))
+                yield from (text[done : marker.start()], range(start, end))
                 done = marker.end()
-        yield text[done:], False
+        yield text[done:]
+
+    def _spliced(self, text: str) -> Iterator[tuple[str, bool]]:
+        for part in self.parts(text):
+            if isinstance(part, str):
+                yield part, False
+            else:
+                chunks = self.held.chunks(self.source, part.start, part.stop)
+                yield from ((piece, True) for piece in records.unescape(chunks))
 
 
 class RawContent(Content):
-    """A stretch of a source, as text: a side file, or a line that is no record."""
+    """This is a range of a source, read as text: a side file, or a line that is no record."""
 
     __slots__ = ("end", "held", "source", "start")
     streamed = True
@@ -161,7 +169,7 @@ class RawContent(Content):
 
 
 class SessionContent:
-    """Resolves locators within one session. It keeps the last record, which often holds several events."""
+    """This class resolves locators within one session. It keeps the last record, which often holds several events."""
 
     def __init__(self, held: SessionBytes) -> None:
         self.held = held
@@ -169,7 +177,7 @@ class SessionContent:
         self._record: Any = None
 
     def record(self, source: int, offset: int, length: int) -> Any:
-        """None for a line that is no record."""
+        """Return the parsed record at an offset, or None for a line that is no record."""
         if self._at != (source, offset):
             chunks = self.held.chunks(source, offset, offset + length)
             data = records.lift(chunks, offset) if length > records.LIFT_ABOVE else b"".join(chunks)
@@ -191,16 +199,19 @@ class SessionContent:
     def resolve(
         self, locator: str, source: int, offset: int, length: int, *, tool: bool, record: Any = None
     ) -> Content:
-        """`tool` says that this is a call's input or output, which counts as JSON if it parses as such."""
+        """Return the content that a locator finds.
+
+        With `tool`, it is a call's input or output, which counts as JSON if it parses as such.
+        """
         if locator[0] == "=":
             value = locator[1:]
         else:
             if locator[0] == "@":
                 where, _, locator = locator[1:].partition("/")
-                source, *stretch = map(int, where.split(":"))
-                if len(stretch) == 1:
-                    return RawContent(self.held, source, 0, stretch[0])
-                (offset, length), record = stretch, None
+                source, *numbers = map(int, where.split(":"))
+                if len(numbers) == 1:
+                    return RawContent(self.held, source, 0, numbers[0])
+                (offset, length), record = numbers, None
             locator, _, characters = locator.partition("#")
             value = follow(record or self.record(source, offset, length), locator)
             if characters and type(value) is str:

@@ -1,4 +1,4 @@
-"""Opening the store's SQLite files, and the one place for transactions."""
+"""This module opens the store's SQLite files, and is the one place for transactions."""
 
 import errno
 import os
@@ -25,13 +25,12 @@ def connect(path: Path, *, write: bool = False, cache_kib: int = 2000) -> apsw.C
         if not path.is_file() or os.access(path.parent, os.W_OK):
             raise
         # On a read-only disk no file of shared memory can be made, and no writer needs one.
-        return _open(
-            f"{path.absolute().as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI, cache_kib
-        )
+        uri = f"{path.absolute().as_uri()}?immutable=1"
+        return _open(uri, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI, cache_kib)
 
 
 def scratch() -> apsw.Connection:
-    """Opens a nameless database for work that may not fit in memory. It is gone once it is closed."""
+    """Open a nameless database for work that may not fit in memory. It is gone once it is closed."""
     db = _open("", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE, 2000)
     db.pragma("journal_mode", "off")
     db.execute("BEGIN")
@@ -54,7 +53,7 @@ def _open(name: str, flags: int, cache_kib: int) -> apsw.Connection:
 
 
 def create(path: Path, schema: str, version: int) -> None:
-    """Makes a private database that appears at `path` complete, or not at all."""
+    """Make a private database that appears at `path` complete, or not at all."""
     draft = path.with_name(f"{path.name}.tmp")
     # SQLite would take the write-ahead log of a deleted namesake for this one's.
     remove(path)
@@ -88,7 +87,7 @@ def transaction(db: apsw.Connection) -> Iterator[None]:
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """Names the storage failures that users can meet. Any other is a bug, and surfaces."""
+    """Name the storage failures that users can meet. Any other is a bug, and surfaces."""
     try:
         yield
     except apsw.InterruptError:
@@ -109,7 +108,7 @@ def storage_errors() -> Iterator[None]:
 
 @contextmanager
 def reading(db: apsw.Connection) -> Iterator[None]:
-    """Keeps one state of the database in view."""
+    """Keep one state of the database in view."""
     db.execute("BEGIN")
     try:
         yield

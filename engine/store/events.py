@@ -1,4 +1,4 @@
-"""Events as readers see them: with their keys, their revision and their payloads."""
+"""This module reads events with their keys, their revision and their payloads."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -66,13 +66,12 @@ class Event(NamedTuple):
     def content_kind(self) -> str | None:
         if self.content is None:
             return None
-        return _PAYLOAD_KINDS.get(self.kind) or (
-            "analysis-content" if self.role == Role.ANALYSIS else "message-content"
-        )
+        of_message = "analysis-content" if self.role == Role.ANALYSIS else "message-content"
+        return _PAYLOAD_KINDS.get(self.kind, of_message)
 
     @property
     def payload_kinds(self) -> tuple[str, ...]:
-        """In the order of their keys."""
+        """Return the kinds of the event's payloads, in the order of their keys."""
         return _by_key(self.content_kind, PROVIDER_PAYLOAD if self.lead else None)
 
     def payload_key(self, kind: str) -> str:
@@ -86,7 +85,7 @@ class Event(NamedTuple):
 
 @cache
 def _by_key(*kinds: str | None) -> tuple[str, ...]:
-    """The keys of one event's payloads differ only in their tags."""
+    """Sort kinds of payload by their keys, which within one event differ only in their tags."""
     return tuple(sorted(filter(None, kinds), key=lambda kind: keys.row_key(kind, "", 0)))
 
 
@@ -97,7 +96,7 @@ _SELECT = f"""
 
 
 def select_events(snapshot: Snapshot, condition: str, bindings: Any = None) -> Iterator[Event]:
-    """`condition` is SQL over the event `e` and its session `s`, and may end in ORDER BY and LIMIT."""
+    """Yield the events that fit `condition`: SQL over `e` and its session `s`, which may end in ORDER BY and LIMIT."""
     return map(Event._make, snapshot.db.execute(_SELECT + condition, bindings))
 
 
@@ -107,7 +106,7 @@ def event_at(snapshot: Snapshot, id_: int) -> Event | None:
 
 
 def content_of(snapshot: Snapshot, event: Event) -> Content:
-    """Returns the event's message, input or output for people, who are told in its place if it is lost."""
+    """Return the event's message, input or output for people, who are told in its place if it is lost."""
     try:
         return _stored_content(snapshot, event)
     except BytesLost:
@@ -129,7 +128,7 @@ def payload_of(snapshot: Snapshot, event: Event, kind: str) -> Content:
 
 
 def payload_completeness(event: Event, kind: str) -> int:
-    """A record is whole even where the provider cut the output in it."""
+    """Return how much of a payload is held. A record is whole even where the provider cut the output in it."""
     whole = kind == PROVIDER_PAYLOAD and event.completeness <= Completeness.TRUNCATED
     return Completeness.FULL if whole else event.completeness
 

@@ -1,4 +1,4 @@
-"""Reads another program's SQLite database while that program may be writing, and leaves its folder as it was."""
+"""This module reads another program's SQLite database, which may be in use, and leaves its folder as it was."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,18 +12,17 @@ _CHUNK_BYTES = 256 << 10
 
 
 class ForeignDatabase:
-    """Names of tables and columns are the caller's constants."""
+    """This class reads another program's tables. Names of tables and columns must be the caller's constants."""
 
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
         self._columns: dict[str, list[str]] = {}
 
     def columns(self, table: str) -> list[str]:
-        """Empty if there is no such table."""
+        """Return the names of a table's columns, or none if there is no such table."""
         if table not in self._columns:
-            self._columns[table] = [
-                name for (name,) in self._db.execute("SELECT name FROM pragma_table_info(?)", (table,))
-            ]
+            rows = self._db.execute("SELECT name FROM pragma_table_info(?)", (table,))
+            self._columns[table] = [name for (name,) in rows]
         return self._columns[table]
 
     def rows(self, table: str, order: Iterable[str] = (), **where: Any) -> Iterator[dict[str, Any]]:
@@ -32,7 +31,7 @@ class ForeignDatabase:
     def rows_with(
         self, table: str, large: str | None, order: Iterable[str] = (), **where: Any
     ) -> Iterator[tuple[dict[str, Any], Iterable[bytes]]]:
-        """Each row's other columns, and the bytes of one that may be too large to hold."""
+        """Yield each row's other columns, and the bytes of one that may be too large to hold."""
         if not (names := [name for name in self.columns(table) if name != large]):
             return
         # As bytes, since text that is not UTF-8 would end the query.
@@ -46,7 +45,7 @@ class ForeignDatabase:
             yield dict(zip(names, map(_decoded, row), strict=True)), chunks
 
     def changes(self, table: str, group: str, time: str, large: str) -> dict[Any, tuple[int, int, int, int]]:
-        """For each group of rows: their number, bytes, latest time and a sum of times. No large value is read."""
+        """Return each group's number of rows, bytes, latest time and sum of times. No large value is read."""
         if not self.columns(table):
             return {}
         time = f"ifnull(CAST({time} AS INTEGER), 0)" if time in self.columns(table) else "0"
@@ -64,7 +63,7 @@ class ForeignDatabase:
 
 @contextmanager
 def read_database(path: str) -> Iterator[ForeignDatabase]:
-    """One read transaction. Any failure is an OSError, also a change to a file that had to be read without locks."""
+    """Open one read transaction. Any failure is an OSError, also a change to a file that was read without locks."""
     path = os.path.realpath(path)
     before, (options, locked) = _stamp(path), _way_to_open(path)
     try:
@@ -83,7 +82,10 @@ def read_database(path: str) -> Iterator[ForeignDatabase]:
 
 
 def _way_to_open(path: str) -> tuple[str, bool]:
-    """URI options, and whether they use locks. A plain read-only open would create -wal and -shm, or write to -shm."""
+    """Return URI options, and whether they use locks.
+
+    A plain read-only open would create -wal and -shm, or write to -shm.
+    """
     has_log, has_index, has_journal = (os.path.exists(path + suffix) for suffix in ("-wal", "-shm", "-journal"))
     if has_log:
         # Without -shm nobody has it open, and the log's index is built in memory.

@@ -1,4 +1,4 @@
-"""Checks the store's files: their structure, each row's checksum, each block's digest, and that they fit together."""
+"""This module checks the store's files: their structure, checksums and digests, and that they fit together."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -25,7 +25,7 @@ class IndexAhead(Exception):
 
 
 class Loss(NamedTuple):
-    """The parts of one version that the archive cannot give back."""
+    """A loss lists the parts of one version that the archive cannot give back."""
 
     session: HeldSession
     version: Version
@@ -37,20 +37,24 @@ class Loss(NamedTuple):
 
 
 def require_index_to_follow(archive: Archive, index: Path) -> None:
-    """Raises `IndexAhead` unless the archive has each session of the index, at the same or a later serial."""
+    """Raise `IndexAhead` unless the archive has each session of the index, at the same or a later serial."""
     # The index first: a sync that runs meanwhile commits to it last.
     with closing(Checkpoints(index)) as checkpoints:
         derived = checkpoints.sessions()
         held = archive.rows("SELECT id, provider, native_id, serial, exclusion_stage FROM sessions ORDER BY id")
         for session in derived:
-            own = next((row for row in held if row[0] >= session.id), None)
+            stored = next((row for row in held if row[0] >= session.id), None)
             # A purge that was cut off has put the archive's serial back to 0, and not yet the index's.
-            if not own or own[:3] != session[:3] or (type(own[3]) is int and session.serial > own[3] and not own[4]):
+            if (
+                not stored
+                or stored[:3] != session[:3]
+                or (type(stored[3]) is int and session.serial > stored[3] and not stored[4])
+            ):
                 raise IndexAhead
 
 
 def index_damage(path: Path) -> str | None:
-    """Returns what SQLite finds wrong with an index, its text index included."""
+    """Return what SQLite finds wrong with an index, its text index included."""
     try:
         with closing(database.connect(path)) as db:
             return _verdict(db.execute("PRAGMA quick_check(1)").get)
@@ -59,7 +63,7 @@ def index_damage(path: Path) -> str | None:
 
 
 def require_sound_records(archive: Archive) -> None:
-    """Raises `ArchiveDamaged` unless the file's structure and every row but the blocks' are as they were written."""
+    """Raise `ArchiveDamaged` unless the file's structure and every row but the blocks' are as they were written."""
     (said,), *_ = archive.rows("PRAGMA integrity_check(1)")
     problem = _verdict(said)
     for table in CHECKED_COLUMNS:
@@ -72,7 +76,7 @@ def require_sound_records(archive: Archive) -> None:
 
 
 def losses(archive: Archive) -> Iterator[Loss]:
-    """Reads every byte of the archive, and yields the versions of which some are not those that were archived."""
+    """Read every byte of the archive, and yields the versions of which some are not those that were archived."""
     for session in archive.sessions():
         for version in archive.versions(session.id):
             if lost := [piece for piece in archive.pieces(session.id, version) if piece.data is None]:
@@ -80,19 +84,19 @@ def losses(archive: Archive) -> Iterator[Loss]:
 
 
 def sessions_lacking_in(index: Path, other: Path) -> Iterator[HeldSession]:
-    """Yields the sessions of which the other index has facts, and this one has not even a marker."""
-    with closing(Checkpoints(index)) as own, closing(Checkpoints(other)) as others:
-        yield from (session for session in others.sessions("serial") if own.standing(session.id)[1] is None)
+    """Yield the sessions of which the other index has facts, and this one has not even a marker."""
+    with closing(Checkpoints(index)) as these, closing(Checkpoints(other)) as others:
+        yield from (session for session in others.sessions("serial") if these.standing(session.id)[1] is None)
 
 
 def seal(index: Path) -> None:
-    """Puts a new generation wholly on disk."""
+    """Put a new generation wholly on disk."""
     with closing(database.connect(index, write=True)) as db:
         db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
 
 def mark_outdated(index: Path | None) -> None:
-    """Readers then ask for a sync, and that rebuilds it. A damaged index is rebuilt in any case."""
+    """Mark an index so that readers ask for a sync, which rebuilds it. A damaged one is rebuilt in any case."""
     with suppress(apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError):
         if index:
             with closing(database.connect(index, write=True)) as db:

@@ -219,7 +219,7 @@ CREATE TABLE errors (
     chain INTEGER,
     exit_code INTEGER,
     signature TEXT NOT NULL,
-    -- From engine/text/error_lines.py; NULL if the output says nothing.
+    -- From engine/model/error_lines.py; NULL if the output says nothing.
     line TEXT,  -- the most telling line
     gists TEXT,  -- of its key lines, one a line and that one's first, each between spaces
     copied INTEGER NOT NULL DEFAULT 0
@@ -322,7 +322,7 @@ CREATE TABLE leaf_titles (
     title TEXT NOT NULL
 );
 
--- Terms come ready from engine/text/terms.py. Prompts and answers stand apart because they rank first.
+-- Terms come ready from engine/store/terms.py. Prompts and answers stand apart because they rank first.
 CREATE VIRTUAL TABLE prose_text USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
 CREATE VIRTUAL TABLE other_text USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
 

@@ -1,4 +1,4 @@
-"""Keeps what a sync has found and planned in a temporary database, so that its memory stays flat."""
+"""The inventory keeps what a sync has found and planned in a temporary database, so that its memory stays flat."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -22,7 +22,7 @@ _decode_source, _decode_job = msgspec.msgpack.Decoder(Source).decode, msgspec.ms
 
 
 class Held(NamedTuple):
-    """A session of the archive, and the serial that the index has derived of it."""
+    """This is a session of the archive, and the serial that the index has derived of it."""
 
     id: int
     provider: str
@@ -33,7 +33,7 @@ class Held(NamedTuple):
 
 
 class Inventory:
-    """Sessions are known by their provider and their id in lower case."""
+    """An inventory lists sessions, which it knows by their provider and their id in lower case."""
 
     def __init__(self) -> None:
         self._db = database.scratch()
@@ -62,13 +62,12 @@ class Inventory:
         return (row := self._db.execute(sql, (provider, native_id.lower())).get) and Held._make(row)
 
     def found(self, provider: str, native_id: str) -> Iterator[Source]:
-        rows = self._db.execute(
-            "SELECT source FROM found WHERE provider = ? AND key = ?", (provider, native_id.lower())
-        )
+        sql = "SELECT source FROM found WHERE provider = ? AND key = ?"
+        rows = self._db.execute(sql, (provider, native_id.lower()))
         return (_decode_source(source) for (source,) in rows)
 
     def sessions(self) -> Iterator[tuple[str, Held | None, list[Source]]]:
-        """Yields each session that was found or is held: its provider, what is held of it, and what was found."""
+        """Yield each session that was found or is held: its provider, what is held of it, and what was found."""
         columns = ", ".join(f"h.{column}" for column in Held._fields)
         rows = self._db.execute(
             f"""SELECT f.provider, f.key, f.source, {columns} FROM found f LEFT JOIN held h USING (provider, key)
@@ -82,5 +81,5 @@ class Inventory:
             yield held.provider, held, []
 
     def jobs(self) -> Iterator[Job]:
-        """Yields the largest first."""
+        """Yield the jobs, the largest first."""
         return (_decode_job(job) for (job,) in self._db.execute("SELECT job FROM jobs ORDER BY bytes DESC, rowid"))

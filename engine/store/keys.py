@@ -1,4 +1,4 @@
-"""Public keys and digests: 64 hex digits each, and stable for as long as the source is."""
+"""This module makes public keys and digests: 64 hex digits each, and stable for as long as the source is."""
 
 import hmac
 import struct
@@ -33,7 +33,7 @@ def _framed(domain: str, parts: tuple[object, ...]) -> bytes:
 
 
 def short_hash(text: str) -> int:
-    """For ids that are compared within one session, or between related ones."""
+    """Hash an id that is compared only within one session, or between related ones."""
     hashed = _SHORT_HASH()
     hashed.update(text.encode())
     return _SIGNED(hashed.digest())[0]
@@ -58,18 +58,18 @@ def _tag(domain: str) -> str:
 
 
 def row_key(domain: str, session_key: str, position: int) -> str:
-    """`domain` is event, turn, use, correlation, chain, group, or a payload's kind."""
+    """Return a row's key. `domain` is event, turn, use, correlation, chain, group, or a payload's kind."""
     return f"{session_key[:SESSION_PREFIX]}{position & POSITION_MASK:08x}{_tag(domain)}"
 
 
 def row_key_sql(domain: str, position: str) -> str:
-    """The same in SQL, where `s` is the session. NULL if the position is."""
+    """Return SQL for `row_key`, where `s` is the session. It is NULL if the position is."""
     spelled = f"printf('%.{SESSION_PREFIX}s%08x{_tag(domain)}', s.key, {position} & {POSITION_MASK})"
     return f"iif({position} IS NULL, NULL, {spelled})"
 
 
 def split_row_key(domain: str, key: str) -> tuple[str, int] | None:
-    """The session key's prefix and the position; None if this is no key of that domain."""
+    """Return the session key's prefix and the position, or None if this is no key of that domain."""
     position = key[SESSION_PREFIX : SESSION_PREFIX + 8]
     if len(key) != 64 or not key.endswith(_tag(domain)) or position.strip("0123456789abcdef"):
         return None
@@ -81,7 +81,10 @@ def canonical_json(value: Any) -> bytes:
 
 
 def _is_plain(value: Any) -> bool:
-    """msgspec differs from the RFC only in floats, and in the order of keys beyond the Basic Multilingual Plane."""
+    """Tell whether msgspec encodes a value canonically.
+
+    It differs from the RFC only in floats, and in the order of keys beyond the Basic Multilingual Plane.
+    """
     if type(value) is dict:
         if not (names := "".join(value)).isascii() and max(names) > "\uffff":
             return False
@@ -109,7 +112,7 @@ def _number(value: float) -> str:
     mantissa, _, exponent = repr(value).partition("e")
     if not exponent:
         return mantissa.removesuffix(".0")
-    sign, digits, power = "-" * (value < 0), mantissa.lstrip("-").replace(".", ""), int(exponent)
+    sign, digits, power = "-" if value < 0 else "", mantissa.lstrip("-").replace(".", ""), int(exponent)
     if not -7 < power < 21:
         return f"{mantissa}e{power:+}"
     return sign + (digits.ljust(power + 1, "0") if power > 0 else "0." + "0" * (-power - 1) + digits)

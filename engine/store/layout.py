@@ -1,9 +1,10 @@
-"""The store's files: the archive, the secret, and the generations of the index behind a pointer."""
+"""This module manages the store's files: the archive, the secret, and the index's generations behind a pointer."""
 
 import os
 import re
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import apsw
@@ -26,7 +27,7 @@ def require_supported_platform() -> None:
 
 
 def current_index(places: Places) -> Path | None:
-    """The generation that readers open. The file itself may be missing or damaged."""
+    """Return the generation that readers open. The file itself may be missing or damaged."""
     try:
         name = places.pointer.read_bytes().strip().decode(errors="replace")
     except (FileNotFoundError, NotADirectoryError):
@@ -35,22 +36,19 @@ def current_index(places: Places) -> Path | None:
 
 
 def no_index(places: Places) -> NotIndexed:
-    """Returns the error for a reader that finds no index."""
+    """Return the error for a reader that finds no index."""
     if places.archive.exists():
         return NotIndexed("The store has no index, but the archive is there, and a sync makes one from it.")
     return NotIndexed("There is no store yet.")
 
 
 def index_version(index: Path) -> int:
-    db = database.connect(index)
-    try:
+    with closing(database.connect(index)) as db:
         return db.pragma("user_version")
-    finally:
-        db.close()
 
 
 def is_current(places: Places) -> bool:
-    """Tells whether the archive and the index are both there, and in this release's formats."""
+    """Tell whether the archive and the index are both there, and in this release's formats."""
     versions = ((places.archive, ARCHIVE_VERSION), (current_index(places), INDEX_VERSION))
     try:
         return all(file and file.exists() and index_version(file) == version for file, version in versions)
@@ -59,7 +57,7 @@ def is_current(places: Places) -> bool:
 
 
 def index_is_of_earlier_release(places: Places) -> bool:
-    """Tells whether the index is sound but must be rebuilt before this release can read it."""
+    """Tell whether the index is sound but must be rebuilt before this release can read it."""
     index = current_index(places)
     try:
         return index is not None and 0 < index_version(index) < INDEX_VERSION
@@ -71,14 +69,13 @@ def new_index(places: Places) -> Path:
     uuid = os.urandom(16).hex()
     index = places.state / f"index-{uuid}.db"
     database.create(index, "index.sql", INDEX_VERSION)
-    db = database.connect(index, write=True)
-    db.execute("INSERT INTO snapshot VALUES (?, 0, NULL)", (uuid,))
-    db.close()
+    with closing(database.connect(index, write=True)) as db:
+        db.execute("INSERT INTO snapshot VALUES (?, 0, NULL)", (uuid,))
     return index
 
 
 def publish(places: Places, index: Path) -> None:
-    """Renaming a database under its readers is not safe, so a generation is swapped in by its name."""
+    """Make a generation the current one. The pointer changes, since renaming a database under readers is unsafe."""
     with replacing(places.pointer) as pointer:
         pointer.write(index.name.encode())
     remove_other_generations(places)
@@ -95,7 +92,7 @@ def remove_other_generations(places: Places) -> None:
 
 
 def ensure_archive(places: Places) -> None:
-    """Only the holder of the writer's lock may call this."""
+    """Create the archive and the secret if there is no archive. The caller must hold the writer's lock."""
     private_folder(places.state)
     if not places.archive.exists():
         if not places.secret.exists():
@@ -109,7 +106,7 @@ def write_secret(places: Places, secret: bytes | None = None) -> None:
 
 
 def set_aside(places: Places, file: Path) -> Path:
-    """Keeps a database that is about to be replaced, with its write-ahead log, and returns where."""
+    """Keep a database that is about to be replaced, with its write-ahead log, and returns where."""
     folder = private_folder(private_folder(places.set_aside) / times.utc_text(times.now()).replace(":", "-"))
     for part in (file, file.with_name(f"{file.name}-wal")):
         try:
@@ -144,12 +141,12 @@ def write_last_sync(places: Places, outcome: Outcome) -> None:
 
 
 def secret_epoch(places: Places) -> str:
-    """Tells secrets apart, and gives none away."""
+    """Return a text that tells secrets apart, and gives none away."""
     return keys.keyed_digest(read_secret(places), "epoch")[:32]
 
 
 def store_files(places: Places) -> list[Path]:
-    """In the order in which they can be deleted: the pointer first, and the secret after all that needs it."""
+    """List the store's files in an order for deletion: the pointer first, the secret after all that needs it."""
     named = (places.pointer, places.archive, places.last_sync, places.secret)
     try:
         files = sorted(places.state.iterdir())
@@ -165,7 +162,7 @@ def store_bytes(places: Places) -> int:
 
 
 def file_bytes(file: Path) -> int:
-    """0 for one that is gone: write-ahead logs come and go."""
+    """Return a file's size, or 0 if it is gone, as write-ahead logs come and go."""
     try:
         return file.stat().st_size
     except FileNotFoundError:
@@ -177,14 +174,14 @@ class _Running(msgspec.Struct):
     progress: Progress
 
 
-def _file(places: Places) -> Path:
+def _progress_file(places: Places) -> Path:
     return places.state / "progress.json"
 
 
 def read_progress(places: Places) -> Progress | None:
-    """None unless a watcher is syncing now. It needs no index, so it answers during the first sync too."""
+    """Return the progress of a watcher's running sync, if any. It needs no index, so it works in the first sync."""
     try:
-        running = msgspec.json.decode(_file(places).read_bytes(), type=_Running)
+        running = msgspec.json.decode(_progress_file(places).read_bytes(), type=_Running)
     except (OSError, msgspec.DecodeError):
         return None
     # A watcher that was killed leaves its file behind.
@@ -192,7 +189,7 @@ def read_progress(places: Places) -> Progress | None:
 
 
 def is_running(pid: int) -> bool:
-    """Whether it is a process of this user's."""
+    """Tell whether a process of this user's has this id."""
     try:
         os.kill(pid, 0)
     except (OSError, OverflowError):
@@ -201,9 +198,9 @@ def is_running(pid: int) -> bool:
 
 
 def write_progress(places: Places, progress: Progress) -> None:
-    with replacing(_file(places), durable=False) as file:
+    with replacing(_progress_file(places), durable=False) as file:
         file.write(msgspec.json.encode(_Running(os.getpid(), progress)))
 
 
 def clear_progress(places: Places) -> None:
-    _file(places).unlink(missing_ok=True)
+    _progress_file(places).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""An event's typed metadata, as timelines and evidence give it. Absent keys are left out, and numbers are strings."""
+"""This module gives an event's metadata for timelines and evidence, with numbers as strings and no absent keys."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ _CALL = """SELECT fingerprint, iif(result = ?3, exit_code, NULL), iif(result = ?
 
 
 def provider_state(state: int) -> str:
-    """The formats have no word for a result that was cancelled."""
+    """Name a result's state. A cancelled one is `unknown`, since the formats have no word for it."""
     return State.names[State.UNKNOWN if state == State.CANCELLED else state]
 
 

@@ -28,7 +28,7 @@ class Standing(NamedTuple):
 
 
 class _Rank(NamedTuple):
-    """A copy may keep its original's times, so lineage and the session's end settle ties."""
+    """A rank orders the possible owners. A copy may keep its original's times, so lineage and the end settle ties."""
 
     born_at: int
     depth: int
@@ -37,7 +37,7 @@ class _Rank(NamedTuple):
 
 
 class Ownership:
-    """Collects the changes of one transaction, so that a family of sessions is compared once and not for each."""
+    """This class collects one transaction's changes, so that a family of sessions is compared only once."""
 
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
@@ -49,7 +49,7 @@ class Ownership:
         return row and Standing(row[0], row[1], row[2], _relatives(self._db, session))
 
     def note_change(self, session: int, before: Standing | None, added: list[tuple[int, int]] | None) -> None:
-        """Call after a session changed. `added` has the id ranges of an append; None means that anything may have."""
+        """Note that a session changed. `added` has the id ranges of an append; None means that anything may have."""
         if before is None:
             self._new.add(session)
             return
@@ -65,7 +65,7 @@ class Ownership:
             self._unsettled |= affected | {session}
 
     def settle(self) -> None:
-        """Sets the flags of every session that the noted changes may concern."""
+        """Set the flags of every session that the noted changes may concern."""
         db = self._db
         rank, relatives = cache(partial(_rank, db)), cache(partial(_relatives, db))
         for session in self._new:
@@ -105,30 +105,23 @@ def _rank(db: apsw.Connection, session: int) -> _Rank:
     key, parent, born_at, ended_at = db.execute(
         "SELECT key, parent_key, ifnull(born_at, started_at), ended_at FROM sessions WHERE id = ?", (session,)
     ).get
-    line, born_at = {key}, END_OF_TIME if born_at is None else born_at
-    while parent not in line and (
+    ancestors, born_at = {key}, END_OF_TIME if born_at is None else born_at
+    while parent not in ancestors and (
         row := db.execute("SELECT parent_key, born_at FROM sessions WHERE key = ?", (parent,)).get
     ):
-        line.add(parent)
+        ancestors.add(parent)
         parent, born_at = row[0], max(born_at, row[1] or 0)
-    return _Rank(born_at, len(line), ended_at or 0, key)
+    return _Rank(born_at, len(ancestors), ended_at or 0, key)
 
 
 def _shares(db: apsw.Connection, other: int, added: list[tuple[int, int]]) -> bool:
-    return any(
-        db.execute(
-            """
-            SELECT 1 FROM events WHERE id BETWEEN ? AND ?
-            AND identity IN (SELECT identity FROM events WHERE id BETWEEN ? AND ?) LIMIT 1
-            """,
-            (*id_range(other), *ids),
-        ).get
-        for ids in added
-    )
+    sql = """SELECT 1 FROM events WHERE id BETWEEN ? AND ?
+             AND identity IN (SELECT identity FROM events WHERE id BETWEEN ? AND ?) LIMIT 1"""
+    return any(db.execute(sql, (*id_range(other), *ids)).get for ids in added)
 
 
 def _list_shared_events(db: apsw.Connection, sessions: list[int], owners: dict[int, int]) -> None:
-    """Fills `shared` with the events of the possible owners, each by its place in rank, that the sessions have too."""
+    """Fill `shared` with the events of the possible owners, each by its place in rank, that the sessions have too."""
     db.execute("""
         CREATE TEMP TABLE IF NOT EXISTS wanted (identity INTEGER PRIMARY KEY);
         CREATE TEMP TABLE IF NOT EXISTS owned (identity INTEGER PRIMARY KEY);
@@ -146,7 +139,7 @@ def _list_shared_events(db: apsw.Connection, sessions: list[int], owners: dict[i
 
 
 def _flag(db: apsw.Connection, session: int, earlier: dict[int, int]) -> None:
-    """`earlier` has the session's relatives that rank before it, with their places in `shared`."""
+    """Flag a session's copied rows. `earlier` has its relatives that rank before it, with their places in `shared`."""
     ids = id_range(session)
     db.execute(
         """DELETE FROM owned;

@@ -1,4 +1,4 @@
-"""Takes sessions out of the store for good. Each step can be repeated, so a cut-off purge is finished later."""
+"""A purge takes sessions out of the store for good. Each step can be repeated, so a cut-off one is finished later."""
 
 import shutil
 from pathlib import Path
@@ -23,7 +23,7 @@ def marker_of(session: Excluded) -> int:
 
 
 class Purge(IndexWriter):
-    """Only the holder of the writer's lock may use this, and not while a committer runs."""
+    """This writer removes sessions. It needs the writer's lock, and must not be used while a committer runs."""
 
     def __init__(self, places: Places, index: Path) -> None:
         super().__init__(index, layout.read_secret(places))
@@ -43,7 +43,7 @@ class Purge(IndexWriter):
             )
 
     def record(self, sessions: list[Excluded]) -> None:
-        """Leaves of each session only its marker, in the archive and then in the index."""
+        """Leave of each session only its marker, in the archive and then in the index."""
         archive = self._archive.db
         with database.transaction(archive):
             for session in sessions:
@@ -69,7 +69,7 @@ class Purge(IndexWriter):
                 )
 
     def forget(self, sessions: list[Excluded]) -> None:
-        """Drops the markers that no rule needs any more."""
+        """Drop the markers that no rule needs any more."""
         ids = [(session.id,) for session in sessions]
         with self.commit():
             self.db.executemany("DELETE FROM sessions WHERE id = ?", ids)
@@ -77,9 +77,9 @@ class Purge(IndexWriter):
             self._archive.db.executemany("DELETE FROM sessions WHERE id = ?", ids)
 
     def compact(self) -> bool:
-        """A deleted term stays in its segment until that is merged, and a deleted row in its page until a VACUUM.
+        """Merge the text index and vacuum both files, since deleted terms and rows stay on disk until then.
 
-        False if the disk has no room for that, which must not keep a sync from archiving what is new.
+        Return False if the disk has no room for that, which must not keep a sync from archiving what is new.
         """
         # A VACUUM writes a temporary copy, and then all of it again to the write-ahead log.
         largest = max(map(layout.file_bytes, layout.store_files(self._places)))
@@ -97,7 +97,7 @@ class Purge(IndexWriter):
         return True
 
     def empty_logs(self) -> bool:
-        """False while a reader still holds an earlier snapshot."""
+        """Empty the write-ahead logs. Return False while a reader still holds an earlier snapshot."""
         return _empty_log(self.db) & _empty_log(self._archive.db)
 
     def _remove(self, session: int) -> None:

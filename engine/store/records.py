@@ -1,4 +1,4 @@
-"""JSON records as logs really hold them: with broken text, and with strings too large to keep in memory."""
+"""This module parses JSON records as logs hold them: with broken text, and with strings too large for memory."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ _WHOLE_ESCAPES = re.compile(
 
 
 def parse(data: bytes) -> Any:
-    """The JSON value, with U+FFFD for bytes that are not UTF-8 and for lone surrogates. ValueError if there is none."""
+    """Parse JSON, or raise ValueError. Bytes that are not UTF-8 and lone surrogates become U+FFFD."""
     try:
         try:
             return _decode(data)
@@ -40,7 +40,7 @@ def parse(data: bytes) -> Any:
 
 
 def lift(chunks: Iterable[bytes], offset: int) -> bytes | None:
-    """The record that starts at `offset`, less its oversized strings. None if it is still too large."""
+    """Return the record that starts at `offset` less its oversized strings, or None if it is still too large."""
     kept = bytearray()
     pending = b""
     # Of the string being read: its bytes not yet lifted, and the source range that was.
@@ -80,7 +80,7 @@ def lift(chunks: Iterable[bytes], offset: int) -> bytes | None:
 
 
 def unescape(chunks: Iterable[bytes]) -> Iterator[str]:
-    """The text of a lifted stretch of a JSON string."""
+    """Yield the text of a range that was lifted out of a JSON string."""
     pending = b""
     for chunk in chunks:
         pending += chunk
@@ -103,6 +103,6 @@ def _matched(pattern: re.Pattern[bytes], data: bytes | bytearray, start: int, en
 
 
 def whole_characters(body: bytes | bytearray, limit: int) -> int:
-    """The greatest length up to `limit` that cuts neither an escape nor a UTF-8 sequence."""
+    """Return the greatest length up to `limit` that cuts neither an escape nor a UTF-8 sequence."""
     cut = _matched(_WHOLE_ESCAPES, body, 0, limit) if b"\\" in body else limit
     return next((at for at in range(cut, max(cut - 4, 0), -1) if body[at] & 0xC0 != 0x80), cut)

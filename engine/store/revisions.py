@@ -1,4 +1,4 @@
-"""Revisions, as SQL over the index. They are computed when read, from the CRC of each record that they cover."""
+"""This module writes SQL for revisions. They are computed when read, from the CRC of each record that they cover."""
 
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Kind
 from .layout import INDEX_VERSION
@@ -22,7 +22,7 @@ def _revision(domain: str, *parts: str) -> str:
 
 
 def event_revision(e: str) -> str:
-    """`e` is the alias of a row of events."""
+    """Return SQL for the revision of the event with the alias `e`."""
     return _revision("event", _event_facts(e))
 
 
@@ -31,7 +31,7 @@ def event_revision_at(id_: str) -> str:
 
 
 def turn_revision(t: str) -> str:
-    """`t` is the alias of a row of turns."""
+    """Return SQL for the revision of the turn with the alias `t`."""
     return _revision(
         "turn",
         f"{t}.followed, {t}.rolled_back",
@@ -41,13 +41,13 @@ def turn_revision(t: str) -> str:
 
 
 def chain_uses(chain: str, u: str) -> str:
-    """The condition for `u`, a row of uses, to be in the chain at this position. A chain lies within one turn."""
+    """Return the condition for the use `u` to be in the chain at this position. A chain lies within one turn."""
     turn_end = f"(SELECT t.last_id FROM uses f JOIN turns t ON t.id = {BASE} + f.turn WHERE f.id = {BASE} + {chain})"
     return f"{u}.id BETWEEN {BASE} + {chain} AND ifnull({turn_end}, {BASE} + {chain}) AND {u}.chain = {chain}"
 
 
 def chain_revision(chain: str) -> str:
-    """`chain` is SQL for the position of the chain's first use."""
+    """Return SQL for a chain's revision. `chain` is SQL for the position of its first use."""
     events = f"""(SELECT group_concat({_event_facts("r")}) FROM uses m
                   CROSS JOIN events r ON r.id IN (m.id, {BASE} + m.result)
                   WHERE {chain_uses(chain, "m")})"""

@@ -1,4 +1,4 @@
-"""Exact counts per span, and the attempt chains. Both are recomputed from the facts, never adjusted."""
+"""This module keeps exact counts per span, and the attempt chains. Both are recomputed, never adjusted."""
 
 from array import array
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,7 @@ TABLES = (*_OF_SPAN, "chains")
 
 
 def time_of(row: str) -> str:
-    """The time of a fact for a window. An undated one takes that of the nearest earlier event."""
+    """Return SQL for a fact's time in a window. An undated one takes that of the nearest earlier event."""
     return f"ifnull({row}.at, (SELECT near FROM events WHERE id = {row}.id))"
 
 
@@ -127,7 +127,7 @@ def _list_times(db: apsw.Connection, span: tuple[int, int]) -> None:
 
 
 def rechain(db: apsw.Connection, changed: int) -> None:
-    """A chain lies within one turn, so those before the turn of the first changed id stand."""
+    """Recompute the chains from the turn of a changed id on. A chain lies within one turn, so earlier ones stand."""
     base = changed >> POSITION_BITS << POSITION_BITS
     first = db.execute("SELECT max(id) FROM turns WHERE id BETWEEN ? AND ?", (base, changed)).get or base
     db.execute("DELETE FROM chains WHERE id BETWEEN ? AND ?", (first, base | POSITION_MASK))
@@ -142,7 +142,7 @@ class Usage(NamedTuple):
 def by_turn(
     db: apsw.Connection, span: tuple[int, int], condition: str = "1"
 ) -> Iterator[tuple[int, dict[Tool, Usage]]]:
-    """Each turn that opens in the span and has main-scope uses `u` that satisfy the condition. Tools are sorted."""
+    """Yield each turn that opens in the span, with its main-scope uses `u` that fit the condition, sorted by tool."""
     rows: list[Row] = db.execute(
         f"""SELECT t.id, u.kind, u.tool, count(*), ifnull(max(u.at), {UNDATED})
             FROM turns t CROSS JOIN uses u ON u.id BETWEEN t.id AND t.last_id

@@ -1,4 +1,4 @@
-"""Makes a sound archive from all that can still be read of a damaged one.
+"""Salvage makes a sound archive from all that can still be read of a damaged one.
 
 A row that is lost or fails its checksum is rebuilt from its twin in an index. A block is found by its digest.
 """
@@ -37,7 +37,7 @@ _NONSENSE = (ValueError, IndexError, struct.error)
 
 
 def salvage(damaged: Path, target: Path) -> int:
-    """Writes the new archive to `target`, and returns how many sessions it holds."""
+    """Write the new archive to `target`, and returns how many sessions it holds."""
     database.create(target, "archive.sql", ARCHIVE_VERSION)
     with (
         closing(Pages(damaged)) as pages,
@@ -57,7 +57,7 @@ class _Rescue:
         self._found.execute(_FINDINGS)
 
     def note(self, record: "Record") -> None:
-        """Tells by its shape which table or index a record belongs to. Rows of format 1 have no checksum."""
+        """Keep a record under the table or index that its shape fits. Rows of format 1 have no checksum."""
         columns, count = record.columns, len(record.columns)
         if record.rowid is not None and count == 2:
             block = decompress(columns[1])
@@ -90,7 +90,7 @@ class _Rescue:
         return (id_ for (id_,) in self._found.execute(f"{sound} UNION {named}") if 0 < id_ < 1 << 31)
 
     def copy_session(self, session: int) -> bool:
-        """Returns False for the marker of an excluded session, which has nothing but its row."""
+        """Copy a session into the new archive. Return False for an excluded one, which has nothing but its marker."""
         row = self._found.execute("SELECT row FROM sessions WHERE id = ? ORDER BY trust DESC LIMIT 1", (session,)).get
         row = msgspec.msgpack.decode(row) if row else [INBOX, f"salvaged/{session}", 1, None, None]
         numbers = self._found.execute(
@@ -118,9 +118,8 @@ class _Rescue:
         if _SOUND in found:
             return found[_SOUND]
         path = f"/salvaged/{session}-{number}"
-        version = (
-            found.get(_FROM_INDEX) or found.get(_DOUBTFUL) or Version(number, path, "extra", "plain", 0, LOCAL, path)
-        )
+        unnamed = Version(number, path, "extra", "plain", 0, LOCAL, path)
+        version = found.get(_FROM_INDEX) or found.get(_DOUBTFUL) or unnamed
         # Its file, if that is still there, is compared in full by the next sync.
         version.size, version.digest, version.present, version.stamp, version.resume_at = end, digest, False, "", 0
         version.superseded |= version.role == "erased"
@@ -129,7 +128,7 @@ class _Rescue:
         return version
 
     def _copy_extents(self, session: int, number: int, blocks: dict[bytes, int], size: int | None) -> tuple[int, bytes]:
-        """Returns where the last extent ends, and the digest of them all."""
+        """Return where the last extent ends, and the digest of them all."""
         end = combined = 0
         rows = self._found.execute(
             f"""SELECT offset, ifnull(e.length, b.length), e.digest, page, cell
@@ -180,7 +179,7 @@ class Record(NamedTuple):
 
 
 class Pages:
-    """A database's pages as of the last commit in its write-ahead log. Neither file is changed."""
+    """This class reads a database's pages as of the last commit in its write-ahead log. Neither file is changed."""
 
     def __init__(self, path: Path) -> None:
         self._files = ExitStack()
@@ -194,7 +193,7 @@ class Pages:
         self._files.close()
 
     def records(self) -> Iterator[Record]:
-        """Yields every record that can be read, but not those on pages that were freed."""
+        """Yield every record that can be read, but not those on pages that were freed."""
         free = self._free_pages()
         for number in range(2, self._count + 1):
             page = self._page(number)
@@ -220,7 +219,7 @@ class Pages:
         return Record(number, cell, rowid, _columns(payload[:size]))
 
     def _page(self, number: int) -> bytes:
-        """What cannot be read is zeros."""
+        """Read a page. What cannot be read is zeros."""
         file, offset = self._logged.get(number) or (self._file, max(0, number - 1) * PAGE_BYTES)
         try:
             file.seek(offset)
@@ -238,7 +237,10 @@ class Pages:
                 self._count, uncommitted = min(count, self._count + len(self._logged)), {}
 
     def _free_pages(self) -> set[int]:
-        """Returns none unless the list is as long as the header says, since a damaged one may name pages in use."""
+        """Return the free pages, or none if their list is not as long as the header says.
+
+        A damaged list may name pages in use.
+        """
         trunk, stated = struct.unpack_from(">II", self._page(1), 32)
         free: set[int] = set()
         while trunk and trunk not in free and len(free) < min(stated, self._count):
@@ -259,7 +261,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def _bytes_on_page(size: int, *, is_table: bool) -> int:
-    """Returns how much of a record lies on its own page. The rest is on a chain of overflow pages."""
+    """Return how much of a record lies on its own page. The rest is on a chain of overflow pages."""
     most = PAGE_BYTES - 35 if is_table else (PAGE_BYTES - 12) * 64 // 255 - 23
     least = (PAGE_BYTES - 12) * 32 // 255 - 23
     fitting = least + (size - least) % (PAGE_BYTES - 4)

@@ -1,8 +1,8 @@
-"""A reader's view of the store: one read transaction on the current generation of the index."""
+"""A snapshot is a reader's view of the store: one read transaction on the current generation of the index."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -53,7 +53,7 @@ class Snapshot:
         self.begin_request()
 
     def begin_request(self) -> None:
-        """Sets the clock and the time limit. A server calls this when it serves another page from a held snapshot."""
+        """Set the clock and the time limit. A server calls this when it serves another page from a held snapshot."""
         self.clock = times.now()
         self._deadline = time.monotonic() + TIME_LIMIT_SECONDS
         while self._temporary:
@@ -68,11 +68,11 @@ class Snapshot:
         return self.db.execute(sql, bindings).fetchall()
 
     def value(self, sql: str, bindings: Any = None) -> Any:
-        """The one row of a query, or its one value; None if it has no row."""
+        """Return the one row of a query, or its one value, or None if it has no row."""
         return self.db.execute(sql, bindings).get
 
     def temporary_table(self) -> str:
-        """A name for a table that lasts for this request."""
+        """Return a name for a table that lasts for this request."""
         self._temporary.append(f"temp.t{len(self._temporary)}")
         return self._temporary[-1]
 
@@ -81,7 +81,7 @@ class Snapshot:
         return Archive(self.places.archive)
 
     def is_only_in_archive(self, session: int, source: int) -> bool:
-        """Tells whether the file that an event was read from has lost it, or is gone."""
+        """Tell whether the file that an event was read from has lost it, or is gone."""
         sql = "SELECT 1 FROM sources WHERE session = ? AND number = ? AND (superseded OR NOT present)"
         return bool(list(self.archive.rows(sql, (session, source))))
 
@@ -91,17 +91,16 @@ class Snapshot:
         return self._content
 
     def locate(self, domain: str, key: str) -> int | None:
-        """The id that a row key stands for, if its session is visible. The row itself may not exist."""
+        """Return the id that a row key stands for, if its session is visible. The row itself may not exist."""
         if not (parts := keys.split_row_key(domain, key)):
             return None
-        session = self.value(
-            f"SELECT id FROM sessions s WHERE key >= ?1 AND key < ?1 || 'g' AND {VISIBLE} LIMIT 1", parts[:1]
-        )
+        by_prefix = f"SELECT id FROM sessions s WHERE key >= ?1 AND key < ?1 || 'g' AND {VISIBLE} LIMIT 1"
+        session = self.value(by_prefix, parts[:1])
         return session and session << POSITION_BITS | parts[1]
 
     @property
     def synced_at(self) -> int:
-        """When the sources were last looked at. A sync that finds nothing new commits nothing."""
+        """Return when the sources were last looked at. A sync that finds nothing new commits nothing."""
         last = layout.read_last_sync(self.places)
         return max(self.committed_at, last.finished_at if last else 0)
 
@@ -116,12 +115,8 @@ class Snapshot:
 
 @contextmanager
 def open_snapshot(places: Places) -> Iterator[Snapshot]:
-    with database.storage_errors():
-        snapshot = Snapshot(places)
-        try:
-            yield snapshot
-        finally:
-            snapshot.close()
+    with database.storage_errors(), closing(Snapshot(places)) as snapshot:
+        yield snapshot
 
 
 def _open_index(places: Places) -> apsw.Connection:

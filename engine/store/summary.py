@@ -1,4 +1,4 @@
-"""What a session's row says of its facts: times, completeness, sizes, dedupe group, title and revision."""
+"""This module sums up a session's facts in its row: times, completeness, sizes, dedupe group, title and revision."""
 
 import apsw
 
@@ -9,7 +9,7 @@ from .layout import INDEX_VERSION
 
 
 def refresh(db: apsw.Connection, session: int, spans: set[int]) -> None:
-    """Brings everything that is derived from a session's facts up to date, after those in `spans` changed."""
+    """Bring everything that is derived from a session's facts up to date, after those in `spans` changed."""
     ids = id_range(session)
     rollups.recount(db, spans)
     started_at, *totals, copied = db.execute(
@@ -37,18 +37,16 @@ def refresh(db: apsw.Connection, session: int, spans: set[int]) -> None:
 
 
 def _date_leading_events(db: apsw.Connection, session: int, started_at: int | None) -> set[int]:
-    """Events before a log's first time take the session's start. Returns the spans in which that changed any."""
+    """Give the events before a log's first time the session's start, and return the spans that changed."""
     first, last = id_range(session)
     changed: set[int] = set()
     for start, end in ((first, first + SIDE_LOG_POSITION - 1), (first + SIDE_LOG_POSITION, last)):
-        dated = db.execute(
-            "SELECT id FROM events WHERE id BETWEEN ? AND ? AND at IS NOT NULL LIMIT 1", (start, end)
-        ).get
+        first_dated = "SELECT id FROM events WHERE id BETWEEN ? AND ? AND at IS NOT NULL LIMIT 1"
+        dated = db.execute(first_dated, (start, end)).get
         leading = (start, end if dated is None else dated - 1)
         if dated != start:
-            db.execute(
-                "UPDATE events SET near = ?1 WHERE id BETWEEN ?2 AND ?3 AND near IS NOT ?1", (started_at, *leading)
-            )
+            update = "UPDATE events SET near = ?1 WHERE id BETWEEN ?2 AND ?3 AND near IS NOT ?1"
+            db.execute(update, (started_at, *leading))
             if db.changes():
                 changed.update(span for (span,) in db.execute("SELECT id FROM spans WHERE id BETWEEN ? AND ?", leading))
     return changed
@@ -90,7 +88,7 @@ def sessions_titled_by(db: apsw.Connection, session: int) -> set[int]:
 
 
 def retitle(db: apsw.Connection, session: int, titled_before: set[int]) -> None:
-    """Of the titles that logs give to a session, the one for its latest record holds."""
+    """Set the titles that logs give to sessions. Of several, the one for a session's latest record holds."""
     db.executemany(
         """
         UPDATE sessions SET title = (

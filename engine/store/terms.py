@@ -1,4 +1,4 @@
-"""The analyzer (`mixed-cjk-code@1`), for documents and queries alike.
+"""The analyzer (`mixed-cjk-code@1`) turns documents and queries alike into the text index's terms.
 
 FTS5's ascii tokenizer splits and lower-cases ASCII in C, so most text passes through as it is. What is added here:
 other scripts are normalised, each CJK character becomes a term (a run is found as a phrase), and the parts of
@@ -33,7 +33,7 @@ _CAMEL_BOUNDARY = re.compile(rb"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 
 @lru_cache(maxsize=1)
 def _single_characters() -> re.Pattern[str]:
-    """Compiled on first use: it takes longer than most commands' searches."""
+    """Compile the pattern on first use, since that takes longer than most commands' searches."""
     return re.compile(f"([{CJK}])|[{_EMOJI}]")
 
 
@@ -75,7 +75,7 @@ def _camel_parts(data: bytes) -> bytes:
 
 
 def document(text: str, place: int) -> bytes:
-    """What the text index is given for a text."""
+    """Return what the text index is given for a text."""
     data = (text if text.isascii() else _spelled(text)).encode()
     if len(data) > 512:
         middle = len(data) >> 1
@@ -85,17 +85,17 @@ def document(text: str, place: int) -> bytes:
 
 
 def tokens(text: str) -> list[str]:
-    """A text's terms in order, as the index has them."""
+    """Return a text's terms in order, as the index has them."""
     return _TOKEN.findall(_spelled(text).lower())
 
 
 def fold(text: str) -> str:
-    """The form in which texts are compared literally."""
+    """Return the form in which texts are compared literally."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def match_terms(text: str) -> list[str]:
-    """The distinct terms of a `match` query. A pair of CJK characters is one term, written as a phrase."""
+    """Return the distinct terms of a `match` query. A pair of CJK characters is one term, written as a phrase."""
     terms = []
     for word in re.split(r"[\W_]+(?<![^\x00-\x7f])|[\u3000-\u3004\u3008-\u303f\uff0c\uff1a\uff1b\uff01\uff1f]", text):
         found = tokens(word)
@@ -111,5 +111,5 @@ def match_terms(text: str) -> list[str]:
 
 
 def phrase(terms: str) -> str:
-    """FTS5 syntax for terms that follow each other. Terms hold no quote, so users' text stays text."""
+    """Return FTS5 syntax for terms that follow each other. Terms hold no quote, so users' text stays text."""
     return f'"{terms}"'

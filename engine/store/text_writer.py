@@ -1,4 +1,4 @@
-"""Keeps the spans and the text index in step with the events."""
+"""This module keeps the spans and the text index in step with the events."""
 
 import apsw
 
@@ -15,7 +15,7 @@ _BUFFER_BYTES = 3 << 20
 
 
 class TextWriter:
-    """FTS5 writes a segment whenever rowids step back, so documents wait here and go in sorted."""
+    """The writer buffers documents and inserts them sorted, since FTS5 writes a segment whenever rowids step back."""
 
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db

@@ -1,4 +1,4 @@
-"""Applies staged facts to the index. Only the committer uses this, inside its transaction."""
+"""The writer applies staged facts to the index. Only the committer uses it, inside its transaction."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,19 +15,7 @@ from .archive import id_range
 from .ownership import Ownership
 from .text_writer import TextWriter
 
-_TOKEN_COLUMNS = (
-    "model",
-    "input",
-    "cached_input",
-    "cache_write_input",
-    "output",
-    "reasoning",
-    "total",
-    "uncached_input",
-    "one_hour_write",
-    "searches",
-    "billing",
-)
+_TOKEN_COLUMNS = ("model", *rollups.TOKEN_NUMBERS, "one_hour_write", "searches", "billing")
 _TURN_COLUMNS = (
     "last_id",
     "at",
@@ -81,7 +69,7 @@ class IndexWriter:
 
     @contextmanager
     def commit(self) -> Iterator[None]:
-        """One step of the snapshot."""
+        """Run one transaction, which advances the snapshot by one step."""
         self._text, self._ownership = TextWriter(self.db), Ownership(self.db)
         with database.transaction(self.db):
             yield
@@ -90,7 +78,7 @@ class IndexWriter:
             self.db.execute("UPDATE snapshot SET seq = seq + 1, committed_at = ?", (times.now(),))
 
     def apply(self, frames: Iterable[Frame]) -> None:
-        """Takes one session's frames from `Begin` to `End`."""
+        """Take one session's frames from `Begin` to `End`."""
         frames = iter(frames)
         begin = next(frames)
         assert isinstance(begin, Begin)
@@ -128,7 +116,7 @@ class IndexWriter:
         self._text.add(rows)
 
     def _undo(self, session: int, rows: Rows) -> list[int]:
-        """Returns the turns that it marked."""
+        """Mark the turns that were undone, and return their ids."""
         undone = self.db.executemany(
             "UPDATE turns SET rolled_back = 1 WHERE id >= ? AND id < ? AND mark >= ? AND NOT rolled_back RETURNING id",
             [(session << POSITION_BITS, before, mark) for mark, before in rows.undone],

@@ -1,4 +1,4 @@
-"""Tokens and their estimated price, as if each response were priced alone."""
+"""This module sums tokens and their estimated price, as if each response were priced alone."""
 
 import math
 from collections import defaultdict
@@ -35,7 +35,7 @@ _Tariffs = Callable[[str | None, str | None], Tariff | None]
 
 
 class _Batch(NamedTuple):
-    """Responses of one span, one model and the same terms that state the same numbers."""
+    """A batch holds responses of one span, one model and the same terms that state the same numbers."""
 
     span: int
     model: str | None
@@ -56,7 +56,7 @@ class _Batch(NamedTuple):
 
 @dataclass(slots=True)
 class Spending:
-    """A kind of token is None if no response states it, and `dollars` if none has a price."""
+    """Spending sums responses. A kind of token is None if no response states it, and `dollars` if none has a price."""
 
     responses: int = 0
     uncached_input: int | None = None
@@ -100,7 +100,7 @@ class Costs(NamedTuple):
 
 
 def costs(subset: Subset, by: str, limit: int | None) -> Costs:
-    """Returns periods newest first, and all else dearest first."""
+    """Return costs by group: periods newest first, and all else dearest first."""
     grouping = cost_grouping(by)
     groups = {key: spent for (key,), spent in spending_by(subset, [grouping]).items()}
     if grouping in PERIODS:
@@ -117,7 +117,7 @@ def cost_grouping(by: str) -> CostGrouping:
 
 
 def spending_by(subset: Subset, by: Sequence[str]) -> dict[tuple[str, ...], Spending]:
-    """Grouped by any of day, week, month, project, model, agent and session. Days are those of the local time zone."""
+    """Group spending by any of day, week, month, project, model, agent and session. Days are the local time zone's."""
     configured = load_config(subset.snapshot.places).prices
     tariffs = cache(lambda model, billing: tariff_of(model, billing, configured))
     names = [_namer(subset.snapshot, grouping) for grouping in by]
@@ -143,7 +143,7 @@ def _priced(batch: _Batch, tariff: Tariff | None) -> Spending:
 
 
 def _batches(subset: Subset, tariffs: _Tariffs, *, by_day: bool) -> Iterator[_Batch]:
-    """All responses of a batch have one rate and one day. Where the rollup cannot show that, they are read."""
+    """Yield batches whose responses have one rate and one day. Where the rollup cannot show that, they are read."""
 
     def is_uniform(batch: _Batch) -> bool:
         first, last, tariff = batch.first_at, batch.last_at, tariffs(batch.model, batch.billing)
@@ -201,7 +201,7 @@ def _namer(snapshot: Snapshot, grouping: str) -> Callable[[_Batch], str]:
 
 
 def _owners(snapshot: Snapshot) -> dict[int, tuple[str, str, str]]:
-    """For each session, the one whose spending it is: itself, or for a sub-agent the topmost that the store has."""
+    """Map each session to the one whose spending it is: itself, or for a sub-agent the topmost that the store has."""
     rows = snapshot.rows(f"""
         SELECT id, (SELECT s.id FROM sessions s WHERE s.key = own.parent_key AND own.scope = {Scope.SUBAGENT}
                                                   AND {VISIBLE}), provider, native_id, project_key
@@ -209,8 +209,8 @@ def _owners(snapshot: Snapshot) -> dict[int, tuple[str, str, str]]:
     parents, facts = {row[0]: row[1] for row in rows}, {row[0]: row[2:] for row in rows}
     owners = {}
     for id_ in facts:
-        line = [id_]
-        while (parent := parents[line[-1]]) is not None and parent not in line:
-            line.append(parent)
-        owners[id_] = facts[line[-1]]
+        ancestors = [id_]
+        while (parent := parents[ancestors[-1]]) is not None and parent not in ancestors:
+            ancestors.append(parent)
+        owners[id_] = facts[ancestors[-1]]
     return owners

@@ -1,4 +1,4 @@
-"""What tools and skills did: how often each was used and failed, and the calls behind such counts."""
+"""This module counts how often each tool and skill was used and failed, and finds the calls behind such counts."""
 
 from typing import NamedTuple
 
@@ -26,21 +26,21 @@ class ToolUse(NamedTuple):
 
 
 def tool_uses(subset: Subset) -> list[ToolUse]:
-    """The most used first."""
+    """Return the counts of each tool and skill, the most used first."""
     shape = AggregateShape([_KIND, _NAME, _STATE], [Metric("n", "count")])
     tools: dict[tuple[str, str], ToolUse] = {}
     for group in Aggregate(_USES, shape, [Order("n", "desc")]).run(_selection(subset), 0, GROUPS).page:
         capability, count = group["group"]["capability"], int(group["metrics"]["n"])
         key = capability["kind"], capability["canonicalName"]
         *_, uses, failed = tools.get(key, (0, 0))
-        tools[key] = ToolUse(*key, uses + count, failed + count * (capability["terminalState"] == _FAILED))
+        tools[key] = ToolUse(*key, uses + count, failed + (count if capability["terminalState"] == _FAILED else 0))
     return sorted(tools.values(), key=lambda tool: (-tool.uses, tool.name))
 
 
 def newest_uses(subset: Subset, kind: str, name: str, limit: int, *, failed: bool) -> Results[int]:
-    """Returns the ids of the newest."""
-    where = [leaf(_KIND, "eq", kind), leaf(_NAME, "eq", name), *[leaf(_STATE, "eq", _FAILED)] * failed]
-    selection = _selection(subset, *where)
+    """Return the ids of the newest uses of a tool or a skill."""
+    only_failed = [leaf(_STATE, "eq", _FAILED)] if failed else []
+    selection = _selection(subset, leaf(_KIND, "eq", kind), leaf(_NAME, "eq", name), *only_failed)
     counted, order = tally(selection), ordering.sort_fields(_USES, [Order("observedAt", "desc")])
     return Results((id_ for (id_,) in ordering.page_rows(selection, order, counted, None, limit)), counted.rows)
 

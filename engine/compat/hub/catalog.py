@@ -1,4 +1,4 @@
-"""Every session that the hub lists: the store's, and those known only from a remote fragment. Each is listed once."""
+"""The catalog lists each of the hub's sessions once: the store's, and those known only from a remote fragment."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -97,7 +97,7 @@ class Catalog:
         return ListedSession(*msgspec.structs.astuple(session), **common)
 
     def row(self, listed: Listed) -> tuple[str, Moment, str, str]:
-        """Returns a session's name, time, place and title for a table."""
+        """Return a session's name, time, place and title for a table."""
         if isinstance(listed, HubSession):
             session, name, at, mark = listed, f"{listed.agent}:{listed.id}", updated_at(listed), ""
         else:
@@ -107,11 +107,13 @@ class Catalog:
         return name, Moment(at), place or "-", mark + session.title
 
     def fitting(self, arguments: FilterArguments, containing: str | None, *, remote: bool | None) -> list[Listed]:
-        """Returns the newest first. `containing` is sought in the title, folder, id, agent and first prompts."""
+        """Return the sessions that fit, newest first.
+
+        `containing` is sought in title, folder, id, agent and prompts.
+        """
         filters, wanted, found = Filters.parse(arguments), (containing or "").casefold(), list[tuple[int, Listed]]()
-        if not (self.synced_at or self.unstored) or (
-            self.places.archive.exists() and not layout.current_index(self.places)
-        ):
+        has_lost_index = self.places.archive.exists() and not layout.current_index(self.places)
+        if has_lost_index or not (self.synced_at or self.unstored):
             raise layout.no_index(self.places)
         if self.snapshot:
             conditions = [] if remote is None else [f"(host IS NOT NULL) = {int(remote)}"]
@@ -131,7 +133,7 @@ class Catalog:
         return [one for _, one in sorted(found, key=lambda pair: -pair[0])]
 
     def _unstored_that_fit(self, filters: Filters, wanted: str) -> Iterator[HubSession]:
-        """These are in no table, so the filters cannot be SQL."""
+        """Yield the fragments' sessions that fit. They are in no table, so the filters cannot be SQL."""
         projects, sessions = projects_of(self.snapshot), self.unstored.values()
         meant = filters.project and projects.meant_by(filters.project, {s.cwd for s in sessions if s.cwd})
         for session in sessions:
@@ -148,13 +150,10 @@ class Catalog:
 
     @cached_property
     def _stored(self) -> dict[tuple[str, str], _Stored]:
-        rows = self.rows(
-            f"""
+        rows = self.rows(f"""
             SELECT provider, native_id, id, eligibility, host, file, duplicate_files
             FROM sessions LEFT JOIN session_details USING (id)
-            WHERE eligibility NOT IN ({Eligibility.EMPTY}, {Eligibility.UNKNOWN})
-            """
-        )
+            WHERE eligibility NOT IN ({Eligibility.EMPTY}, {Eligibility.UNKNOWN})""")
         return {_identity(provider, native_id): _Stored(*rest) for provider, native_id, *rest in rows}
 
     @cached_property
@@ -162,7 +161,10 @@ class Catalog:
         return Rules(load_config(self.places).exclude)
 
     def _merge(self, found: FragmentSession) -> None:
-        """The store holds more of a session than any fragment; between fragments, the larger file is kept."""
+        """Add a fragment's session.
+
+        The store's copy wins, as it holds more; between fragments, the larger file does.
+        """
         identity = _identity(found.agent, found.id)
         if stored := self._stored.get(identity):
             if stored.eligibility == Eligibility.ELIGIBLE:
@@ -195,7 +197,7 @@ def open_catalog(places: Places) -> Iterator[Catalog]:
 def common_keys(
     snapshot: Snapshot | None, name: str, cwd: str | None, started_at: int, ended_at: int
 ) -> dict[str, Any]:
-    """Returns what `list --json` and `show --json` say in Backlore's own convention, beside the hub's keys."""
+    """Return what `list --json` and `show --json` say in Backlore's own convention, beside the hub's keys."""
     project, (started, ended) = cwd and projects_of(snapshot).of(cwd).path, map(times.utc_text, (started_at, ended_at))
     return {"session": name, "project": project, "started_at": started, "ended_at": ended}
 
@@ -209,7 +211,7 @@ def _identity(agent: str, id_: str) -> tuple[str, str]:
 
 
 def _from_fragment(found: FragmentSession) -> HubSession:
-    """A fragment says nothing of messages and calls, so the counts are those of its prompts."""
+    """Convert a fragment's session. It says nothing of messages and calls, so the counts are those of its prompts."""
     first_prompt, at = next(iter(found.prompts), None), times.recorded_time(found.updated_at) or 0
     return HubSession(
         id=found.id,

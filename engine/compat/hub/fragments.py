@@ -1,4 +1,4 @@
-"""Writes each host's fragment from the store's visible sessions, so that none names an excluded one."""
+"""This module writes each host's fragment from the store's visible sessions, so that none names an excluded one."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ from .catalog import hub_session
 
 
 def write_fragment(places: Places, host: str, address: str | None, duration_ms: int, at: str | None = None) -> int:
-    """Returns how many sessions it lists."""
+    """Write a host's fragment, and return how many sessions it lists."""
     with ExitStack() as stack:
         snapshot = None
         with suppress(NotIndexed):
@@ -55,13 +55,13 @@ def write_fragment(places: Places, host: str, address: str | None, duration_ms: 
 
 
 def rewrite_fragments(places: Places) -> None:
-    """Brings those that Backlore wrote in line with the store. It needs no network."""
+    """Bring the fragments that Backlore wrote in line with the store. It needs no network."""
     for fragment in _own_fragments(places):
         write_fragment(places, fragment.host, fragment.remote_host_name, fragment.duration_ms, fragment.generated_at)
 
 
 def remove_fragments(places: Places) -> None:
-    """Those of other tools stay."""
+    """Remove the fragments that Backlore wrote. Those of other tools stay."""
     for fragment in _own_fragments(places):
         fragment_path(places, fragment.host).unlink()
 
@@ -75,7 +75,7 @@ def _without_sessions(fragment: Fragment) -> dict[str, object]:
 
 
 def _logs_on(snapshot: Snapshot, host: str) -> dict[int, list[Version]]:
-    """By visible session, newest first. A session counts even if the store reads another machine's copy."""
+    """Return a host's logs by visible session, newest first, even if the store reads another machine's copy."""
     paths: defaultdict[int, set[str]] = defaultdict(set)
     for file in snapshot.archive.present_files("host = ?", (host,)):
         if file.role in LOG_ROLES:
@@ -109,7 +109,10 @@ def _sessions(snapshot: Snapshot, logs: dict[int, list[Version]]) -> Iterator[Fr
 
 
 def wanted_text(places: Places, name: str) -> WantedText | None:
-    """None if there is no host to ask: for a local session, a removed host, or a name that nothing has."""
+    """Say what to fetch of a remote session.
+
+    Return None if there is no host to ask: for a local session, a removed host, or an unknown name.
+    """
     try:
         with open_snapshot(places) as snapshot:
             session = find_session(snapshot, name)
@@ -133,7 +136,7 @@ def wanted_text(places: Places, name: str) -> WantedText | None:
 
 
 def _listed_by_others(places: Places, name: str) -> FragmentSession | None:
-    """The session of another tool's fragment that has this id, or the only one whose id begins so."""
+    """Return the session of another tool's fragment that has this id, or the only one whose id begins so."""
     agent, _, rest = name.strip().partition(":")
     provider = provider_named(agent) if rest else None
     id_ = (rest if provider else name.strip()).lower()

@@ -1,4 +1,7 @@
-"""The hub's index: its figures, and its sessions by project. Only a few numbers of each session are held at once."""
+"""This module writes the hub's index: its figures, and its sessions by project.
+
+It holds only a few numbers of each session at once.
+"""
 
 import re
 import threading
@@ -53,18 +56,18 @@ class Index:
     @cached_property
     def overview(self) -> Overview:
         failures = [f"Skipped {failure.text}" for failure in self._failures]
+        warnings = sorted([*self._sync.warnings, *failures, *self._catalog.warnings])
         return Overview(
             version=HUB_INDEX_VERSION,
             generated_at=times.local_text(self._synced_at or times.now()),
             sources=[self._source(agent) for agent in sorted(AGENTS.values(), key=lambda agent: agent.order)],
             hosts=sorted(self._catalog.hosts | {row.host for row in self._rows if row.host}),
             stats=self._stats(),
-            warnings=sorted([*self._sync.warnings, *failures, *self._catalog.warnings])
-            + [_NEVER_SYNCED] * (not self._synced_at),
+            warnings=warnings if self._synced_at else [*warnings, _NEVER_SYNCED],
         )
 
     def json(self, **more: Any) -> Iterator[bytes]:
-        """The whole index, with these fields added."""
+        """Yield the whole index, with these fields added."""
         return object_with_list(msgspec.to_builtins(self.overview) | more, "groups", map(self._group, self._projects))
 
     def _read_rows(self) -> Iterator[_Row]:
@@ -150,7 +153,7 @@ class Index:
 
     @cached_property
     def _failures(self) -> list[Failure]:
-        """Those of the last sync, and the logs that hold bad lines and no conversation."""
+        """Return the last sync's failures, and the logs that hold bad lines and no conversation."""
         unknown = self._catalog.rows(
             f"""
             SELECT provider, native_id, file FROM sessions CROSS JOIN session_details d USING (id)
@@ -171,7 +174,10 @@ class Index:
 
     @cached_property
     def _files(self) -> dict[int, list[int]]:
-        """A hash for each log of each session, copies apart. A session may have several, and a log several sessions."""
+        """Return a hash for each log of each session, copies apart.
+
+        A session may have several logs, and a log several sessions.
+        """
         files: dict[int, list[int]] = {}
         for session, host, path in self._logs("session, host, path", "session, name"):
             files.setdefault(session, []).append(hash((host, path)))
@@ -191,7 +197,7 @@ class Index:
 
 
 def inbox_paths(places: Places) -> tuple[Path, Path]:
-    """The inbox's folder, and the file that names further sources."""
+    """Return the inbox's folder, and the file that names further sources."""
     return places.hub / "inbox", places.hub / "sources.json"
 
 
@@ -210,7 +216,7 @@ def write_index(places: Places) -> None:
 
 
 def version_notice(places: Places) -> str | None:
-    """What to say of an index.json of any other version; None if there is no such file."""
+    """Return what to say of an index.json of another version, or None if there is no such file."""
     try:
         with index_path(places).open("rb") as file:
             stated = _VERSION.search(file.read(_HEAD_BYTES))
@@ -223,7 +229,7 @@ def version_notice(places: Places) -> str | None:
 
 
 def rebuild_other_version(places: Places) -> str | None:
-    """Replaces an index.json of any other version, and returns the notice."""
+    """Replace an index.json of any other version, and returns the notice."""
     with _rebuilding:
         if notice := version_notice(places):
             write_index(places)

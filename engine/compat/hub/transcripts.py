@@ -1,4 +1,4 @@
-"""Transcripts in the hub's form."""
+"""This module writes transcripts in the hub's form."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -31,13 +31,12 @@ def transcript_json(
     fetch_ms: int | None = None,
     with_common_keys: bool = False,
 ) -> Iterator[bytes]:
-    """A Transcript with its `messages`, which are read one at a time. `fetch_ms` is what fetching the text took."""
+    """Yield a Transcript's JSON, whose `messages` are read one at a time. `fetch_ms` is what fetching the text took."""
     transcript = library.transcript(name, "conversation", brief=True)
     snapshot, session = library.snapshot, transcript.session
     listed, is_summary = hub_session(snapshot, session), session.provider == "trae"
-    notes = (
-        [Message("note", "message", None, None, _SUMMARY_NOTE, False)] if is_summary and not (start or around) else []
-    )
+    has_note = is_summary and not (start or around)
+    notes = [Message("note", "message", None, None, _SUMMARY_NOTE, False)] if has_note else []
     room = max(limit - len(notes), around is not None)
     if session.provider == INBOX and around is None and not start:
         page = transcript.earliest(room)

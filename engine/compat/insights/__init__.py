@@ -1,1 +1,1 @@
-"""Evidence: the exact bytes behind an event, a turn, a session or an attempt chain, in pages."""
+"""These modules answer the requests of Threadshare Insights: queries, evidence, recipes and reports."""

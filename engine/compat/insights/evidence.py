@@ -1,4 +1,4 @@
-"""`insights evidence`: one page of a target's byte stream."""
+"""`insights evidence` gives the exact bytes behind an event, a turn, a session or an attempt chain, in pages."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ....schemas.errors import BackloreError, CursorStale
+from ....schemas.errors import BackloreError
 from ....schemas.evidence import (
     ByteRange,
     ChainTarget,
@@ -40,7 +40,7 @@ _CHUNK_LINE = (
 
 
 class Mark(NamedTuple):
-    """The start of an event or, with `payload`, of one chunk of a payload that is read from the archive."""
+    """A mark is the start of an event or, with `payload`, of one chunk of a payload that is read from the archive."""
 
     event: int
     payload: str | None = None
@@ -50,7 +50,7 @@ class Mark(NamedTuple):
 
 
 class Position(NamedTuple):
-    """What a cursor holds. Only the first page reads the whole stream, for its digest and length."""
+    """A position is what a cursor holds. Only the first page reads the whole stream, for its digest and length."""
 
     digest: str
     total: int
@@ -76,8 +76,8 @@ def run_evidence(snapshot: Snapshot, request: EvidenceRequest) -> EvidenceRespon
     if named.revision != request.target.revision:
         code = "TS_INSIGHTS_PAYLOAD_CHANGED" if opened else "TS_INSIGHTS_TURN_CHANGED"
         raise BackloreError("The target has changed since that revision.", "Repeat the query that gave it.", code=code)
-    if opened and not opened.is_of(snapshot):
-        raise CursorStale("The store has changed since the cursor was issued.")
+    if opened:
+        opened.require_snapshot(snapshot)
     start = msgspec.convert(opened.position, Position) if opened else Position("", 0, 0, Mark(named.first), 0, None)
     stream = Stream(snapshot, named, request.include, start.outline)
     items = stream.read(start.mark)
@@ -160,7 +160,7 @@ def resolve(snapshot: Snapshot, target: Target) -> Named:
 
 
 def chain_events(snapshot: Snapshot, chain: int) -> list[int]:
-    """The ids of the invocations and results in the chain whose first use has this id, in source order."""
+    """Return the ids of the invocations and results in the chain whose first use has this id, in source order."""
     rows = snapshot.rows(
         f"""SELECT u.id, {revisions.BASE} + u.result FROM sessions s CROSS JOIN uses u
             WHERE s.id = ?1 >> {POSITION_BITS} AND {revisions.chain_uses(f"(?1 & {POSITION_MASK})", "u")}""",

@@ -1,4 +1,4 @@
-"""Payloads that stay in the archive while they are read, so that a page can start anywhere in one."""
+"""This module reads payloads that stay in the archive, so that a page can start anywhere in one."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ Streamed = LiftedContent | RawContent
 
 
 class Outline(NamedTuple):
-    """Where an oversized record's long strings lie. A cursor keeps it, so that later pages need not look again."""
+    """An outline says where an oversized record's long strings lie. A cursor keeps it for the later pages."""
 
     source: int
     offset: int
@@ -60,14 +60,14 @@ class OutlinedContent(SessionContent):
 
 
 def character_start(data: bytes | bytearray, at: int) -> int:
-    """The last character boundary at or before `at`. Among broken bytes, any place is one."""
+    """Return the last character boundary at or before `at`. Among broken bytes, any place is one."""
     if at >= len(data):
         return len(data)
     return next((cut for cut in range(at, max(at - 4, -1), -1) if data[cut] & 0xC0 != 0x80), at)
 
 
 def cut(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
-    """Chunks, each with its offset."""
+    """Cut bytes into chunks, and yield each with its offset."""
     while start < len(data):
         end = character_start(data, start + CHUNK_BYTES)
         yield start, data[start:end]
@@ -75,7 +75,7 @@ def cut(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
 
 
 def chunks_from(payload: Streamed, first_part: int = 0, offset: int = 0) -> Iterator[tuple[int, int, bytes]]:
-    """The payload's bytes. Each chunk comes with the part and the offset in it from which it can be read again."""
+    """Yield the payload's chunks, each with the part and the offset in it from which it can be read again."""
     for number, part in enumerate(_parts(payload)[first_part:], first_part):
         chunks = cut(part, offset) if isinstance(part, bytes) else _read(payload, part, offset)
         yield from ((number, at, chunk) for at, chunk in chunks)
@@ -83,24 +83,18 @@ def chunks_from(payload: Streamed, first_part: int = 0, offset: int = 0) -> Iter
 
 
 def _parts(payload: Streamed) -> list[bytes | range]:
-    """Bytes at hand, and stretches of the source."""
+    """Split a payload into bytes at hand and ranges of the source."""
     if isinstance(payload, RawContent):
         return [range(payload.start, payload.end)]
     text = payload.value if type(payload.value) is str else canonical_json(payload.value).decode()
-    parts, done = [], 0
-    for marker in records.MARKER.finditer(text):
-        start, end = int(marker[1]), int(marker[2])
-        if payload.start <= start <= end <= payload.end:
-            parts += [text[done : marker.start()].encode(), range(start, end)]
-            done = marker.end()
-    return [*parts, text[done:].encode()]
+    return [part.encode() if isinstance(part, str) else part for part in payload.parts(text)]
 
 
-def _read(payload: Streamed, stretch: range, offset: int) -> Iterator[tuple[int, bytes]]:
-    while offset < len(stretch):
-        start = stretch[offset]
+def _read(payload: Streamed, part: range, offset: int) -> Iterator[tuple[int, bytes]]:
+    while offset < len(part):
+        start = part[offset]
         # The few bytes beyond a chunk show whether its end would cut a character or an escape.
-        data = payload.held.read(payload.source, start, min(stretch.stop, start + CHUNK_BYTES + 16))
+        data = payload.held.read(payload.source, start, min(part.stop, start + CHUNK_BYTES + 16))
         if isinstance(payload, RawContent):
             size = character_start(data, CHUNK_BYTES)
             chunk = data[:size].decode(errors="replace").encode()

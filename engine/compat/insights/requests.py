@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Insights:
-    """The store is opened at once, since the contract reports a missing one before any fault of a request."""
+    """This class opens the store at once, since the contract reports a missing one before any fault of a request."""
 
     def __init__(self, library: Library) -> None:
         self._snapshot = library.snapshot
@@ -54,7 +54,7 @@ class Insights:
         details: bool = True,
         **filters: Unpack[FilterArguments],
     ) -> "RecipeResponse[Any]":
-        """Runs a recipe as people ask for it, with names and ages in place of keys and a window."""
+        """Run a recipe as people ask for it, with names and ages in place of keys and a window."""
         from .recipes.run import ask_recipe, recipe_named
 
         return ask_recipe(self._snapshot, recipe_named(name), Filters.parse(filters), text, by, limit, details=details)
@@ -76,7 +76,7 @@ class Insights:
         return case_json(self._snapshot, case)
 
     def costs(self, found: "Costs") -> "tuple[CostReport, Table]":
-        """Returns costs as JSON, and as a table with their total."""
+        """Return costs as JSON, and as a table with their total."""
         from .recipes.own import cost_table, costs_json
         from .recipes.tables import Names
 
@@ -84,23 +84,22 @@ class Insights:
         return report, cost_table(Names(self._snapshot), [*report.rows, report.total], report.by)
 
     def report(self, name: str, *arguments: Any) -> object:
-        """Runs one of the reports that predate `query`, such as `overview` or `turn_evidence`."""
+        """Run one of the reports that predate `query`, such as `overview` or `turn_evidence`."""
         module = import_module(f"{__package__}.reports.{'usage' if name == 'capabilities' else name}")
         return getattr(module, f"run_{name}")(self._snapshot, *arguments)
 
 
 def resources() -> "dict[str, tuple[Resource, list[Field]]]":
-    """Returns each resource of `query` with the fields that a request may use."""
+    """Return each resource of `query` with the fields that a request may use."""
     from ...query.registry import RESOURCES
 
     return {name: (it, [field for field in it.fields.values() if field.uses]) for name, it in RESOURCES.items()}
 
 
 def field_listing(separator: str, heading: str) -> str:
-    """Lists the fields for an MCP tool's description, and under `heading` those that all resources share."""
+    """List the fields for an MCP tool's description, and under `heading` those that all resources share."""
     named = {name: [field.name for field in fields] for name, (_, fields) in resources().items()}
     shared = [field for field in named["event"] if all(field in fields for fields in named.values())]
-    own = {name: [field for field in fields if field not in shared] for name, fields in named.items()}
-    return "".join(
-        f"\n{name}: {separator.join(fields)}" for name, fields in ({heading: shared} | own).items() if fields
-    )
+    specific = {name: [field for field in fields if field not in shared] for name, fields in named.items()}
+    groups = {heading: shared} | specific
+    return "".join(f"\n{name}: {separator.join(fields)}" for name, fields in groups.items() if fields)

@@ -1,1 +1,1 @@
-"""Recipes: named, versioned questions. They answer with counts, samples and evidence, never with prose."""
+"""Recipes are named, versioned questions. They answer with counts, samples and evidence, never with prose."""

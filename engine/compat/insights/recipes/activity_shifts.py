@@ -1,4 +1,4 @@
-"""`activity-shifts@1`: sessions, turns, projects and tokens per UTC day or week, beside an earlier window's."""
+"""`activity-shifts@1` counts sessions, turns, projects and tokens per UTC day or week, beside an earlier window's."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -20,13 +20,12 @@ from .....schemas.report_requests import TurnFilters
 from .....schemas.text import Table
 from ....query.registry import QUIESCENCE_SECONDS
 from ....store.rollups import time_of
-from ..reports.activity import activity_buckets, bucket_starts
+from ..reports.activity import FIRST_MONDAY, activity_buckets, bucket_starts
 from ..reports.turns import DedupeGroups
 from .base import Answer, Asked, Recipe, RecipeScope, derived
 from .tables import Names, number
 from .token_hotspots import TokenSums, sums_by
 
-_MONDAY = 4 * times.DAY
 # A project, and the times of some of its events.
 _Piece = tuple[str, Sequence[int]]
 
@@ -104,13 +103,13 @@ def _change(baseline: str | None, current: str | None) -> Change:
 
 
 def _ask(asked: Asked, request: dict[str, Any]) -> None:
-    """Widens the window to whole buckets and keeps the newest that fit. An open end is today."""
+    """Widen the window to whole buckets and keep the newest that fit. An open end is today."""
     bucket = (asked.by or "week").strip().lower()
     if bucket not in ("day", "week"):
         raise UsageError(f"--by of activity-shifts takes day or week, not {asked.by!r}.")
     length = times.DAY * (1 if bucket == "day" else 7)
-    before = asked.until - 1 + length - (asked.until - 1 - _MONDAY) % length
-    after = max(asked.since - (asked.since - _MONDAY) % length, before - request["limit"] * length)
+    before = asked.until - 1 + length - (asked.until - 1 - FIRST_MONDAY) % length
+    after = max(asked.since - (asked.since - FIRST_MONDAY) % length, before - request["limit"] * length)
     request["window"] = {"after": times.utc_text(after), "before": times.utc_text(before)}
     request["filters"]["bucket"] = bucket
 
@@ -150,7 +149,7 @@ RECIPE = Recipe(
 
 @dataclass(slots=True)
 class Movement:
-    """What one bucket's events show."""
+    """A movement is what one bucket's events show."""
 
     switches: int = 0
     projects: set[str] = field(default_factory=set)
@@ -159,7 +158,7 @@ class Movement:
 
 
 def movements(scope: RecipeScope, starts: range) -> list[Movement]:
-    """One for each bucket. Buckets are whole UTC days, and a span lies within one day."""
+    """Return a movement for each bucket. Buckets are whole UTC days, and a span lies within one day."""
     buckets, project = [Movement() for _ in starts], None
     rows = scope.snapshot.db.execute(f"""
         SELECT t.day, s.key, s.project_key, t.times
@@ -167,21 +166,20 @@ def movements(scope: RecipeScope, starts: range) -> list[Movement]:
         WHERE t.day >= {starts.start} AND t.day < {starts.stop} AND {scope.sessions} ORDER BY t.day""")
     for day, of_day in groupby(rows, itemgetter(0)):
         # Events with equal times are in the order of their sessions' keys.
-        spans = [
-            (key, own, memoryview(moments).cast("I")) for _, key, own, moments in sorted(of_day, key=itemgetter(1))
-        ]
+        by_key = sorted(of_day, key=itemgetter(1))
+        spans = [(key, project_key, memoryview(moments).cast("I")) for _, key, project_key, moments in by_key]
         bucket = buckets[(day - starts.start) // starts.step]
         bucket.first_session = bucket.first_session or min((moments[0], key) for key, _, moments in spans)[1]
-        pieces: list[_Piece] = [(own, moments) for _, own, moments in spans if own]
+        pieces: list[_Piece] = [(project_key, moments) for _, project_key, moments in spans if project_key]
         bucket.projects.update(map(itemgetter(0), pieces))
-        for first, switches, last in _stretches(pieces):
+        for first, switches, last in _intervals(pieces):
             bucket.switches += switches + (project is not None and project != first)
             project = last
     return buckets
 
 
-def _stretches(spans: list[_Piece]) -> Iterator[tuple[str, int, str]]:
-    """For the time between each two ends of spans: its first project, the switches in it, and its last project."""
+def _intervals(spans: list[_Piece]) -> Iterator[tuple[str, int, str]]:
+    """Yield for the time between each two ends of spans its first project, its switches and its last project."""
     # At each moment, the spans that begin there or have just ended.
     changes: dict[int, list[int]] = defaultdict(list)
     for n, (_, moments) in enumerate(spans):
@@ -202,7 +200,10 @@ def _stretches(spans: list[_Piece]) -> Iterator[tuple[str, int, str]]:
 
 
 def _interleaved(pieces: list[_Piece]) -> tuple[str, int, str]:
-    """A year holds millions of such events, so no line of Python runs once for each."""
+    """Return the first project, the switches and the last project of events that run side by side.
+
+    A year holds millions of them, so no line of Python runs once for each.
+    """
     projects = list(dict.fromkeys(project for project, _ in pieces))
     order: list[int] = []
     for project, moments in pieces:

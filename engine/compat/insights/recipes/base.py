@@ -1,4 +1,4 @@
-"""What a recipe is, what it is given, and what it hands back."""
+"""This module defines what a recipe is, what it is given, and what it hands back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from apsw import format_sql_value as quoted
 
 from .....schemas.agents import provider_named
+from .....schemas.errors import UsageError
 from .....schemas.facts import POSITION_BITS, Kind, State
 from .....schemas.insights import EventTarget, ProvenanceField
 from .....schemas.recipes import RecipeRequest
@@ -25,7 +26,10 @@ from .tables import Names
 
 
 class RecipeScope(Subset):
-    """The subset that a request's window and lists of keys leave. `narrowed` adds people's filters, less the times."""
+    """A scope is the subset that a request's window and keys leave.
+
+    `narrowed` adds people's filters, less the times.
+    """
 
     def __init__(self, snapshot: Snapshot, request: Any, narrowed: Filters, *, subagents: bool = False) -> None:
         self.request, given = request, request.filters
@@ -39,22 +43,22 @@ class RecipeScope(Subset):
         self.after, self.before = after, before
 
     def between(self, after: int, before: int) -> "RecipeScope":
-        """Returns the same sessions in another window."""
+        """Return the same sessions in another window."""
         other = copy(self)
         other.after, other.before = after, before
         return other
 
     def kinds(self, among: Iterable[int] = Kind.names) -> list[int]:
-        """Those of these event kinds that `filters.eventKinds` lets through."""
+        """Return those of these event kinds that `filters.eventKinds` lets through."""
         wanted = {KIND_ALIASES.get(name, name) for name in self.request.filters.event_kinds}
         return [kind for kind in among if not wanted or Kind.names[kind] in wanted]
 
     def tally(self, kinds: Iterable[int] = Kind.names, condition: str = "1", *, copies: bool = False) -> Tally:
-        """Counts the events of these kinds, for the coverage."""
+        """Count the events of these kinds, for the coverage."""
         return self.tally_events(f"+b.kind IN ({listed(self.kinds(kinds))}) AND {condition}", copies=copies)
 
     def capabilities(self, kind: str = "b.kind") -> str:
-        """The condition for `filters.capabilityKeys` to let the tool of the row `b` through."""
+        """Return the condition for `filters.capabilityKeys` to let the tool of the row `b` through."""
         if not (wanted := self.request.filters.capability_keys):
             return "1"
         providers = self.snapshot.rows("SELECT DISTINCT provider FROM sessions")
@@ -68,7 +72,7 @@ class RecipeScope(Subset):
 
 
 class Details(NamedTuple):
-    """An item's list of entries, which is filled only as far as the response has room."""
+    """Details are an item's list of entries, which is filled only as far as the response has room."""
 
     entries: list[Any]
     size: int
@@ -85,7 +89,10 @@ class Answer(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """What a person gave to `backlore recipe NAME`. The window and the filters on sessions apply to any recipe."""
+    """This is what a person gave to `backlore recipe NAME`.
+
+    The window and the filters on sessions apply to any recipe.
+    """
 
     text: str | None = None
     by: str | None = None
@@ -116,6 +123,17 @@ class Recipe:
     example: str = ""
 
 
+def needing_text(key: str, problem: str, next_step: str) -> Callable[[Asked, dict[str, Any]], None]:
+    """Return an `ask` that requires a text, and puts it under this key of the request's filters."""
+
+    def ask(asked: Asked, request: dict[str, Any]) -> None:
+        if not asked.text:
+            raise UsageError(problem, next_step)
+        request["filters"][key] = asked.text
+
+    return ask
+
+
 def derived(path: str, method: str) -> ProvenanceField:
     return ProvenanceField(f"items.*.{path}", "derived", method)
 
@@ -129,7 +147,7 @@ def decimal(number: int | None) -> str | None:
 
 
 def events_at(snapshot: Snapshot, ids: list[int]) -> list[Event]:
-    """In the order of the ids."""
+    """Return the events with these ids, in the same order."""
     found = {event.id: event for event in events.select_events(snapshot, f"e.id IN ({', '.join(map(str, ids))})")}
     return [found[id_] for id_ in ids]
 
@@ -139,12 +157,12 @@ def id_beside(event: Event, position: int) -> int:
 
 
 def evidence_of(event: Event) -> EventTarget:
-    """Its content, else its record, else the bare event."""
+    """Return a target for an event's content, else for its record, else for the bare event."""
     return event.target(event.content_kind or (PROVIDER_PAYLOAD if event.lead else None))
 
 
 def call_entry(snapshot: Snapshot, event: Event) -> dict[str, Any]:
-    """The fields of a CallEntry."""
+    """Return the fields of a CallEntry."""
     content = events.reference_to(snapshot, event, event.content_kind) if event.content_kind else None
     is_result = event.kind == Kind.CAPABILITY_RESULT
     return {
@@ -160,14 +178,14 @@ def call_entry(snapshot: Snapshot, event: Event) -> dict[str, Any]:
 
 
 class Turns:
-    """The turns of a page's events. A revision reads the whole turn, so each is computed once."""
+    """This class names the turns of a page's events. A revision reads the whole turn, so each is computed once."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._revisions: dict[int, str | None] = {}
 
     def of(self, event: Event) -> dict[str, Any]:
-        """The fields `turn_key` and `turn_revision`."""
+        """Return the fields `turn_key` and `turn_revision`."""
         if event.turn is None:
             return {"turn_key": None, "turn_revision": None}
         if (turn := id_beside(event, event.turn)) not in self._revisions:

@@ -1,4 +1,4 @@
-"""The turns in which capabilities were used: how many, what else they used, and which used each the most."""
+"""`capability-contexts@1` finds the turns that used each tool: how many, what else they used, and which most."""
 
 from bisect import insort
 from collections import Counter, defaultdict
@@ -28,7 +28,7 @@ TOP = 5
 
 
 class _Rank(NamedTuple):
-    """Of a turn. The least comes first, so the two numbers are negated."""
+    """A rank orders turns. The least comes first, so the two numbers are negated."""
 
     uses: int
     last_at: int
@@ -37,7 +37,7 @@ class _Rank(NamedTuple):
 
 
 class CapabilityTurns:
-    """Spans that lie wholly in the window are counted from their rollups, and the others turn by turn."""
+    """This class counts each tool's turns: from the rollups of spans wholly in the window, else turn by turn."""
 
     def __init__(self, scope: RecipeScope, wanted: set[Capability]) -> None:
         self._scope, self._snapshot, self._wanted = scope, scope.snapshot, wanted
@@ -60,9 +60,8 @@ class CapabilityTurns:
             key = keys.row_key("turn", session_key, turn)
             texts = self._snapshot.value("SELECT problem, final_answer FROM turn_texts WHERE id = ?", (turn,))
             used_at = timestamp(None if -last_at == UNDATED else -last_at)
-            yield RepresentativeTurn(
-                key, used_at, str(-uses), TurnContext(*texts), TurnTarget(key, self._revisions[turn])
-            )
+            target = TurnTarget(key, self._revisions[turn])
+            yield RepresentativeTurn(key, used_at, str(-uses), TurnContext(*texts), target)
 
     def _count(self, provider: str, tools: Iterable[Tool], turns: int) -> None:
         together = [Capability(provider, *tool) for tool in tools]
@@ -74,7 +73,10 @@ class CapabilityTurns:
                     companions[other] += turns
 
     def _peak_spans(self, whole: str) -> set[int]:
-        """A capability's five best turns lie in the five spans whose own best turns are the best."""
+        """Return the spans that hold the best turns.
+
+        A capability's five best lie in the five spans with the best peaks.
+        """
         peaks: dict[tuple[str, int, str], list[tuple[int, int, str, int]]] = {wanted: [] for wanted in self._wanted}
         for row in self._snapshot.db.execute(f"""
             SELECT s.provider, b.kind, b.tool, -b.uses, -b.at, s.key, b.id
@@ -98,7 +100,7 @@ class CapabilityTurns:
 
 @dataclass(slots=True)
 class _Uses:
-    """One capability's."""
+    """These are the counts of one capability's uses."""
 
     by_state: dict[int, int] = field(default_factory=lambda: defaultdict(int))
     by_session: dict[int, int] = field(default_factory=lambda: defaultdict(int))
@@ -156,13 +158,13 @@ def _item(
         project_key, dedupe_key, explicit_lineage = sessions[session]
         projects[project_key] += count
         total += count
-        grouped += count * (dedupe_key is not None)
-        strong += count * explicit_lineage
+        grouped += 0 if dedupe_key is None else count
+        strong += count if explicit_lineage else 0
     states = StateCounts(*(str(uses.by_state[State.codes[name]]) for name in StateCounts.__struct_fields__))
     top_projects = sorted(projects.items(), key=lambda pair: (-pair[1], pair[0] is None, pair[0]))[:TOP]
     companions = sorted(turns.companions[capability].items(), key=lambda pair: (-pair[1], pair[0].key))[:TOP]
     return CapabilityContext(
-        capability=CapabilityItem(capability.key, capability.provider, capability.kind_name, capability.name),
+        capability=CapabilityItem(*capability.described),
         recorded_invocation_count=str(total),
         recorded_failing_invocation_count=states.failed,
         distinct_turn_count=str(turns.counts[capability]),
@@ -186,7 +188,7 @@ def _item(
 def _table(names: Names, items: list[CapabilityContext]) -> Table:
     rows = [
         (
-            item.capability.canonical_name + " (skill)" * (item.capability.kind == "skill"),
+            item.capability.canonical_name + (" (skill)" if item.capability.kind == "skill" else ""),
             names.agent(item.capability.provider),
             int(item.distinct_dedupe_group_count),
             int(item.recorded_invocation_count),

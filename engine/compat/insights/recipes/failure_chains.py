@@ -1,4 +1,4 @@
-"""`failure-chains@1`: calls that failed or got no result, with their retries in the same turn."""
+"""`failure-chains@1` finds calls that failed or got no result, with their retries in the same turn."""
 
 from collections.abc import Iterator
 
@@ -49,7 +49,10 @@ def _run(scope: RecipeScope) -> Answer:
 
 
 def _has_matching_event(scope: RecipeScope) -> str:
-    """Every chain has an invocation, so the events of few chains need a look: mostly those that the window cuts."""
+    """Return the condition for a chain to have an event in scope.
+
+    Every chain has an invocation, so few need a look: mostly those that the window cuts.
+    """
     kinds = scope.kinds(TOOL_KINDS)
     if not kinds:
         return "0"

@@ -1,4 +1,4 @@
-"""`file-workflow-signals@1`: how each session's file tools divide between reading and changing."""
+"""`file-workflow-signals@1` shows how each session's file tools divide between reading and changing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def _run(scope: RecipeScope) -> Answer:
     snapshot = scope.snapshot
 
     def attempts(rolled: bool) -> str:
-        return f"s.id, (b.phase = {FilePhase.ATTEMPTED}){' * b.n' * rolled}"
+        return f"s.id, (b.phase = {FilePhase.ATTEMPTED}){' * b.n' if rolled else ''}"
 
     def of_events(rolled: bool) -> str:
         return f"b.completeness, b.at, {'b.events' if rolled else 'b.ordinal = 0'}, 0"
@@ -58,7 +58,7 @@ def _rows_of(scope: RecipeScope, session: int) -> str:
 
 
 def _counts(scope: RecipeScope, session: int) -> Counter[str]:
-    """By the names of FileCounts."""
+    """Count a session's file activity by the names of FileCounts."""
     counts, paths = Counter[str](), set[str]()
     grouped = f"SELECT path, phase, action, count(*) {_rows_of(scope, session)} GROUP BY 1, 2, 3"
     for path, phase, action, rows in scope.snapshot.db.execute(grouped):
@@ -66,8 +66,8 @@ def _counts(scope: RecipeScope, session: int) -> Counter[str]:
         counts[FilePhase.names[phase]] += rows
         if phase == FilePhase.ATTEMPTED:
             counts[FileAction.names[action]] += rows
-            counts["document_like"] += rows * path.lower().endswith(_DOCUMENTS)
-            counts["implementation_like"] += rows * path.lower().endswith(_IMPLEMENTATION)
+            counts["document_like"] += rows if path.lower().endswith(_DOCUMENTS) else 0
+            counts["implementation_like"] += rows if path.lower().endswith(_IMPLEMENTATION) else 0
     counts["distinct_path"] = len(paths)
     return counts
 
@@ -93,12 +93,14 @@ def _table(names: Names, items: list[FileWorkflow]) -> Table:
     for item in items:
         counts, signals = item.recorded_counts, item.estimated
         changes = sum(map(int, (counts.edit, counts.write, counts.delete, counts.move)))
-        pattern = "mostly reading" * signals.research_heavy or "mostly changing" * signals.implementation_heavy
+        pattern = (
+            "mostly reading" if signals.research_heavy else "mostly changing" if signals.implementation_heavy else ""
+        )
         rows.append((
             names.session(item.session_key), names.project(item.project_key),
             int(counts.read), changes, int(counts.search) + int(counts.list), int(counts.failed),
             int(counts.distinct_path), int(counts.document_like),
-            pattern + ", no documents" * (signals.doc_void or signals.spec_precision_gap),
+            pattern + (", no documents" if signals.doc_void or signals.spec_precision_gap else ""),
             names.session_of(item.session_key).title,
         ))  # fmt: skip
     return Table(

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from .....schemas import paths, times
-from .....schemas.errors import RequestInvalid, UsageError
+from .....schemas.errors import RequestInvalid
 from .....schemas.facts import State
 from .....schemas.insights import ProvenanceField
 from .....schemas.recall import (
@@ -35,7 +35,7 @@ from ....recall.fix import Case, fix
 from ....recall.recurring import FailureGroup, failure_grouping, recurring_failures
 from ....store.snapshot import Snapshot
 from ....usage.cost import Costs, Spending, cost_grouping, costs
-from .base import Answer, Asked, Recipe, RecipeScope, decimal, derived, timestamp
+from .base import Answer, Recipe, RecipeScope, decimal, derived, needing_text, timestamp
 from .tables import Names, moment, number
 
 _DIFF_CHARACTERS, _COMMAND_CHARACTERS, _FILES_OF_A_STEP = 4000, 2000, 20
@@ -122,9 +122,8 @@ def _touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
 
 def costs_json(snapshot: Snapshot, found: Costs) -> CostReport:
     def row(key: str, spent: Spending, *, is_session: bool = False) -> CostRow:
-        uncached, read, written, output = map(
-            decimal, (spent.uncached_input, spent.cache_read, spent.cache_write, spent.output)
-        )
+        counts = (spent.uncached_input, spent.cache_read, spent.cache_write, spent.output)
+        uncached, read, written, output = map(decimal, counts)
         return CostRow(
             session=key if is_session else None,
             responses=spent.responses,
@@ -234,15 +233,6 @@ def _price(row: CostRow) -> str:
     return f"{price} + unpriced" if row.unpriced_models else price
 
 
-def _needing_text(key: str, problem: str, next_step: str) -> Callable[[Asked, dict[str, Any]], None]:
-    def ask(asked: Asked, request: dict[str, Any]) -> None:
-        if not asked.text:
-            raise UsageError(problem, next_step)
-        request["filters"][key] = asked.text
-
-    return ask
-
-
 _recipe = partial(Recipe, subagents=True)
 OWN = (
     _recipe(
@@ -254,7 +244,7 @@ OWN = (
         filters=("sessionKeys", "text"),
         provenance=(derived("errorLine", "error-lines@1"), derived("resolved", "fix-recall@1")),
         asks=("text",),
-        ask=_needing_text("text", "fix-recall needs the error's text.", "Give it after the recipe's name, in quotes."),
+        ask=needing_text("text", "fix-recall needs the error's text.", "Give it after the recipe's name, in quotes."),
         example='"AssertionError: 47 != 37"',
     ),
     _recipe(
@@ -280,7 +270,7 @@ OWN = (
         request=FileRequest,
         provenance=(derived("diff", "input-diff@1"),),
         asks=("text",),
-        ask=_needing_text("path", "file-history needs a file.", "Give its path, or the end of it: src/cart.py."),
+        ask=needing_text("path", "file-history needs a file.", "Give its path, or the end of it: src/cart.py."),
         example="src/cart.py",
     ),
     _recipe(

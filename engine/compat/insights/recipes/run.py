@@ -1,4 +1,4 @@
-"""`insights recipe`: validate, run, judge the coverage, then fill in details as far as there is room."""
+"""This module runs a recipe: it validates, runs, judges the coverage, and fills in details while there is room."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -41,7 +41,7 @@ RECIPES = {recipe.name: recipe for recipe in (*STANDARD, *OWN)}
 
 
 def recipe_named(name: str) -> Recipe:
-    """A bare name means version 1."""
+    """Find a recipe by its name. A bare name means version 1."""
     if recipe := RECIPES.get(name) or RECIPES.get(f"{name}@1"):
         return recipe
     raise UsageError(f"The recipe is none of {', '.join(RECIPES)}.", "Run `backlore recipe` to see what each answers.")
@@ -50,7 +50,10 @@ def recipe_named(name: str) -> Recipe:
 def run_recipe(
     snapshot: Snapshot, name: str, request_json: Any, narrowed: Filters | None = None, *, details: bool = True
 ) -> RecipeResponse[Any]:
-    """`narrowed` adds people's filters on sessions. Without `details`, the items' long lists stay empty."""
+    """Run a recipe.
+
+    `narrowed` adds people's filters on sessions. Without `details`, the items' long lists stay empty.
+    """
     recipe = recipe_named(name)
     request = _checked(recipe, request_json)
     answer = recipe.run(RecipeScope(snapshot, request, narrowed or Filters(), subagents=recipe.subagents))
@@ -104,7 +107,7 @@ def _require_full(incomplete: int, response: RecipeResponse[Any]) -> None:
 
 
 def _fill(lists: Sequence[Details], room: int, *, may_cut: bool) -> bool:
-    """Whether every entry found room."""
+    """Load the items' entries, and return whether every one found room."""
     if not may_cut and sum(details.size for details in lists) > MOST_ENTRIES:
         return False
     count = 0
@@ -120,7 +123,10 @@ def _fill(lists: Sequence[Details], room: int, *, may_cut: bool) -> bool:
 def ask_recipe(
     snapshot: Snapshot, recipe: Recipe, filters: Filters, text: str, by: str | None, limit: int, *, details: bool
 ) -> RecipeResponse[Any]:
-    """Gaps in the history are reported in the coverage, not refused. Without times, all history is in scope."""
+    """Run a recipe as people ask for it.
+
+    Gaps are reported in the coverage, not refused. Without times, all history is in scope.
+    """
     for field, given, spelling in (("text", text, "no text after its name"), ("by", by, "no --by")):
         if given and field not in recipe.asks:
             raise UsageError(f"The recipe {recipe.name} takes {spelling}.", "Run `backlore recipe` for examples.")

@@ -1,4 +1,4 @@
-"""`session-timeline@1`: one session's events in source order, copied history and bookkeeping included."""
+"""`session-timeline@1` lists one session's events in source order, copied history and bookkeeping included."""
 
 from typing import Any
 
@@ -53,9 +53,8 @@ def _repeat_group(snapshot: Snapshot, event: Event) -> RepeatGroup | None:
     if not group:
         return None
     chain, uses = group
-    return RepeatGroup(
-        keys.row_key("group", event.session_key, chain), "1" if uses == 1 else "2-3" if uses < 4 else "4+"
-    )
+    bucket = "1" if uses == 1 else "2-3" if uses < 4 else "4+"
+    return RepeatGroup(keys.row_key("group", event.session_key, chain), bucket)
 
 
 def _ask(asked: Asked, request: dict[str, Any]) -> None:

@@ -1,23 +1,35 @@
-"""`solution-recall@1`: where a text occurred before, how that turn ended, and whether the same call passed later."""
+"""`solution-recall@1` finds where a text occurred, how that turn ended, and whether the same call passed later."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from .....schemas.errors import RequestInvalid, UsageError
+from .....schemas.errors import RequestInvalid
 from .....schemas.facts import POSITION_BITS, SPAN_BITS, Kind, Place, Role, State, place_of
 from .....schemas.recipes import Recollection, SubsequentSuccess
 from .....schemas.text import Table
+from ....model.attempts import turn_text
 from ....model.filters import Tally
 from ....search.matches import query_terms
 from ....store import events, keys, revisions, terms
 from ....store.events import Event
 from ....store.snapshot import SPANS, Snapshot
 from ....store.text_writer import TEXT_TABLES
-from .base import Answer, Asked, Recipe, RecipeScope, Turns, derived, events_at, evidence_of, id_beside, timestamp
+from .base import (
+    Answer,
+    Recipe,
+    RecipeScope,
+    Turns,
+    derived,
+    events_at,
+    evidence_of,
+    id_beside,
+    needing_text,
+    timestamp,
+)
 from .tables import Names, moment
 
 # Bounds the matches that are in memory at once.
@@ -44,7 +56,7 @@ def _run(scope: RecipeScope) -> Answer:
             project_key=event.project_key,
             event_kind=Kind.names[event.kind],
             observed_at=timestamp(event.at),
-            final_answer=_final_answer(snapshot, event),
+            final_answer=turn_text(snapshot, event.id, "final_answer"),
             subsequent_success=_success_after(snapshot, event),
             evidence=evidence_of(event),
             **turns.of(event),
@@ -52,12 +64,6 @@ def _run(scope: RecipeScope) -> Answer:
         for event in events_at(snapshot, matches.best)
     ]
     return Answer(items, matches.counted.rows, matches.counted)
-
-
-def _final_answer(snapshot: Snapshot, event: Event) -> str | None:
-    if event.turn is None:
-        return None
-    return snapshot.value("SELECT final_answer FROM turn_texts WHERE id = ?", (id_beside(event, event.turn),))
 
 
 def _success_after(snapshot: Snapshot, event: Event) -> SubsequentSuccess | None:
@@ -71,12 +77,6 @@ def _success_after(snapshot: Snapshot, event: Event) -> SubsequentSuccess | None
         return None
     chain_key = keys.row_key("chain", event.session_key, found[0])
     return SubsequentSuccess(chain_key, result.key, timestamp(result.at), evidence_of(result))
-
-
-def _ask(asked: Asked, request: dict[str, Any]) -> None:
-    if not asked.text:
-        raise UsageError("solution-recall needs the words to look for.", "Put them after the recipe's name.")
-    request["filters"]["text"] = asked.text
 
 
 def _table(names: Names, items: list[Recollection]) -> Table:
@@ -104,7 +104,7 @@ RECIPE = Recipe(
     filters=("sessionKeys", "eventKinds", "text"),
     provenance=(derived("subsequentSuccess", "solution-recall@1"),),
     asks=("text",),
-    ask=_ask,
+    ask=needing_text("text", "solution-recall needs the words to look for.", "Put them after the recipe's name."),
     example="connection pool timeout",
 )
 
@@ -121,7 +121,7 @@ class _Span(NamedTuple):
 
 
 class _Rank(NamedTuple):
-    """The least comes first, so the two numbers are negated. An undated event has the time 1."""
+    """A rank orders matches. The least comes first, so the two numbers are negated. An undated event has the time 1."""
 
     terms: int
     at: int
@@ -137,7 +137,7 @@ class RankedMatches:
         self._incomplete = Counter[int]()
         self._expressions = _expressions(query_terms(text), scope.kinds(_TEXT_KINDS))
         self._read(self._long_texts(), count=True)
-        for spans in self._stretches():
+        for spans in self._span_groups():
             self._walk(spans)
 
     @property
@@ -155,8 +155,8 @@ class RankedMatches:
             matched.update(event for (event,) in self._snapshot.rows(pieces, (expression,)))
         return matched
 
-    def _stretches(self) -> Iterator[list[_Span]]:
-        """The chosen spans, newest first, in groups that cover a bounded range of the text index."""
+    def _span_groups(self) -> Iterator[list[_Span]]:
+        """Yield the chosen spans, newest first, in groups that cover a bounded range of the text index."""
         scope = self._scope
         irregular = """SELECT (SELECT max(id) FROM spans WHERE id <= b.id) FROM event_counts b
                        WHERE searchable AND (copied OR completeness OR at IS NULL)"""
@@ -195,7 +195,7 @@ class RankedMatches:
             self._read({span.id + rowid - span.rowid: matched[rowid] for rowid in hits}, count=not span.plain)
 
     def _terms_needed(self, span: _Span) -> int:
-        """How many terms an event of the span must have to reach the page."""
+        """Return how many terms an event of the span must have to reach the page."""
         if len(self._best) < self._limit:
             return 1
         last = self._best[-1]
@@ -219,7 +219,7 @@ class RankedMatches:
 
 
 def _expressions(wanted: list[str], kinds: list[int]) -> list[str]:
-    """One for each term. A text's place is a term of its own, and tells its event's kind."""
+    """Return an FTS5 expression for each term. A text's place is a term of its own, and tells its event's kind."""
     places = {place_of(kind, role, state) for kind in kinds for role in Role.names for state in State.names}
     if len(places) == len(Place.names):
         return [terms.phrase(term) for term in wanted]

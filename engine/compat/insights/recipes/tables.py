@@ -1,4 +1,4 @@
-"""A recipe's answer for people: columns and rows, with names in place of keys."""
+"""This module helps to show a recipe's answer to people, with names in place of keys."""
 
 from .....schemas import paths, times
 from .....schemas.agents import AGENTS
@@ -33,27 +33,27 @@ class Names:
         return cwd and paths.last_segment(cwd)
 
     def session_of(self, key: str) -> Session:
-        """By its own key, or by that of one of its events, turns or chains."""
+        """Find a session by its own key, or by that of one of its events, turns or chains."""
         return select_sessions(self.snapshot, "key >= ?1 AND key < ?1 || 'g'", (key[:SESSION_PREFIX],))[0]
 
     def session(self, key: str) -> str:
-        """The short name that `backlore show` takes."""
+        """Return the short name that `backlore show` takes."""
         return short_name(self.snapshot, self.session_of(key))
 
     def place(self, key: str) -> str:
-        """Of an event, a turn or a chain: its session and the position that `backlore show --around` takes."""
+        """Name an event, a turn or a chain by its session and the position that `backlore show --around` takes."""
         return f"{self.session(key)} #{position_of(key)}"
 
     def hint(self, key: str) -> str:
         return f"Read one: backlore show {self.session(key)} --around {position_of(key)}"
 
     def happening(self, key: str) -> str:
-        """Says what an event is: `prompt`, `error Bash`, `token-usage`."""
+        """Say what an event is: `prompt`, `error Bash`, `token-usage`."""
         item = self._item(key)
         return f"{Kind.names[item.event.kind] if item.event.content is None else item.kind} {item.tool or ''}".strip()
 
     def excerpt(self, key: str) -> str:
-        """Returns an event's command line, its files or the start of its text. A chain's key gives its first call."""
+        """Return an event's command line, its files or the start of its text. A chain's key gives its first call."""
         item = self._item(key)
         return item.gist if item.is_call else item.text
 

@@ -1,4 +1,7 @@
-"""Token totals. A total is known only if every event states its number: a missing one is never taken for zero."""
+"""`token-hotspots@1` sums tokens.
+
+A total is known only if every event states its number: a missing one is never taken for zero.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,7 +34,7 @@ class TokenSums(NamedTuple):
 
 
 def sums_by(scope: RecipeScope, groups: list[str], least: str = "NULL") -> Iterator[tuple[list[Any], Any, TokenSums]]:
-    """Each group's values, the least value of `least` in it, and its sums. All are SQL over `b` and its session."""
+    """Yield each group's values, its least value of `least`, and its sums. All are SQL over `b` and its session."""
     keys = [f"k{n}" for n in range(len(groups))]
 
     def columns(rolled: bool) -> str:
@@ -52,9 +55,8 @@ def sums_by(scope: RecipeScope, groups: list[str], least: str = "NULL") -> Itera
 
 def _run(scope: RecipeScope) -> Answer:
     snapshot = scope.snapshot
-    groups = sorted(
-        sums_by(scope, ["s.provider", "b.model", "s.project_key"], least=keys.row_key_sql("event", "b.id")), key=_rank
-    )
+    first_event = keys.row_key_sql("event", "b.id")
+    groups = sorted(sums_by(scope, ["s.provider", "b.model", "s.project_key"], least=first_event), key=_rank)
     items = []
     for (provider, model, project_key), event_key, tokens in groups[: scope.request.limit]:
         event = events.event_at(snapshot, snapshot.locate("event", event_key) or 0)
@@ -75,7 +77,7 @@ def _run(scope: RecipeScope) -> Answer:
 
 
 def _rank(group: tuple[list[Any], str, TokenSums]) -> tuple[int, list[str]]:
-    """Without a total, by the input, cache and output numbers that were recorded."""
+    """Order a group by its total or, without one, by the input, cache and output numbers that were recorded."""
     names, _, tokens = group
     total = sum(tokens.sums[:4]) if tokens.totals.total is None else tokens.sums[5]
     return -total, [name or "" for name in names]
@@ -86,15 +88,8 @@ def _table(names: Names, items: list[TokenHotspot]) -> Table:
     for item in items:
         tokens = item.recorded_token_totals
         numbers = (tokens.input, tokens.cached_input, tokens.cache_write_input, tokens.output, tokens.total)
-        responses = item.metric_coverage.total.total_event_count
-        rows.append(
-            (
-                names.agent(item.provider),
-                item.model,
-                names.project(item.project_key),
-                *map(number, (responses, *numbers)),
-            )
-        )
+        counts = map(number, (item.metric_coverage.total.total_event_count, *numbers))
+        rows.append((names.agent(item.provider), item.model, names.project(item.project_key), *counts))
     return Table(
         ("agent", "model", "project", "responses", "input", "cache read", "cache write", "output", "total"),
         rows,

@@ -1,1 +1,1 @@
-"""The six report commands that predate `insights query`. Their fields, order and counted sets are frozen."""
+"""These modules run the six reports that predate `insights query`. Their fields, order and counts are frozen."""

@@ -1,4 +1,4 @@
-"""`insights activity`: turns and their uses per UTC day or week, placed by the turn's time."""
+"""`insights activity` counts turns and their uses per UTC day or week, placed by the turn's time."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from ....store.snapshot import Snapshot
 from .turns import CLOSURE, OUTCOME, SESSION_OF_TURN, DedupeGroups, TurnSet, turn_coverage
 
 _MOST_BUCKETS = 366
-_FIRST_MONDAY = 4 * DAY
+FIRST_MONDAY = 4 * DAY
 
 
 @dataclass(slots=True)
@@ -41,9 +41,9 @@ def run_activity(snapshot: Snapshot, request: ActivityRequest) -> ActivityRespon
 
 
 def bucket_starts(after: int, before: int, bucket: str) -> range:
-    """Its step is the length of a bucket. Bounds that cut through one are refused, never rounded."""
+    """Return the buckets' starts, a bucket's length apart. Bounds that cut through one are refused, never rounded."""
     length, edge = (DAY, "UTC midnight") if bucket == "day" else (7 * DAY, "Monday, at UTC midnight")
-    if (after - _FIRST_MONDAY) % length or (before - _FIRST_MONDAY) % length:
+    if (after - FIRST_MONDAY) % length or (before - FIRST_MONDAY) % length:
         raise RequestInvalid(f"With the bucket `{bucket}`, both bounds of a window must lie on a {edge}.")
     starts = range(after, before, length)
     if not 1 <= len(starts) <= _MOST_BUCKETS:
@@ -54,7 +54,7 @@ def bucket_starts(after: int, before: int, bucket: str) -> range:
 def activity_buckets(
     snapshot: Snapshot, starts: range, filters: TurnFilters, groups: DedupeGroups, sessions: str = "1"
 ) -> list[ActivityBucket]:
-    """One for each of `starts`, empty ones included. `sessions` is a further condition on the session `s`."""
+    """Return a bucket for each of `starts`, empty ones included. `sessions` is a further condition on `s`."""
     buckets, turns = [_Sums() for _ in starts], TurnSet(snapshot, filters, starts.start, starts.stop)
     # The turns behind a row of the rollup share their day, and a bucket is made of whole days.
     rows = snapshot.db.execute(

@@ -1,4 +1,4 @@
-"""`insights overview`: what the store holds, in counts alone."""
+"""`insights overview` says what the store holds, in counts alone."""
 
 from collections import Counter
 
@@ -64,9 +64,8 @@ def _scopes(snapshot: Snapshot) -> wire.ScopeCounts:
 
 def _dedupe(snapshot: Snapshot) -> wire.DedupeCounts:
     groups = DedupeGroups(snapshot)
-    support = groups.support(
-        id_ for (id_,) in snapshot.db.execute(f"SELECT id FROM sessions s WHERE {REPORTED_SESSION}")
-    )
+    reported = snapshot.db.execute(f"SELECT id FROM sessions s WHERE {REPORTED_SESSION}")
+    support = groups.support(id_ for (id_,) in reported)
     return wire.DedupeCounts(
         strong_group=support.strong_dedupe_group_count,
         weak_group=support.weak_dedupe_group_count,
@@ -76,20 +75,16 @@ def _dedupe(snapshot: Snapshot) -> wire.DedupeCounts:
 
 
 def _turns(snapshot: Snapshot) -> wire.TurnCounts:
-    closures = dict(
-        snapshot.rows(
-            f"""SELECT iif(t.rolled_back, NULL, {CLOSURE}), count(*) FROM turns t CROSS JOIN {SESSION_OF_TURN}
-                WHERE {OWN_TURN} AND {REPORTED_SESSION} GROUP BY 1""",
-            {"clock": snapshot.clock},
-        )
-    )
+    sql = f"""SELECT iif(t.rolled_back, NULL, {CLOSURE}), count(*) FROM turns t CROSS JOIN {SESSION_OF_TURN}
+              WHERE {OWN_TURN} AND {REPORTED_SESSION} GROUP BY 1"""
+    closures = dict(snapshot.rows(sql, {"clock": snapshot.clock}))
     rolled_back = closures.pop(None, 0)
     active = sum(closures.values())
     return wire.TurnCounts(*map(str, (active, active, rolled_back, 0, *(closures.get(code, 0) for code in range(3)))))
 
 
 def _totals(snapshot: Snapshot, column: str, limit: int) -> list[tuple[str, ...]]:
-    """For each value of the column: stored sessions, reported sessions and their active turns."""
+    """Count for each value of the column the stored sessions, the reported sessions and their active turns."""
     turns = f"SELECT count(*) FROM turns t WHERE t.id BETWEEN {BASE} AND {BASE} + {POSITION_MASK} AND {ACTIVE_TURN}"
     rows = snapshot.rows(f"""
         SELECT {column}, count(*), sum({REPORTED_SESSION}), sum(iif({REPORTED_SESSION}, ({turns}), 0))
@@ -98,7 +93,7 @@ def _totals(snapshot: Snapshot, column: str, limit: int) -> list[tuple[str, ...]
 
 
 def _counters(snapshot: Snapshot) -> list[tuple[str, str]]:
-    """Their names are constants of the adapters, so none holds a log's text."""
+    """Sum the adapters' counters. Their names are constants, so none holds a log's text."""
     return snapshot.rows(f"""
         SELECT counter.key, CAST(sum(counter.value) AS TEXT)
         FROM sessions s CROSS JOIN session_details d ON d.id = s.id CROSS JOIN json_each(d.counters) counter

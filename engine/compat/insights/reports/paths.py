@@ -1,4 +1,4 @@
-"""The tool sequences that recur among a search's best matches, gathered into families of similar ones."""
+"""This module gathers the tool sequences that recur among a search's best matches into families of similar ones."""
 
 import math
 from collections import Counter, deque
@@ -46,7 +46,7 @@ class Match(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class _Path:
-    """One sequence of tools, and all the turns that took it."""
+    """A path is one sequence of tools, and all the turns that took it."""
 
     digest: str
     nodes: list[_Node]
@@ -77,10 +77,8 @@ class _Family:
         self.medoid = min(self.distances, key=lambda member: (round(self.distances[member], 9), member.digest))
 
     def _similarity(self, one: _Path, other: _Path) -> float:
-        shared, either = (
-            math.fsum(map(self._weights.__getitem__, pairs))
-            for pairs in (one.pairs & other.pairs, one.pairs | other.pairs)
-        )
+        shared = math.fsum(self._weights[pair] for pair in one.pairs & other.pairs)
+        either = math.fsum(self._weights[pair] for pair in one.pairs | other.pairs)
         return shared / either if either else 1.0
 
 
@@ -103,7 +101,7 @@ def evidence_paths(snapshot: Snapshot, ranked: Sequence[Match], groups: DedupeGr
 
 
 def _paths(snapshot: Snapshot, matches: Sequence[Match]) -> list[_Path]:
-    """In the order of their digests. A turn that is still open, or that used no tool, has none."""
+    """Return the turns' paths in the order of their digests. A turn that is open, or that used no tool, has none."""
     paths: dict[str, _Path] = {}
     for match in matches:
         states: Counter[int] = Counter()
@@ -119,7 +117,7 @@ def _paths(snapshot: Snapshot, matches: Sequence[Match]) -> list[_Path]:
 
 
 def _nodes(uses: Iterator[tuple[str, int]], states: Counter[int]) -> Iterator[_Node]:
-    """Merges consecutive uses of one tool, and counts each use into `states`."""
+    """Merge consecutive uses of one tool, and count each use into `states`."""
     for name, run in groupby(uses, key=lambda use: use[0]):
         repeats = Counter(state for _, state in run)
         states.update(repeats)
@@ -155,7 +153,7 @@ def _described(family: _Family, groups: DedupeGroups) -> wire.PathFamily:
 
 
 def _support(turns: Sequence[Match], groups: DedupeGroups) -> tuple[str, str, str, str, str, str]:
-    """The fields of a PathSupport."""
+    """Return the fields of a PathSupport."""
     sessions = {match.turn >> POSITION_BITS for match in turns}
     return str(len(sessions)), *astuple(groups.support(sessions))
 

@@ -1,4 +1,4 @@
-"""Which turns a search text matches, and how well: the choice of terms, BM25 and the final score."""
+"""This module finds which turns a search text matches, and how well: it chooses terms, applies BM25 and scores."""
 
 import math
 import re
@@ -53,7 +53,7 @@ def query_terms(query: str) -> list[Term]:
 
 
 class _Words(dict[str, int]):
-    """Analyses each word once. No term crosses a space, so a text's terms are those of its words.
+    """This cache analyses each word once. No term crosses a space, so a text's terms are those of its words.
 
     A word's value counts its natural terms and, from `_CODE_SHIFT` up, its code terms, so that one sum gives both.
     """
@@ -68,7 +68,7 @@ class _Words(dict[str, int]):
         self._bytes = 0
 
     def measure(self, words: list[str], found: list[int]) -> int:
-        """The sum of their values. Adds the query's terms among them to `found`."""
+        """Return the sum of the words' values, and add the query's terms among them to `found`."""
         if self._bytes > _REMEMBERED_BYTES:
             self.clear()
             self._found, self._bytes = {}, 0
@@ -80,16 +80,17 @@ class _Words(dict[str, int]):
     def __missing__(self, word: str) -> int:
         natural = [] if self._field == CAPABILITY else natural_terms(word)
         code = code_terms(word, in_code=self._in_code)
-        for own, numbers in ((natural, self._natural), (code, self._code)):
-            if not numbers.keys().isdisjoint(own):
-                self._found.setdefault(word, []).extend(numbers[term] for term in own if term in numbers)
+        for of_word, numbers in ((natural, self._natural), (code, self._code)):
+            if not numbers.keys().isdisjoint(of_word):
+                self._found.setdefault(word, []).extend(numbers[term] for term in of_word if term in numbers)
         self._bytes += 200 + 4 * len(word)
         self[word] = counts = len(natural) + (len(code) << _CODE_SHIFT)
         return counts
 
 
 class Ranking:
-    """Reads every turn once, since the scores rest on how many turns have each field and on their mean length.
+    """A ranking reads every turn once, since the scores rest on how many turns have each field and on their mean
+    length.
 
     Turns with any of the terms go to the temporary table `hits (id, length, terms)`.
     """
@@ -106,7 +107,7 @@ class Ranking:
         self._kept = {n: (self._bm25_idf(n), self._idf(n)) for n in self._chosen()}
 
     def matched(self, terms: bytes) -> Counter[int]:
-        """How often each kept term occurs in a row of `hits`. Empty if the turn is no match."""
+        """Count how often each kept term occurs in a row of `hits`. The count is empty if the turn is no match."""
         return Counter(filter(self._kept.__contains__, array("H", terms)))
 
     def bm25(self, matched: Counter[int], length: int) -> float:
@@ -141,20 +142,20 @@ class Ranking:
                 yield turn, natural + code + capability, array("H", found).tobytes()
 
     def _chosen(self) -> list[int]:
-        """The rarest terms that occur at all. A common one stays only if its field has no other."""
+        """Return the rarest terms that occur at all. A common one stays only if its field has no other."""
         rarest = sorted(self._with_term, key=lambda n: (self._with_term[n], self._terms[n].field, n))
         dropped: set[int] = set()
         for field in (NATURAL, CODE):
-            own = [n for n in rarest if self._terms[n].field == field]
-            common = [n for n in own if self._with_term[n] / self._with_field[field] > _COMMON_SHARE]
-            dropped.update(own[2:] if common == own else common)
+            of_field = [n for n in rarest if self._terms[n].field == field]
+            common = [n for n in of_field if self._with_term[n] / self._with_field[field] > _COMMON_SHARE]
+            dropped.update(of_field[2:] if common == of_field else common)
         return [n for n in rarest if n not in dropped][:_MOST_TERMS]
 
     def _idf(self, n: int) -> float:
         return math.log((self._with_field[self._terms[n].field] + 1) / (self._with_term[n] + 1)) + 1
 
     def _bm25_idf(self, n: int) -> float:
-        """As FTS5 has it, with its floor for a term that half of all turns have."""
+        """Return a term's weight as FTS5 has it, with its floor for a term that half of all turns have."""
         return max(math.log((self._turns - self._with_term[n] + 0.5) / (self._with_term[n] + 0.5)), 1e-6)
 
 
@@ -163,7 +164,7 @@ def plain(text: str) -> str:
 
 
 def stretches(text: str) -> Iterator[tuple[str, bool]]:
-    """The text in order, and whether each stretch is Markdown code. No term crosses from one into the next."""
+    """Yield a text's parts in order, and whether each is Markdown code. No term crosses from one into the next."""
     start = 0
     if "`" in text or "~~~" in text:
         for code in _MARKDOWN_CODE.finditer(text):
@@ -175,7 +176,7 @@ def stretches(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def natural_terms(text: str) -> list[str]:
-    """Words, and the 2-grams and 3-grams of CJK. `text` is `plain`."""
+    """Return the words of a `plain` text, and the 2-grams and 3-grams of its CJK."""
     if text.isascii():
         return _WORD.findall(text.lower())
     found: list[str] = []
@@ -185,7 +186,7 @@ def natural_terms(text: str) -> list[str]:
 
 
 def _grams(run: str) -> list[str]:
-    """In the order of their first characters."""
+    """Return the 2-grams and 3-grams of a run, in the order of their first characters."""
     pairs = list(map(add, run, run[1:]))
     grams = pairs + pairs[1:]
     grams[::2], grams[1::2] = pairs, map(add, pairs, run[2:])
@@ -193,7 +194,7 @@ def _grams(run: str) -> list[str]:
 
 
 def code_terms(text: str, *, in_code: bool) -> list[str]:
-    """Identifiers and their parts. Outside code, a mere word is no identifier."""
+    """Return identifiers and their parts. Outside code, a mere word is no identifier."""
     found: list[str] = []
     for candidate in _CANDIDATE.findall(text):
         parts = _PART.findall(candidate)

@@ -1,4 +1,4 @@
-"""`insights search`: turns, found by their prompt and by the names of the tools and skills that they used."""
+"""`insights search` finds turns by their prompt and by the names of the tools and skills that they used."""
 
 import heapq
 from collections.abc import Iterator
@@ -85,7 +85,7 @@ def _newest(snapshot: Snapshot, turns: TurnSet) -> tuple[int, list[Match]]:
 
 
 def _hits(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> Iterator[tuple[Match, int, bytes]]:
-    """The turns that pass the filters and have any of the query's terms, with their rows of `ranking.hits`."""
+    """Yield the turns that pass the filters and have any of the query's terms, with their rows of `ranking.hits`."""
     for turn, key, at, length, terms in snapshot.db.execute(
         f"""
         SELECT t.id, {_TURN_KEY}, t.at, h.length, h.terms

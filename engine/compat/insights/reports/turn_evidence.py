@@ -1,4 +1,4 @@
-"""`insights evidence TURN-KEY`: one active turn and a page of its facts, without their content."""
+"""`insights evidence TURN-KEY` gives one active turn and a page of its facts, without their content."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -123,7 +123,7 @@ def _facts(snapshot: Snapshot, turn: _Turn) -> wire.TurnFacts:
 
 
 def _events(snapshot: Snapshot, turn: _Turn, after: int) -> Entries:
-    """Those in the turn, its uses' late results and catalog entries, and the prompt that follows it."""
+    """Yield the turn's events, its uses' late results and catalog entries, and the prompt that follows it."""
     wanted = f"""e.id > :after AND e.id IN (
         SELECT id FROM events WHERE id BETWEEN :id AND :last_id AND {_IN_TURN}
         UNION SELECT :base + u.result FROM uses u WHERE u.id BETWEEN :id AND :last_id
@@ -156,7 +156,7 @@ def _links(turn: _Turn, event: Event) -> list[wire.LinkedTurn]:
 
 
 def _payload(snapshot: Snapshot, event: Event) -> wire.EventPayload:
-    """The part of the event's metadata that its kind shows here."""
+    """Return the part of the event's metadata that its kind shows here."""
     shape, metadata = _PAYLOADS[event.kind], metadata_of(snapshot, event)
     return shape(*map(metadata.get, shape.__struct_encode_fields__))
 

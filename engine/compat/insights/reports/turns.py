@@ -1,4 +1,7 @@
-"""The turns and uses that the reports count. In SQL, `p` is a span, `s` a session, `t` a turn and `u` a use."""
+"""This module defines the turns and uses that the reports count.
+
+In SQL, `p` is a span, `s` a session, `t` a turn and `u` a use.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,7 +11,7 @@ from .....schemas.facts import POSITION_BITS, Scope, State
 from .....schemas.report_requests import TurnFilters
 from .....schemas.reports import DedupeSupport, TurnCoverage
 from ....query.registry import CLOSURES, closure_sql
-from ....store.snapshot import VISIBLE, Snapshot
+from ....store.snapshot import SPANS, VISIBLE, Snapshot
 
 # The reports leave out sub-agents' sessions, copied history, and turns of lifecycle events alone.
 REPORTED_SESSION = f"{VISIBLE} AND s.scope != {Scope.SUBAGENT}"
@@ -21,12 +24,11 @@ USE_OF_TURN = f"u.id BETWEEN t.id AND t.last_id AND {OWN_USE}"
 CLOSURE = closure_sql("t")
 OUTCOME = "ifnull(t.terminal, 2)"
 SESSION_OF_TURN = f"sessions s ON s.id = t.id >> {POSITION_BITS}"
-TURNS_BY_SPAN = f"""spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
-                    CROSS JOIN turns t ON t.id BETWEEN p.id AND p.last_id"""
+TURNS_BY_SPAN = f"{SPANS} CROSS JOIN turns t ON t.id BETWEEN p.id AND p.last_id"
 
 
 class TurnSet:
-    """The active, dated turns in a window that pass the filters, as conditions with their `bindings`."""
+    """This set holds the active, dated turns in a window that pass the filters, as conditions with `bindings`."""
 
     def __init__(
         self, snapshot: Snapshot, filters: TurnFilters, after: int | None = None, before: int | None = None
@@ -45,14 +47,14 @@ class TurnSet:
         self.of_turn += self.among(CLOSURE, codes_of(CLOSURES, filters.closure_states))
 
     def among(self, sql: str, values: Iterable[object]) -> list[str]:
-        """The condition of one list filter; none for an empty list."""
+        """Return the condition of one list filter, or none for an empty list."""
         named = {f"v{n}": value for n, value in enumerate(values, len(self.bindings))}
         self.bindings |= named
         return [f"{sql} IN ({', '.join(f':{name}' for name in named)})"] if named else []
 
     @property
     def where(self) -> str:
-        """For a query over TURNS_BY_SPAN."""
+        """Return the conditions for a query over TURNS_BY_SPAN."""
         return " AND ".join([*self.of_span, *self.of_session, *self.of_turn])
 
 
@@ -61,12 +63,12 @@ def codes_of(names: Mapping[int, str], wanted: Iterable[str]) -> list[int]:
 
 
 def state_counts(uses: Counter[int]) -> dict[str, str]:
-    """The fields of a StateCounts."""
+    """Return the fields of a StateCounts."""
     return {name: str(uses[code]) for name, code in State.codes.items()}
 
 
 def turn_coverage(snapshot: Snapshot, kind: int | None = None) -> TurnCoverage:
-    """With a kind of capability, only its uses count, and only the turns that have one."""
+    """Count the undated turns and their uses. With a kind of capability, only its uses and their turns count."""
     turns, uses = snapshot.value(
         f"""
         SELECT count(*) FILTER (WHERE uses OR :kind IS NULL), ifnull(sum(uses), 0) FROM (
@@ -80,7 +82,7 @@ def turn_coverage(snapshot: Snapshot, kind: int | None = None) -> TurnCoverage:
 
 
 class Member(NamedTuple):
-    """A session's place in its dedupe group."""
+    """This is a session's place in its dedupe group."""
 
     group: str
     # The session's own confidence is strong with lineage, and weak without.
@@ -89,7 +91,10 @@ class Member(NamedTuple):
 
 
 class DedupeGroups:
-    """A group's strength is judged over all visible sessions, whatever a request filters."""
+    """These are the groups of copied sessions.
+
+    A group's strength is judged over all visible sessions, whatever a request filters.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         # By the session's id. An ungrouped session is not here.
@@ -107,7 +112,7 @@ class DedupeGroups:
         self.strong.update(group for group, seconds in second_turns.items() if len(set(seconds)) == 1 < len(seconds))
 
     def support(self, sessions: Iterable[int]) -> DedupeSupport:
-        """`sessions` are ids, and may repeat."""
+        """Count the groups behind the sessions with these ids, which may repeat."""
         distinct = set(sessions)
         members = [self.members[session] for session in distinct if session in self.members]
         groups = {member.group for member in members}

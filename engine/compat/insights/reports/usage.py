@@ -1,4 +1,4 @@
-"""`insights capabilities`: the tools or skills that were used, with the keys by which filters name them."""
+"""`insights capabilities` lists the tools or skills that were used, and `insights usage` counts their uses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import UNSET, structs
-from msgspec.structs import astuple
 
 from .....schemas import reports as wire
 from .....schemas.errors import RequestInvalid
@@ -52,7 +51,7 @@ class Capability(NamedTuple):
 
     @property
     def described(self) -> tuple[str, str, KindName, str]:
-        """The fields of a CapabilityItem."""
+        """Return the fields of a CapabilityItem."""
         return self.key, self.provider, self.kind_name, self.name
 
 
@@ -74,14 +73,16 @@ def run_capabilities(snapshot: Snapshot, kind: KindName, limit: int, cursor: str
 
 
 def known_capabilities(snapshot: Snapshot) -> set[Capability]:
-    """Those with any use at all, in whatever scope or turn."""
-    return set(
-        map(Capability._make, snapshot.db.execute(f"SELECT DISTINCT s.provider, c.kind, c.tool FROM {_COUNTED}"))
-    )
+    """Return the capabilities with any use at all, in whatever scope or turn."""
+    rows = snapshot.db.execute(f"SELECT DISTINCT s.provider, c.kind, c.tool FROM {_COUNTED}")
+    return set(map(Capability._make, rows))
 
 
 def used_capabilities(snapshot: Snapshot, turn_condition: str) -> set[Capability]:
-    """Those with a main-scope use in such a turn. The rollup says where to look, and one use is proof enough."""
+    """Return the capabilities with a main-scope use in such a turn.
+
+    The rollup says where to look, and one use is proof enough.
+    """
     proof = f"""
         SELECT 1 FROM sessions s CROSS JOIN uses u CROSS JOIN turns t ON t.id = {BASE} + u.turn
         WHERE s.id = ?1 >> {POSITION_BITS} AND {OWN_USE} AND +u.kind = ?2 AND +u.tool = ?3 AND {turn_condition}
@@ -96,14 +97,16 @@ def used_capabilities(snapshot: Snapshot, turn_condition: str) -> set[Capability
 
 
 def capability_coverage(snapshot: Snapshot, kind: int, used: set[Capability]) -> CapabilityCoverage:
-    """`used` has the capabilities of the dated turns."""
+    """Say what a report on one kind leaves out. `used` has the capabilities of the dated turns."""
     left_out = sum(capability.kind == kind for capability in known_capabilities(snapshot) - used)
-    return CapabilityCoverage(*astuple(turn_coverage(snapshot, kind)), fully_excluded_capability_count=str(left_out))
+    return CapabilityCoverage(
+        *structs.astuple(turn_coverage(snapshot, kind)), fully_excluded_capability_count=str(left_out)
+    )
 
 
 @dataclass(slots=True)
 class _Used:
-    """One capability in one window."""
+    """These are the counts of one capability in one window."""
 
     # Uses, by session, by State and by Strength.
     sessions: Counter[int] = field(default_factory=Counter)
@@ -184,7 +187,10 @@ def _rank(order: UsageOrder, used: _Used, baseline: _Used, groups: DedupeGroups)
 
 
 def _retries(snapshot: Snapshot, kind: int, page: Iterable[Capability]) -> defaultdict[Capability, wire.RetrySummary]:
-    """Over all history. Every use but a group's first is a repeat, and every failure but its last use is retried."""
+    """Count retries over all history.
+
+    Every use but a group's first is a repeat, and every failure but its last use is retried.
+    """
     turns = TurnSet(snapshot, TurnFilters())
     listed = turns.among("+u.tool", {capability.name for capability in page}) or ["0"]
     rows = snapshot.db.execute(
