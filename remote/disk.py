@@ -25,7 +25,7 @@ class RemoteDisk:
 
     Reading never waits for the network: a read of what has not been fetched fails, and is noted in `missed`.
 
-    So its caller can rehearse a discovery, and then fetch together all that the discovery tried to read.
+    So its caller can run a discovery, and then fetch together all that the discovery tried to read.
     """
 
     def __init__(self, host: str, sftp: Sftp, folder: Path, read_in_windows: Callable[[str, str], bool]) -> None:

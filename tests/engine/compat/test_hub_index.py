@@ -156,6 +156,9 @@ def test_another_tool_s_fragments_are_listed_once(lore):
     index, listed = scan(lore), lore.json("list", "--json")
     with serving(lore) as server:
         assert server.get(f"{HUB}/list")["groups"] == index["groups"]
+    for session in listed["sessions"]:
+        assert session.pop("session") == f"{session['agent']}:{session['id']}"
+        del session["project"], session["startedAt"], session["endedAt"]
     assert listed == {"total": 3, "sessions": sessions_of(index)}
     remote, here, untitled = listed["sessions"]
     assert remote.keys() == SESSION_KEYS
