@@ -19,8 +19,9 @@ demo: .venv/installed
 	$(call shown,fix --limit 1 "AssertionError: 47 != 37")
 	$(call shown,cost --by model)
 
+# Three workers fill two cores, since many tests wait for a server or a timer.
 test: .venv/installed
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

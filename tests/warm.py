@@ -4,6 +4,7 @@ The fork is a process of its own, with the command's environment, folder and str
 are forks too. The fault tests, and any test that gives an `env`, start real interpreters throughout.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -13,8 +14,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import traceback
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -117,7 +120,15 @@ def _become(command, env, cwd, folder):
     if _MAY_SYNC.intersection(command[1:3]):
         _offer_spares()
     signal.alarm(TIMEOUT_SECONDS)
-    main()
+    try:
+        main()
+    except SystemExit as end:
+        # Taking apart all the modules that were imported ahead would take longer than most commands.
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(end.code or 0)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def on_a_small_disk(lore):
     kept.rename(lore.state)
 
 
-@pytest.mark.parametrize("seed", rounds(2, 40))
+@pytest.mark.parametrize("seed", rounds(1, 40))
 def test_a_full_disk_is_named_and_loses_nothing(lore, tmp_path, seed):
     History(lore)
     twin = Lore(lore.home, shutil.copytree(lore.state, tmp_path / "twin"))

@@ -5,6 +5,7 @@ import json
 import pytest
 import zstandard
 from harness import leaf
+from seeds import TORTURE
 
 # Around the depths at which a parser, an encoder or one of our own walks runs out of stack.
 DEPTHS = [100, 300, 450, 490, 700, 950, 970, 980, 990, 1400, 5000, 200_000]
@@ -41,6 +42,7 @@ def test_a_deeply_nested_request_is_refused(samples):
         assert samples.refusal("query", "--request", "-", "--format", "json", request=request).startswith("TS_")
 
 
+@pytest.mark.skipif(not TORTURE, reason="It unpacks a gigabyte; `make torture` runs it.")
 def test_a_small_file_that_expands_past_the_default_limit_is_refused_alone(lore):
     bomb, _ = lore.codex(), lore.codex().prompt("neighbour")
     compress = zstandard.ZstdCompressor(write_content_size=False).compress

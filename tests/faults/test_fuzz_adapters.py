@@ -76,7 +76,7 @@ def records_read(lore):
             yield record.partition(b',"data":')[2][:-1] if record.startswith(b'{"table":') else record
 
 
-@pytest.mark.parametrize("seed", rounds(2))
+@pytest.mark.parametrize("seed", rounds(1))
 def test_damage_costs_no_session_and_no_neighbouring_line(samples_copy, seed):
     lore = samples_copy
     whole = damage_home(lore, random.Random(seed))

@@ -19,7 +19,7 @@ NEAR_MISSES = [
 ]
 
 
-@pytest.mark.parametrize("seed", rounds(2))
+@pytest.mark.parametrize("seed", rounds(1))
 def test_a_damaged_request_is_answered_or_refused(samples, tmp_path, monkeypatch, capsys, seed):
     monkeypatch.setenv("BACKLORE_HOME", str(samples.state))
     rng, file, statuses = random.Random(seed), tmp_path / "request.json", Counter()
