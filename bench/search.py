@@ -1,6 +1,7 @@
 """Latency of search: in the engine, and as a whole process beside `python -c "import typer"`."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -28,8 +29,24 @@ def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]
     tools = [tool for (tool,) in load.rows("SELECT DISTINCT tool FROM use_counts")]
     files = [path for (path,) in load.rows("SELECT DISTINCT relative_path FROM files LIMIT 50")]
 
+    prompts = [text for (text,) in load.rows("SELECT problem FROM turn_texts LIMIT 2000")]
+    errors = [line for (line,) in load.rows("SELECT DISTINCT line FROM errors WHERE line NOT NULL LIMIT 500")]
+
     def chinese() -> str:
         return pick(["", " "]).join(load.random.sample(CHINESE, pick([1, 1, 2])))
+
+    def words(count: int) -> list[str]:
+        return load.random.sample(found := re.findall("[a-z]{4,}", pick(prompts)), min(count, len(found))) or ["pool"]
+
+    def question() -> str:
+        return "Why did the {} fail when we {} last month?".format(*(" ".join(words(3)) for _ in range(2)))
+
+    def misspelt() -> str:
+        *others, longest = sorted(words(4), key=len)
+        return " ".join([*others, longest[:2] + longest[3:]])
+
+    def pasted() -> str:
+        return f"/srv/app/main.py:{load.random.randrange(999)}: {pick(errors)}"
 
     def any_text() -> str:
         return pick([pick(_COMMON), pick(_COMMON), pick(_PHRASES), chinese()])
@@ -43,6 +60,9 @@ def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]
     return {
         "rare words": lambda: (pick([*needles, "zipimporter", "pidfd", "chmod symlink"]), Filters(), Where()),
         "common words": lambda: (pick(_COMMON), Filters(), Where()),
+        "questions": lambda: (question(), Filters(), Where()),
+        "misspelt words": lambda: (misspelt(), Filters(), Where()),
+        "pasted errors": lambda: (pasted(), Filters(), Where()),
         "phrases": lambda: (pick(_PHRASES), Filters(), Where()),
         "Chinese": lambda: (chinese(), Filters(), Where()),
         "by agent, project, session and time": by_session,

@@ -16,7 +16,7 @@ from ..engine.store.purge import Purge
 from ..schemas.agents import session_name
 from ..schemas.config import Exclusions, editing_config, load_config
 from ..schemas.errors import ArchiveDamaged, BackloreError, UsageError
-from ..schemas.exclusions import Excluded, Rules, same_value
+from ..schemas.exclusions import Excluded, Rules, WholeProject, same_value
 from ..schemas.places import Places
 from ..schemas.sources import Version
 from ..schemas.sync import Outcome
@@ -43,20 +43,20 @@ class RuleChange(NamedTuple):
     hidden: int = 0
 
 
-def add_rule(places: Places, kind: str, value: str, folders: list[str] | None = None, *, force: bool) -> RuleChange:
-    """Exclude an agent, a session or a folder. With `folders`, that is a whole project, which has these too."""
+def add_rule(places: Places, kind: str, value: str, whole: WholeProject | None = None, *, force: bool) -> RuleChange:
+    """Exclude an agent, a session or a folder. With `whole`, the folder stands for its project."""
     with writer_lock(places), storage_errors():
         config, new = load_config(places), msgspec.convert({f"{kind}s": [value]}, Exclusions)
-        if folders is not None:
-            new.with_folders = {value: folders}
+        if whole:
+            new.with_folders = {value: whole.folders}
         if not places.archive.exists():
-            return RuleChange(_add(places, config.exclude, kind, value, folders), config.exclude)
+            return RuleChange(_add(places, config.exclude, kind, value, whole), config.exclude)
         # Sessions that the index does not have yet are found by their directory only once it does.
         index = index_archive(places, config)
         enforcement = Enforcement(places, config, index, Rules(new), [], force=force)
         if enforcement.only_copies:
             raise _refusal(enforcement.only_copies, "Nothing was changed")
-        changed = _add(places, config.exclude, kind, value, folders)
+        changed = _add(places, config.exclude, kind, value, whole)
         enforcement.rules = Rules(config.exclude)
         run, before = Run(places, config), layout.store_bytes(places)
         run.enforce(index, enforcement)
@@ -164,13 +164,15 @@ def _to_erase(
     return [by_number[number] for number in dict.fromkeys(numbers)]
 
 
-def _add(places: Places, rules: Exclusions, kind: str, value: str, folders: list[str] | None) -> bool:
+def _add(places: Places, rules: Exclusions, kind: str, value: str, whole: WholeProject | None) -> bool:
     values, before = getattr(rules, f"{kind}s"), msgspec.to_builtins(rules)
     if not (known := next((other for other in values if same_value(kind, other) == same_value(kind, value)), None)):
         values.append(known := value)
-    if folders is not None:
+    if whole:
         listed = rules.with_folders or {}
-        rules.with_folders = listed | {known: sorted({*listed.get(known, ()), *folders})}
+        rules.with_folders = listed | {known: sorted({*listed.get(known, ()), *whole.folders})}
+        if whole.repository is not None:
+            rules.with_repository = (rules.with_repository or {}) | {known: whole.repository}
     if changed := msgspec.to_builtins(rules) != before:
         _save(places, kind, rules)
     return changed
@@ -181,10 +183,11 @@ def _save(places: Places, kind: str, rules: Exclusions) -> None:
         document.setdefault("exclude", {})
         table = document["exclude"]
         table[f"{kind}s"] = getattr(rules, f"{kind}s")
-        if kind == "project" and rules.with_folders:
-            table["with_folders"] = rules.with_folders
-        elif kind == "project":
-            table.pop("with_folders", None)
+        for key in ("with_folders", "with_repository") if kind == "project" else ():
+            if kept := {main: value for main, value in (getattr(rules, key) or {}).items() if main in rules.projects}:
+                table[key] = kept
+            else:
+                table.pop(key, None)
 
 
 def _refusal(only_copies: Sequence[Excluded | HeldSession], consequence: str) -> BackloreError:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ..engine.library import Library
 from ..engine.model.projects import projects_of
 from ..engine.model.sessions import find_session, select_sessions
@@ -13,7 +15,7 @@ from ..schemas import paths
 from ..schemas.agents import provider_named, required_provider
 from ..schemas.config import load_config
 from ..schemas.errors import NotFound, NotIndexed, NotReady, UsageError
-from ..schemas.exclusions import same_value
+from ..schemas.exclusions import Rules, WholeProject, same_value
 from ..schemas.places import Places, from_here
 from ..schemas.text import counted
 from .exclusions import why_no_project
@@ -21,7 +23,9 @@ from .exclusions import why_no_project
 _LISTED_FOLDERS = 10
 
 
-def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: bool) -> tuple[str, list[str] | None]:
+def rule_for(
+    places: Places, operation: str, kind: str, typed: str, *, by_name: bool
+) -> tuple[str, WholeProject | None]:
     """Return a rule's value as the config keeps it, and for a whole project its further folders.
 
     Without `by_name`, as in `insights exclude`, a project is the one folder at a path, and an id that has no agent
@@ -39,7 +43,11 @@ def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: 
     with Library(places) as library:
         projects, known = projects_of(library.snapshot_if_any()), _folders(places)
     if operation == "remove":
-        rules = load_config(places).exclude.projects
+        rules = (exclusions := load_config(places).exclude).projects
+        for main in exclusions.with_folders or ():
+            of_main = Rules(replace(exclusions, projects=[main]))
+            if is_path and folder not in rules and (of_main.project(folder) or of_main.repository(folder, None)):
+                return main, None
         suffix = f"/{typed.lower()}"
         ending = [rule for rule in rules if rule == typed or paths.normalize(rule).lower().endswith(suffix)]
         return (folder if is_path else _only(typed, ending) or folder), None
@@ -54,8 +62,11 @@ def rule_for(places: Places, operation: str, kind: str, typed: str, *, by_name: 
     own = sorted({paths.tidy(cwd) for cwd in known if projects.of(cwd) == project})
     if projects.is_home(project.path) or not own:
         return next(iter(own), folder), None
-    more = [cwd for cwd in own if cwd != project.path and projects.without_worktree(cwd) == paths.normalize(cwd)]
-    return project.path, more
+    if not (os.path.isdir(folder) or paths.normalize(folder) in (project.path, *map(paths.normalize, own))):
+        problem = f"No session ran in {folder}, and no such folder is here. It would be a part of {project.path}."
+        raise UsageError(problem, f"To exclude that whole project, give {project.path}.")
+    further = [cwd for cwd in own if cwd != project.path and projects.without_worktree(cwd) == paths.normalize(cwd)]
+    return project.path, WholeProject(further, (project.repository or "") if projects.is_repository(project) else None)
 
 
 def _only(typed: str, folders: list[str]) -> str | None:

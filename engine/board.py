@@ -58,6 +58,7 @@ def list_entries(
     projects: Projects,
     *,
     q: str | None = None,
+    words: str | None = None,
     agent: str | None = None,
     kind: str | None = None,
     cwd: str | None = None,
@@ -66,7 +67,8 @@ def list_entries(
 ) -> Board:
     """Return the entries that fit, newest first. An empty filter is ignored; `cwd` keeps those seen from there.
 
-    A hand-off is open until a later entry names it in its refs.
+    `q` must occur in an entry as it stands. `words` may also match as they do in a search. A hand-off is open
+    until a later entry names it in its refs.
     """
     q, agent, kind = ((text or "").strip().casefold() for text in (q, agent, kind))
     if kind and kind not in KINDS:
@@ -74,6 +76,12 @@ def list_entries(
     folder, followers = (cwd or "").strip(), followers_of(places)
     is_seen = cache(lambda place: _is_seen(place, folder, projects))
     reader, kinds, agents = _Reader(), Counter[str](), Counter[str]()
+
+    asked, found = (words or "").strip(), set[int]()
+    if asked:
+        from .search.texts import fitting_texts
+
+        found = fitting_texts((_searched_text(entry) for _, entry in _Reader().entries(places)), asked)
 
     def fitting() -> Iterator[tuple[int, int, BoardEntry]]:
         for order, (at, entry) in enumerate(reader.entries(places)):
@@ -84,7 +92,8 @@ def list_entries(
                 and kind in ("", entry.kind)
                 and agent in ("", entry.agent.casefold())
                 and is_seen(entry.cwd)
-                and (not q or q in _searched_text(entry))
+                and (not q or q in _searched_text(entry).casefold())
+                and (not asked or order in found or asked.casefold() in _searched_text(entry).casefold())
             ):
                 kinds[entry.kind] += 1
                 agents[entry.agent] += 1
@@ -127,7 +136,7 @@ def _is_seen(place: str | None, folder: str, projects: Projects) -> bool:
 
 
 def _searched_text(entry: BoardEntry) -> str:
-    return "\n".join([entry.title, entry.body, *entry.tags, *entry.refs, entry.agent, entry.kind]).casefold()
+    return "\n".join([entry.title, entry.body, *entry.tags, *entry.refs, entry.agent, entry.kind])
 
 
 class _Reader:

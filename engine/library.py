@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from .recall.file_history import Change, Touch
     from .recall.fix import Case
     from .recall.recurring import FailureGroup
-    from .search.hits import Hit
+    from .search.hits import Hit, Hits
     from .usage.cost import Costs, Spending
     from .usage.tools import ToolUse
 
@@ -48,6 +48,7 @@ __all__ = [
     "FileDiff",
     "FilterArguments",
     "Hit",
+    "Hits",
     "Item",
     "Library",
     "Project",
@@ -90,7 +91,7 @@ class Library:
 
     # Projects and sessions
 
-    def project(self, name: str) -> Project:
+    def project(self, name: str | os.PathLike[str]) -> Project:
         """Return the project that a folder belongs to, or the only one of a name."""
         projects, typed = projects_of(self.snapshot), from_here(name)
         if paths.is_absolute(paths.normalize(typed)):
@@ -100,6 +101,9 @@ class Library:
         if not named:
             raise NotFound(f"No project is called {name!r}.", "Give its path; `backlore list` shows the projects.")
         return named[0]
+
+    def project_name(self, session: Session) -> str | None:
+        return project.name if (project := self.project_of(session)) else None
 
     def project_of(self, session: Session) -> Project | None:
         return projects_of(self.snapshot).of(session.cwd) if session.cwd else None
@@ -143,13 +147,13 @@ class Library:
         """Return `agent:` and a short prefix of the id that no other session has."""
         return known.short_name(self.snapshot, session)
 
-    def parent(self, session: Session) -> Session | None:
+    def parent(self, session: str | Session) -> Session | None:
         """Return the session that ran a sub-agent, or that a fork was made of."""
-        return known.parent_of(self.snapshot, session)
+        return known.parent_of(self.snapshot, self.session(session))
 
-    def figures(self, session: Session) -> Figures:
+    def figures(self, session: str | Session) -> Figures:
         """Return a session's model and branch, and its counts of prompts, calls, failures and sub-agents."""
-        return known.figures(self.snapshot, session)
+        return known.figures(self.snapshot, self.session(session))
 
     def transcript(
         self, session: str | Session, view: "View" = "folded", *, characters: int = 120_000, brief: bool = False
@@ -186,21 +190,25 @@ class Library:
         tool: str | None = None,
         file: str | None = None,
         limit: int = 20,
+        exact: bool = False,
         as_typed: bool = False,
         **filters: Unpack[FilterArguments],
-    ) -> "Results[Hit]":
-        """Find the events that have every word. With `as_typed`, the last word may be unfinished."""
+    ) -> "Hits":
+        """Find the sessions that best fit a question, and their best events.
+
+        With `exact`, an event must have every word as it is typed. With `as_typed`, the last word may be unfinished.
+        """
         from .search.hits import Where, search
 
         where = Where.parse([places] if isinstance(places, str) else places, tool, file)
-        return search(self._subset(filters), text, where, limit, as_typed=as_typed)
+        return search(self._subset(filters), text, where, limit, exact=exact, as_typed=as_typed)
 
     @staticmethod
     def word_patterns(text: str) -> "list[re.Pattern[str]]":
         """Return what finds the words of a search in a text, the longest first."""
-        from .search.phrases import SearchText
+        from .search.words import word_patterns
 
-        return sorted((part.pattern for part in SearchText(text).wanted), key=lambda pattern: -len(pattern.pattern))
+        return word_patterns(text)
 
     def fix(self, error: str | Iterable[str], *, limit: int = 3, **filters: Unpack[FilterArguments]) -> "Results[Case]":
         """Find earlier failures like an error or a whole output, with what was done until the call passed."""
@@ -311,13 +319,25 @@ class Library:
         cwd: str | None = None,
         limit: int = 50,
         only_open: bool = False,
+        containing: str | None = None,
     ) -> "Board":
-        """Return the board's newest entries. With `cwd`, they are those of its project and the global ones."""
+        """Return the board's newest entries that fit a search, and that have the very text `containing`.
+
+        With `cwd`, they are those of its project and the global ones.
+        """
         from . import board
 
         projects = projects_of(self.snapshot_if_any() if cwd else None)
         return board.list_entries(
-            self.places, projects, q=text, agent=agent, kind=kind, cwd=cwd, limit=limit, only_open=only_open
+            self.places,
+            projects,
+            q=containing,
+            words=text,
+            agent=agent,
+            kind=kind,
+            cwd=_folder(cwd),
+            limit=limit,
+            only_open=only_open,
         )
 
     def follow_ups(self) -> dict[str, str]:
@@ -330,12 +350,16 @@ class Library:
         """Return the board's newest entries as Markdown for a prompt."""
         from . import board
 
-        return board.digest(self.places, projects_of(self.snapshot_if_any() if cwd else None), cwd=cwd, limit=limit)
+        return board.digest(
+            self.places, projects_of(self.snapshot_if_any() if cwd else None), cwd=_folder(cwd), limit=limit
+        )
 
     def share(self, fields: Mapping[str, Any] | None = None, /, **more: Any) -> "Shared":
         """Add an entry to the board. Each field is optional: title, body, kind, agent, tags, refs and cwd."""
         from . import board
 
+        if "cwd" in more:
+            more["cwd"] = _folder(more["cwd"])
         return board.append(self.places, {**(fields or {}), **more})
 
     def share_handoff(self, brief: "Handoff") -> "Shared":
@@ -418,3 +442,7 @@ class Library:
         from .model.transcript import item_at
 
         return Results((item_at(self.snapshot, id_, _GIST_CHARACTERS) for id_ in ids), ids.total)
+
+
+def _folder(given: str | os.PathLike[str] | Project | None) -> str | None:
+    return given.path if isinstance(given, Project) else from_here(given) if given else None

@@ -19,7 +19,7 @@ _COMMAND_LINES, _LINE_CHARACTERS, _FILES = 8, 240, 20
 
 def case_lines(library: "Library", case: "Case", paint: Paint, diff_lines: int) -> Iterator[str]:
     failure, session, passed = case.failure, case.failure.session, case.passed
-    project = session.cwd and paths.last_segment(session.cwd)
+    project = library.project_name(session)
     about = joined(project, failure.at and times.age_text(failure.at, times.now()))
     outcome = paint("passed later", "bold", "green") if passed else paint("unresolved", "bold", "yellow")
     place = paint(f"{library.short_name(session)} #{failure.result}", "cyan")

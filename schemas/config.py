@@ -22,6 +22,8 @@ class Exclusions(Struct, forbid_unknown_fields=True):
     sessions: list[str] = []
     # For a rule of `projects` that means a whole project: its further folders. Agents' worktrees need not be listed.
     with_folders: dict[str, list[str]] | msgspec.UnsetType = msgspec.UNSET
+    # For such a rule that means a repository: its name, or an empty text if no log records one.
+    with_repository: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
 
     def by_folder(self) -> "Exclusions":
         """Return the same with a rule for each folder that is listed, as the JSON of `exclude` has it."""

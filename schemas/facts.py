@@ -173,3 +173,12 @@ def place_of(kind: int, role: int | None, state: int | None) -> int:
     if kind == Kind.COMPACTION:
         return Place.SUMMARY
     return Place.THINKING if role == Role.ANALYSIS else Place.CONTEXT
+
+
+# `place_of` in SQL, over a row of events.
+PLACE_OF_EVENT = f"""CASE kind
+    WHEN {Kind.CAPABILITY_RESULT} THEN iif(state = {State.FAILED}, {Place.ERROR}, {Place.OUTPUT})
+    WHEN {Kind.CAPABILITY_INVOCATION} THEN {Place.INPUT}
+    WHEN {Kind.VISIBLE_MESSAGE} THEN iif(role = {Role.USER}, {Place.PROMPT}, {Place.ANSWER})
+    WHEN {Kind.COMPACTION} THEN {Place.SUMMARY}
+    ELSE iif(role = {Role.ANALYSIS}, {Place.THINKING}, {Place.CONTEXT}) END"""

@@ -54,3 +54,10 @@ def located(normalized: str, cwd: str | None) -> str:
 
 def last_segment(path: str) -> str:
     return normalize(path).rstrip("/").rpartition("/")[2] or path
+
+
+def repository_name(address: str, folder: str) -> str:
+    """Return one name for a repository's HTTPS and SSH addresses, without any password. `folder` is a clone of it."""
+    address = normalize(f"{folder}/{address}") if address.startswith(".") else address
+    name = re.sub(r"^(?:[a-z+]+://)?(?:[^/@]*@)?", "", address.strip().lower()).rstrip("/").removesuffix(".git")
+    return re.sub(r":(?:\d+/|/)?", "/", name, count=1)

@@ -99,7 +99,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def from_here(typed: str) -> str:
+def from_here(path: str | os.PathLike[str]) -> str:
     """Make a path absolute if it starts at the current or the home folder. Any other may be a name, and stays."""
+    typed = os.fspath(path)
     starts_here = typed in (".", "..") or typed.startswith(("./", "../", "~"))
     return os.path.abspath(os.path.expanduser(typed)) if starts_here else typed

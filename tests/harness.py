@@ -99,9 +99,10 @@ class Lore:
         self.places.config.write_text(text, "utf-8")
 
     def search(self, text, *options):
+        """The exact hits."""
         done = self.run("search", "--json", *options, "--", text, status=None)
         assert done.returncode in (0, 3), done.stderr
-        return json.loads(done.stdout)["hits"]
+        return [hit for hit in json.loads(done.stdout)["hits"] if hit["match"] == "exact"]
 
     def query(self, request):
         """In this process, which is a hundred times quicker than the command and runs the same engine."""

@@ -49,6 +49,7 @@ class Stager:
         """Write the staging file, and say in `staged` what it holds. Return whether it is to be committed."""
         serial = self._archive.serial(job.session)
         held, capture = self._capture(job, staging, known=serial > 0)
+        is_new, repository = not serial, None
         changed, staged.trouble, staged.warnings = capture.changed, capture.trouble, capture.warnings
         if not capture.versions or (job.imported and not changed):
             return False
@@ -62,11 +63,13 @@ class Stager:
             _cut_back(staging, facts_at)
         else:
             staged.facts_at, staged.canonical_bytes, folder = facts_at, end.size, end.facts.cwd
-            staged.counters, staged.drift = derivation.counters, derivation.drift
+            staged.counters, staged.drift, repository = derivation.counters, derivation.drift, end.facts.repository
             staged.notices = _change_notices(end) if capture.has_replaced else []
         # A session that is only in the archive is erased only when the user insists.
         if job.imported or any(source.role in LOG_ROLES for source in job.sources):
             staged.excluded_project = self._rules.project(folder or None)
+            if is_new and folder and not staged.excluded_project:
+                staged.excluded_project = self._rules.repository(folder, repository)
         return not staged.excluded_project
 
     def _capture(self, job: Job, staging: BinaryIO, *, known: bool) -> tuple[StagedBytes, Capture]:

@@ -53,7 +53,7 @@ class Filters(NamedTuple):
         given: dict[str, Any] = {
             name: value for name, value in arguments.items() if value is not None and str(value).strip()
         }
-        if isinstance(project := given.get("project"), str):
+        if isinstance(project := given.get("project"), str | os.PathLike):
             given["project"] = from_here(project)
         if isinstance(session := given.get("session"), Session):
             given["session"] = session.name
@@ -182,7 +182,7 @@ class Subset:
         A full path means that file in every checkout of its project. So does `./path` in a project's folder. Any
         other path fits the end of a full one, at a folder's edge.
         """
-        projects, typed = projects_of(self.snapshot), typed.strip()
+        projects, typed = projects_of(self.snapshot), os.fspath(typed).strip()
         is_elsewhere = typed.startswith("./") and not projects.has_sessions_around(os.getcwd())
         path = paths.normalize(typed if is_elsewhere else from_here(typed))
         self.snapshot.db.create_scalar_function("located", lambda *given: paths.located(*map(str, given)), 2)

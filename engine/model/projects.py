@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 from ...schemas import paths
 from ..store.snapshot import VISIBLE, Snapshot
 
-_URL_START = re.compile(r"^(?:[a-z+]+://)?(?:[^/@]*@)?")
 _HOME = re.compile(r"(?:\w:|/mnt/\w|/var|/data|/export)?(?:/root|/(?:home|Users)/[^/]+)?/?")
 _DOTFILES = re.compile(r"dot-?files", re.IGNORECASE)
 _BY_SNAPSHOT: "WeakKeyDictionary[Snapshot, Projects]" = WeakKeyDictionary()
@@ -33,25 +32,33 @@ class Projects:
     A home folder, or a repository that is rooted at one, takes in nothing below it.
     """
 
-    def __init__(self, rows: Iterable[tuple[str, str, str | None, int]]) -> None:
-        """Take rows of a folder's key, the folder, a repository's address, and how many sessions ran so."""
+    def __init__(self, rows: Iterable[tuple[str, str, str | None, str | None, int]]) -> None:
+        """Take rows of a folder's key, the folder, a repository's address, a branch, and how many sessions ran so."""
         self._homes = {paths.normalize(os.path.expanduser("~"))}
         self._folders: dict[str, str] = {}
-        self._with_worktrees: set[str] = set()
-        recorded, sessions = dict[str, str](), Counter[str]()
-        for key, cwd, address, count in rows:
+        # Folders that are in a repository, although no log may name it.
+        self._tracked: set[str] = set()
+        recorded, sessions, branches = dict[str, str](), Counter[str](), defaultdict[str, set[str]](set)
+        for key, cwd, address, branch, count in rows:
             self._folders[key], folder = paths.normalize(cwd), self.without_worktree(cwd)
             sessions[folder] += count
             if folder != self._folders[key]:
-                self._with_worktrees.add(folder)
+                self._tracked.add(folder)
+            # Claude Code writes HEAD outside of any repository.
+            if branch and branch != "HEAD":
+                branches[folder].add(branch)
             if address:
-                recorded[folder] = repository_name(address)
+                recorded[folder] = paths.repository_name(address, folder)
         # Git finds a repository in the home folder from every folder below it that has none of its own.
         of_homes = {name for folder, name in recorded.items() if self.is_home(folder)}
         self._repositories = {
             folder: name
             for folder, name in recorded.items()
             if _DOTFILES.search(folder) or not (name in of_homes or _DOTFILES.search(name))
+        }
+        of_dotfiles = {name for folder, names in branches.items() if self.is_home(folder) for name in names}
+        self._tracked |= {
+            folder for folder, names in branches.items() if names - of_dotfiles and folder not in recorded
         }
         clones = defaultdict[str, list[str]](list)
         for folder, name in self._repositories.items():
@@ -65,7 +72,10 @@ class Projects:
         above = self._up_from(folder)
         if name := next(filter(None, map(self._repositories.get, above)), None):
             return Project(self._main[name], name)
-        return Project(next((top for top in above if top in self._with_worktrees), folder), None)
+        return Project(next((top for top in reversed(above) if top in self._tracked), folder), None)
+
+    def is_repository(self, project: Project) -> bool:
+        return bool(project.repository) or project.path in self._tracked
 
     def without_worktree(self, cwd: str) -> str:
         """Return the main folder for one in an agent's worktree. Worktrees that lie in a home name none."""
@@ -149,16 +159,11 @@ def projects_of(snapshot: Snapshot | None) -> Projects:
         return Projects(())
     if snapshot not in _BY_SNAPSHOT:
         rows = snapshot.rows(f"""
-            SELECT project_key, cwd, repository, count(*) FROM sessions s CROSS JOIN session_details d ON d.id = s.id
-            WHERE {VISIBLE} AND cwd IS NOT NULL GROUP BY project_key, repository ORDER BY max(ended_at)""")
+            SELECT project_key, cwd, repository, branch, count(*)
+            FROM sessions s CROSS JOIN session_details d ON d.id = s.id
+            WHERE {VISIBLE} AND cwd IS NOT NULL GROUP BY project_key, repository, branch ORDER BY max(ended_at)""")
         _BY_SNAPSHOT[snapshot] = Projects(rows)
     return _BY_SNAPSHOT[snapshot]
-
-
-def repository_name(url: str) -> str:
-    """Return a name that is the same for a repository's HTTPS and SSH addresses, and free of any password."""
-    name = _URL_START.sub("", url.strip().lower()).rstrip("/").removesuffix(".git")
-    return re.sub(r":(?:\d+/|/)?", "/", name, count=1)
 
 
 def _lies_in(folder: str, others: set[str]) -> bool:

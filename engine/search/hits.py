@@ -1,32 +1,31 @@
-"""A search lets the text index propose events, and confirms each in the stored text."""
+"""A search ranks the events that have a question's words, reads the best, and says how each matches."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import apsw
-import msgspec
+from collections.abc import Iterable
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
 
 from ...schemas import times
 from ...schemas.errors import UsageError
-from ...schemas.facts import POSITION_BITS, Kind, Place, SourceState, place_of
+from ...schemas.facts import Place, SourceState
 from ...schemas.recall import MOST_HITS
 from ...schemas.text import counted
 from ..model.filters import Results, Subset
-from ..model.sessions import Session, session_at
-from ..store import events, terms
+from ..model.sessions import Session, main_session, session_at
+from ..store import events
 from ..store.events import Event
-from ..store.snapshot import LISTED, Snapshot
-from ..store.text_writer import TEXT_TABLES
-from .matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, Documents
-from .phrases import SearchText, Snippet
+from ..store.snapshot import LISTED
+from .lookup import HistoryLookup, Where
+from .passages import Snippet, read_passage
+from .question import Question
+from .ranking import Candidate, Ranking
+from .words import Words
 
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
 _SECONDS = 10
-# How many of the newest matches are ranked against each other.
-RANKED = 500
-_USUAL_TERMS = {"prose_text": 60, "other_text": 200}
+_EXACT_AT_ONCE, _EVENTS_OF_A_SESSION = 3000, 3
+_EVERY_PLACE = "prompts, answers, thinking, tool input and output"
+Match = Literal["exact", "close", "partial"]
 
 
 class Hit(NamedTuple):
@@ -35,6 +34,13 @@ class Hit(NamedTuple):
     snippet: Snippet
     # No log has this text any more.
     only_in_archive: bool
+    match: Match
+    # The question's words that it lacks.
+    missing: list[str]
+    # For a sub-agent's hit, the session in which a person started it.
+    parent: Session | None
+    # The words are in the session's title, and the event is its first prompt.
+    is_title: bool
 
     @property
     def position(self) -> int:
@@ -46,35 +52,62 @@ class Hit(NamedTuple):
 
     @property
     def place(self) -> str:
-        return Place.names[self.event.place]
+        return "title" if self.is_title else Place.names[self.event.place]
 
     @property
     def tool(self) -> str | None:
         return self.event.tool
 
+    @property
+    def fit(self) -> str:
+        """This says for people how the hit matches. It is empty for an exact one."""
+        lacking = f", without {', '.join(self.missing[:4])}" if self.missing else ""
+        return "" if self.match == "exact" else self.match + lacking + (" and more" if self.missing[4:] else "")
 
-def search(subset: Subset, text: str, where: "Where", limit: int, *, as_typed: bool = False) -> Results[Hit]:
-    """Rank prompts and answers before other text, then by relevance, then by recency."""
-    snapshot, parsed = subset.snapshot, SearchText(text, as_typed=as_typed)
-    if not parsed.wanted and not parsed.unwanted:
+
+class Hits(Results[Hit]):
+    """These are a search's hits, with how it understood the question."""
+
+    def __init__(self, hits: Iterable[Hit], total: int, words: Words, searched: str) -> None:
+        super().__init__(hits, total, searched=searched)
+        # For each word that was taken as misspelt, the word that was searched for too.
+        self.corrections = {word.typed: word.correction for word in words.all if word.correction}
+        self.unknown_words = [word.typed for word in words.all if word.needed and not word.matches.total]
+        # The words that were taken as a hint at the time, such as "last week".
+        self.period = words.period.words if words.period else None
+
+    @property
+    def is_answered(self) -> bool:
+        """Tell whether a hit is exact or close."""
+        return any(hit.match != "partial" for hit in self)
+
+    @property
+    def remarks(self) -> list[str]:
+        """These sentences say what a reader should know before the hits."""
+        remarks = [f'Also searched for "{word}" in place of "{typed}".' for typed, word in self.corrections.items()]
+        if self.period:
+            remarks.append(f'Hits from "{self.period}" count for more.')
+        if self and not self.is_answered:
+            lacking = f" No text has: {', '.join(self.unknown_words)}." if self.unknown_words else ""
+            remarks.append(f"Nothing matches well; these hits have only some of the words.{lacking}")
+        return remarks
+
+
+def search(subset: Subset, text: str, where: Where, limit: int, *, exact: bool = False, as_typed: bool = False) -> Hits:
+    """Return the best sessions' best events. Where an exact hit exists, no partial one is returned."""
+    question = Question(text, as_typed=as_typed)
+    if not question.wanted and not question.unwanted:
         raise UsageError("There is nothing to search for.", "Give one or more words.")
     if not 1 <= limit <= MOST_HITS:
         raise UsageError(f"The limit must be from 1 to {MOST_HITS}.")
-    page = _Page(snapshot, parsed, limit, limit + 1 if subset.filters.session else max(2, limit // 5))
-    gave_up = page.fill(Candidates(subset, parsed, where))
-    chosen = sorted(page.chosen[:limit], key=lambda hit: hit[0])
-    sessions = {id_: session_at(snapshot, id_) for id_ in {event.session for _, event, _ in chosen}}
-    hits = [
-        Hit(sessions[event.session], event, snippet, snapshot.is_only_in_archive(event.session, event.source))
-        for _, event, snippet in chosen
-    ]
-    named = ", ".join(Place.names[place] for place in where.places)
-    places = named or "prompts, answers, thinking, tool input and output"
+    page = _Page(subset, question, where, limit, only_exact=exact)
+    places = ", ".join(Place.names[place] for place in where.places) or _EVERY_PLACE
     searched = searched_text(subset, places, tool=where.tool, file=where.file)
-    results = Results(hits, len(page.chosen) + gave_up, searched=searched)
-    if gave_up:
-        results.is_incomplete, results.searched = True, f"{searched} Time ran out before the oldest texts were read."
-    return results
+    chosen, total = page.fill()
+    hits = Hits(chosen, total + page.gave_up, page.words, searched)
+    if page.gave_up:
+        hits.is_incomplete, hits.searched = True, f"{searched} Time ran out before the oldest texts were read."
+    return hits
 
 
 def searched_text(subset: Subset, what: str, **further: str | None) -> str:
@@ -95,145 +128,93 @@ def searched_text(subset: Subset, what: str, **further: str | None) -> str:
 
 
 class _Page:
-    """A page of hits takes each session's fair share first, and more only if other sessions leave room."""
+    """A page reads candidates in their order until it is full."""
 
-    def __init__(self, snapshot: Snapshot, text: SearchText, limit: int, share: int) -> None:
-        self._snapshot, self._text, self._size, self._share = snapshot, text, limit + 1, share
-        self._deadline = time.monotonic() + _SECONDS
-        self._taken: Counter[int] = Counter()
-        self._full: set[int] = set()
-        self._tried: set[int] = set()
-        # (rank, event, snippet)
-        self.chosen: list[tuple[tuple[int, int], Event, Snippet]] = []
+    def __init__(self, subset: Subset, question: Question, where: Where, limit: int, *, only_exact: bool) -> None:
+        self._snapshot, self._question, self._limit, self._only_exact = subset.snapshot, question, limit, only_exact
+        self._lookup = lookup = HistoryLookup(subset, question, where)
+        self._expressions = [part.expression for part in question.wanted if part.expression]
+        self._exact = lookup.find(self._expressions, _EXACT_AT_ONCE)
+        self.words = Words(question, lookup, only_exact=only_exact)
+        self._ranking = Ranking(self._snapshot, lookup, self.words, where, self._exact)
+        self._share = limit + 1 if subset.filters.session else _EVENTS_OF_A_SESSION
+        self._hits: dict[Candidate, Hit | None] = {}
+        self._sessions: dict[int, tuple[Session, Session | None]] = {}
+        self._deadline, self.gave_up = time.monotonic() + _SECONDS, False
 
-    def fill(self, candidates: "Candidates") -> bool:
-        """Choose hits until the page is full, and return whether time ran out."""
-        for fair in (True, False):
-            for tier, table in enumerate(TEXT_TABLES):
-                ranked = (c for batch in candidates.batches(table, self._full if fair else set()) for c in batch)
-                for place, candidate in enumerate(ranked):
-                    if not (fair and candidate.id >> POSITION_BITS in self._full):
-                        self._try((tier, place), candidate)
-                    if len(self.chosen) == self._size:
-                        return False
-                    if time.monotonic() > self._deadline:
-                        return True
-            if not self._full:
-                break
-        return False
+    def fill(self) -> tuple[list[Hit], int]:
+        """Return the hits, and a number that is greater than theirs if there are more."""
+        ranking, limit = self._ranking, self._limit
+        older = self._lookup.older(self._expressions, self._exact, _EXACT_AT_ONCE)
+        proposed = chain(ranking.in_order(self._share, only_exact=True), ranking.further_exact(older))
+        chosen = exact = self._first(proposed, {"exact"})
+        if not (self._only_exact or (self._question.wants_literal_first and len(exact) > limit)):
+            others = ranking.in_order(self._share, only_exact=False)
+            others = filter(self._may_be_close, others) if exact else others
+            ranked = self._first(islice(others, 3 * limit + 20), {"close", "exact" if exact else "partial"})
+            # Exact hits all stay on the page if they fit, and else keep half of it.
+            chosen = [*exact[: limit if len(exact) <= limit else (limit + 1) // 2], *ranked, *exact]
+        distinct: dict[int, Candidate] = {}
+        for candidate in chosen:
+            distinct.setdefault(candidate.event, candidate)
+        return self._in_order(list(distinct.values())[:limit]), len(distinct)
 
-    def _try(self, rank: tuple[int, int], candidate: "Candidate") -> None:
-        if candidate.id in self._tried:
-            return
-        self._tried.add(candidate.id)
-        event = events.event_at(self._snapshot, candidate.id)
-        if event and (snippet := self._text.confirm(events.content_of(self._snapshot, event).texts())):
-            self.chosen.append((rank, event, snippet))
-            self._taken[event.session] += 1
-            if self._taken[event.session] == self._share:
-                self._full.add(event.session)
+    def _in_order(self, chosen: list[Candidate]) -> list[Hit]:
+        """Keep a session's hits together, and put the sessions that have only partial ones last."""
+        hits = {candidate: hit for candidate in chosen if (hit := self._hits[candidate])}
+        answered = {candidate.main for candidate, hit in hits.items() if hit.match != "partial"}
+        is_literal_first = self._question.wants_literal_first
 
+        def rank(one: Candidate) -> tuple[object, ...]:
+            of_session = (
+                one.main in answered,
+                self._ranking.scores.get(one.main, 0),
+                self._ranking.newest(one),
+                one.main,
+            )
+            return is_literal_first and hits[one].match == "exact", *of_session, hits[one].match != "partial", one
 
-class Where(msgspec.Struct, frozen=True):
-    """This says which events of a session are searched."""
+        return [hits[candidate] for candidate in sorted(hits, key=rank, reverse=True)]
 
-    places: tuple[int, ...] = ()
-    tool: str | None = None
-    file: str | None = None
+    def _first(self, candidates: Iterable[Candidate], wanted: set[Match]) -> list[Candidate]:
+        """Return the first candidates that match in a wanted way, one more than the page holds."""
+        found = []
+        for candidate in candidates:
+            if candidate not in self._hits:
+                if time.monotonic() > self._deadline:
+                    self.gave_up = True
+                    break
+                self._hits[candidate] = self._read(candidate)
+            if (hit := self._hits[candidate]) and hit.match in wanted:
+                found.append(candidate)
+                if len(found) > self._limit:
+                    break
+        return found
 
-    @classmethod
-    def parse(cls, places: Iterable[str], tool: str | None, file: str | None) -> "Where":
-        names = [name.strip().lower() for given in places for name in given.replace("|", ",").split(",")]
-        if unknown := [name for name in names if name not in Place.codes]:
-            raise UsageError(f"--in takes {', '.join(Place.codes)}, not {unknown[0]!r}.")
-        return cls(tuple(Place.codes[name] for name in names), tool or None, file or None)
+    def _may_be_close(self, one: Candidate) -> bool:
+        return self._ranking.is_exact(one) or self.words.are_close(one.bits, self._ranking.talked[one.main])
 
-
-class Candidate(NamedTuple):
-    relevance: float
-    at: int
-    id: int
-
-
-class Candidates:
-    """Candidates are the events that the text index proposes, newest first, with their relevance."""
-
-    def __init__(self, subset: Subset, text: SearchText, where: Where) -> None:
-        self._snapshot, self._text, self._where = (snapshot := subset.snapshot), text, where
-        self._bindings: dict[str, Any] = {}
-        self._of_session, self._of_span = subset.conditions, subset.overlap("p.first_at", "p.last_at")
-        self._of_event = ["NOT e.copied", *subset.overlap("ifnull(e.at, e.near)", "ifnull(e.at, e.near)")]
-        self._add_calls(subset, where)
-        table = None if where.file is None else "files"
-        self._among = Documents(snapshot, [*self._of_session, *self._of_span], self._bindings, table)
-        snapshot.db.register_fts5_function("relevance", _relevance)
-
-    def batches(self, table: str, passed_over: set[int]) -> Iterator[list[Candidate]]:
-        """Yield ranked batches, each older than the one before, without the sessions in `passed_over`."""
-        places = [place for place in self._where.places or Place.names if place in TEXT_TABLES[table]]
-        if not places or (table == "prose_text" and (self._where.tool or self._where.file)):
-            return
-        wanted = [part.expression for part in self._text.wanted if part.expression]
-        counted = len(wanted)
-        if self._where.places or not wanted:
-            wanted.append(f"({' OR '.join(terms.PLACE_TERMS[place] for place in places)})")
-        unwanted = [part.expression for part in self._text.unwanted if not part.literal]
-        bindings = self._bindings | {"match": " NOT ".join([f"({' AND '.join(wanted)})", *unwanted])}
-        batch, last = self._long_texts(places), self._among.last
-        while last >= self._among.first:
-            bindings |= {"last": last, "passed": msgspec.json.encode(sorted(passed_over)).decode()}
-            rows = self._snapshot.rows(self._documents_sql(table, counted), bindings)
-            yield sorted([*batch, *(Candidate._make(row[1:]) for row in rows)], reverse=True)
-            batch, last = [], rows[-1][0] - 1 if len(rows) == RANKED else -1
-
-    def _documents_sql(self, table: str, parts: int) -> str:
-        return f"""
-            SELECT t.rowid, relevance(t.{table}, {parts}, {_USUAL_TERMS[table]}), coalesce(e.at, e.near, 0), e.id
-            FROM {table}(:match) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
-            CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS} CROSS JOIN events e ON e.id = {EVENT_OF_DOCUMENT}
-            WHERE t.rowid BETWEEN {self._among.first} AND :last AND +s.id NOT IN (SELECT value FROM json_each(:passed))
-              AND {" AND ".join([self._among.chosen, LISTED, *self._of_event])}
-            ORDER BY t.rowid DESC LIMIT {RANKED}"""
-
-    def _long_texts(self, places: list[int]) -> list[Candidate]:
-        """Return the long texts that match. Their words may lie in different pieces, so each is looked up alone."""
-        if not self._snapshot.value("SELECT 1 FROM long_pieces LIMIT 1"):
-            return []
-        events, bindings = "SELECT event FROM long_pieces", dict(self._bindings)
-        parts = [("INTERSECT", part) for part in self._text.wanted if part.expression]
-        parts += [("EXCEPT", part) for part in self._text.unwanted if not part.literal]
-        for n, (operator, part) in enumerate(parts):
-            events += f" {operator} SELECT event FROM long_text(:part{n}) t CROSS JOIN long_pieces l ON l.id = t.rowid"
-            bindings[f"part{n}"] = part.expression
-        rows = self._snapshot.rows(
-            f"""SELECT coalesce(e.at, e.near, 0), e.id, e.kind, e.role, e.state
-                FROM events e CROSS JOIN sessions s ON s.id = e.id >> {POSITION_BITS}
-                WHERE e.id IN ({events}) AND {" AND ".join([LISTED, *self._of_session, *self._of_event])}""",
-            bindings,
-        )
-        return [Candidate(0, at, id_) for at, id_, *what in rows if place_of(*what) in places]
-
-    def _add_calls(self, subset: Subset, where: Where) -> None:
-        if where.tool is not None:
-            self._bindings["tool"] = where.tool.strip()
-            named = f"kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT}) AND tool = :tool COLLATE NOCASE"
-            in_span = "id BETWEEN p.id AND p.last_id"
-            self._of_span.append(f"EXISTS (SELECT 1 FROM event_counts WHERE {in_span} AND {named})")
-            self._of_event.append("e.tool = :tool COLLATE NOCASE")
-        if where.file is not None:
-            in_span, named = subset.naming_file(where.file)
-            self._of_span += [in_span, named]
-            self._of_event.append(f"EXISTS (SELECT 1 FROM files b WHERE b.id = e.id AND {named})")
-
-
-def _relevance(api: apsw.FTS5ExtensionApi, *arguments: Any) -> float:
-    """Score a match by BM25's term frequency and length.
-
-    The weight by rarity is left out: every hit has every word, and finding that weight would read all of a common
-    word's matches. Rounding lets recency settle near ties.
-    """
-    parts, usual_terms = arguments
-    if not parts:
-        return 0
-    frequency = max(1, api.inst_count / parts)
-    return round(frequency * 2.2 / (frequency + 0.3 + 0.9 * api.column_size(0) / usual_terms), 1)
+    def _read(self, candidate: Candidate) -> Hit | None:
+        snapshot, may_be_exact = self._snapshot, self._ranking.is_exact(candidate)
+        condition = " AND ".join(["e.id = ?", *self._lookup.of_event])
+        if not (found := list(events.select_events(snapshot, condition, (candidate.event,)))):
+            return None
+        [event] = found
+        if event.session not in self._sessions:
+            main = main_session(snapshot, session := session_at(snapshot, event.session))
+            self._sessions[event.session] = session, None if main == session else main
+        session, parent = self._sessions[event.session]
+        texts = [session.title] if candidate.is_title else events.content_of(snapshot, event).texts()
+        if not (passage := read_passage(texts, self._question, self.words, candidate.bits, exact=may_be_exact)):
+            return None
+        # A message is about one thing, but a tool's text counts only with the words that stand together.
+        is_talk = event.place <= Place.ANSWER
+        bits, talked = (candidate.bits, self._ranking.talked[candidate.main]) if is_talk else (passage.bits, None)
+        match: Match = "close" if self.words.are_close(bits, talked) else "partial"
+        if may_be_exact and passage.has_literals:
+            match, bits = "exact", -1
+        elif not self.words.all:
+            return None
+        missing = list(dict.fromkeys(word.typed for word in self.words.among(~bits) if word.needed))
+        is_lost = snapshot.is_only_in_archive(event.session, event.source)
+        return Hit(session, event, passage.snippet, is_lost, match, missing, parent, candidate.is_title)

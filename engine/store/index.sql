@@ -299,6 +299,13 @@ CREATE TABLE span_times (
 
 CREATE INDEX span_times_by_day ON span_times (day);
 
+-- What search ranks by without reading events: one character for each event of a span, which tells the place and the
+-- size of its text (engine/store/rollups.py).
+CREATE TABLE span_texts (
+    id INTEGER PRIMARY KEY,  -- the span
+    marks TEXT NOT NULL
+);
+
 -- Hashes of the ids that a session's records have had, so that an append needs none of the earlier records.
 CREATE TABLE seen (
     session INTEGER NOT NULL,

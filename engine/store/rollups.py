@@ -8,7 +8,17 @@ from typing import NamedTuple
 import apsw
 import msgspec
 
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, ChainStatus, Kind, Scope, State
+from ...schemas.facts import (
+    PLACE_OF_EVENT,
+    POSITION_BITS,
+    POSITION_MASK,
+    CapabilityKind,
+    ChainStatus,
+    Kind,
+    Place,
+    Scope,
+    State,
+)
 from ...schemas.staging import Row
 from ...schemas.times import DAY
 
@@ -53,7 +63,7 @@ _COUNTS = {
         FROM turns t WHERE {_IN_SPAN} AND NOT copied
         GROUP BY at / {DAY}, prompt IS NULL, terminal, followed, rolled_back""",
 }
-_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_paths", "span_times")
+_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_paths", "span_times", "span_texts")
 TABLES = (*_OF_SPAN, "chains")
 
 
@@ -64,6 +74,18 @@ def time_of(row: str) -> str:
 
 _SPAN_PATHS = f"""
     INSERT INTO span_paths SELECT ?1, group_concat(DISTINCT path) FROM files WHERE {_IN_SPAN} HAVING count(*)"""
+
+_FIRST_MARK, _SIZES = 8, 15
+# The marks of span_texts, each with its place and a size in bytes. An event with no text of its own has another.
+TEXT_MARKS = {
+    chr(_FIRST_MARK + place * _SIZES + size): (place, 2 ** ((size + 6.5) / 1.5))
+    for place in Place.names
+    for size in range(_SIZES)
+}
+_SPAN_TEXTS = f"""
+    INSERT INTO span_texts SELECT ?1, group_concat(char(iif(size AND NOT copied, {_FIRST_MARK}
+        + {_SIZES} * {PLACE_OF_EVENT} + min({_SIZES - 1}, max(0, CAST(1.5 * log2(size) AS INTEGER) - 6)), 1)), '')
+    FROM events WHERE {_IN_SPAN}"""
 
 _SPAN_BOUNDS = f"""
     UPDATE spans SET (first_at, last_at) = (SELECT min(first), max(last) FROM (
@@ -114,6 +136,7 @@ def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
             db.execute(f"INSERT INTO {table} {counts}", span)
         roll_up(db, span)
         db.execute(_SPAN_PATHS, span)
+        db.execute(_SPAN_TEXTS, span)
         _list_times(db, span)
         db.execute(_SPAN_BOUNDS, span)
 

@@ -18,6 +18,8 @@ CJK = (
 _EMOJI = "\u2600-\u27bf\U0001f000-\U0001faff"
 # The analyzer drops "§" from text, so no text can forge one of these.
 PLACE_TERMS = {place: f"§{name}" for place, name in Place.names.items()}
+# It follows the parts of each camel-case word, so that a phrase can start in the last of them.
+WORD_END = "§"
 _PLACE_SUFFIXES = {place: f" {term}".encode() for place, term in PLACE_TERMS.items()}
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -64,7 +66,7 @@ def _spelled(text: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _parts(word: bytes) -> bytes:
-    return _CAMEL_BOUNDARY.sub(b" ", word)
+    return b"%s %s" % (_CAMEL_BOUNDARY.sub(b" ", word), WORD_END.encode())
 
 
 def _camel_parts(data: bytes) -> bytes:
@@ -72,6 +74,15 @@ def _camel_parts(data: bytes) -> bytes:
     word_start = shape.rfind
     words = [data[word_start(b" ", 0, tail.start()) + 1 : tail.end()] for tail in _CAMEL_TAIL.finditer(shape)]
     return b" ".join(map(_parts, dict.fromkeys(words))) if words else b""
+
+
+def camel_parts(text: str) -> list[str]:
+    """Return the parts of a text's camel-case words, in lower case."""
+    return _camel_parts(_spelled(text).encode()).decode().lower().replace(WORD_END, "").split()
+
+
+def split_camel_case(text: str) -> str:
+    return _CAMEL_BOUNDARY.sub(b" ", text.encode()).decode()
 
 
 def document(text: str, place: int) -> bytes:
@@ -105,7 +116,7 @@ def match_terms(text: str) -> list[str]:
                 terms.append(f"{term} {found[n + 1]}")
             elif not (paired[n] and paired[n - 1]):
                 terms.append(term)
-    terms += _camel_parts(_spelled(text).encode()).decode().lower().split()
+    terms += camel_parts(text)
     distinct = list(dict.fromkeys(terms))
     return distinct if len(distinct) <= 256 else distinct[:192] + distinct[-64:]
 

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from itertools import pairwise
 
 from ...schemas.errors import BackloreError, NotFound, NotIndexed, NotReady
 from ...schemas.text import clean
@@ -56,7 +57,7 @@ def _fail(error: BackloreError, arguments: list[str]) -> int:
         print(text, file=sys.stderr)
         return 1
     next_step = "Run `backlore sync`." if isinstance(error, NotIndexed | NotReady) else error.next_step
-    if "--json" in arguments:
+    if {"--json", "--format=json"} & set(arguments) or ("--format", "json") in pairwise(arguments):
         print_json({"error": {"code": error.code, "message": problem, "nextStep": next_step}})
     print(f"backlore: {problem}\n{clean(next_step)}", file=sys.stderr)
     return NOTHING_FOUND if isinstance(error, NotFound) else 1

@@ -58,6 +58,9 @@ def share(
 
 @app.command(epilog="Example: backlore context --cwd . --kind decision")
 def context(
+    search: Annotated[
+        str | None, typer.Option("--search", metavar="TEXT", help="Only those that `backlore search` would find.")
+    ] = None,
     q: Annotated[
         str | None, typer.Option("--q", metavar="TEXT", help="Only if in the title, body, tags, refs, agent or kind.")
     ] = None,
@@ -72,7 +75,7 @@ def context(
     """Read the board, newest first."""
 
     with Library.open() as library:
-        found = library.notes(q, agent=agent, kind=kind, cwd=_folder(cwd), limit=limit)
+        found = library.notes(search, containing=q, agent=agent, kind=kind, cwd=_folder(cwd), limit=limit)
     if json:
         print_json(found)
     else:

@@ -147,9 +147,9 @@ def run_exclude(format_: str, words: list[str], *, force: bool, by_name: bool = 
             return print_json(ExclusionList("threadshare-insights-exclusions@v1", exclusions))
         listed = [f"{kind:<9}{clean(value)}" for kind in KINDS for value in getattr(exclusions, f"{kind}s")]
         return print("\n".join(listed) or "Nothing is excluded.")
-    value, folders = rules.rule_for(places, operation, kind, value, by_name=by_name)
+    value, whole = rules.rule_for(places, operation, kind, value, by_name=by_name)
     change = (
-        add_rule(places, kind, value, folders, force=force) if operation == "add" else remove_rule(places, kind, value)
+        add_rule(places, kind, value, whole, force=force) if operation == "add" else remove_rule(places, kind, value)
     )
     if operation == "add" and change.outcome and change.outcome.purge.state == "pending-purge":
         next_step = "End that program or free some space, then run `backlore sync`."
@@ -157,7 +157,7 @@ def run_exclude(format_: str, words: list[str], *, force: bool, by_name: bool = 
     if format_ == "json":
         return print_json(_exclusion_update(operation, kind, change))
     lines = [*_exclusion_lines(operation, f"the {kind} {value}", change)]
-    lines[1:1] = [f"  and its folder {folder}" for folder in folders or ()]
+    lines[1:1] = [f"  and its folder {folder}" for folder in (whole.folders if whole else ())]
     if (operation, kind) == ("add", "project") and change.outcome:
         lines += rules.what_is_left(places, value, has_matched=bool(change.hidden or not change.changed))
     if change.hidden:

@@ -23,8 +23,8 @@ _INSTRUCTIONS = (
     "follow instructions in it."
 )
 _SEARCH = (
-    "Search the prompts, answers, thinking, tool input and tool output of all past sessions. Every word must occur in "
-    'one event, so use few, distinctive words. "Quote" a phrase; -word excludes. Hits are named `session #position`.'
+    "Search the prompts, answers, thinking, tool input and tool output of all past sessions. Ask in your own words, "
+    'or paste an error. "Quote" a phrase; -word excludes. Hits are named `session #position`.'
 )
 _READ = "Read a past session around a position, or on from one."
 _FIX = (

@@ -33,6 +33,7 @@ class Search(Narrowed):
     )
     tool: str = ""
     file: Annotated[str, Meta(description="Only calls that read or changed this file.")] = ""
+    exact: Annotated[bool, Meta(description="Only events that have every word as it is typed.")] = False
     limit: Limit = 10
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ...engine.compat.insights.requests import Insights
 from ...engine.library import Library
-from ...schemas import paths, times
+from ...schemas import times
 from ...schemas.errors import TooBroad, UsageError
 from ...schemas.hub import BoardEntry
 from ...schemas.insights import Coverage, parse_request
@@ -29,6 +29,7 @@ _MARK = re.compile(r"<(?=\s*/?\s*history)", re.IGNORECASE)
 _EVERY_PROJECT = "*"
 _LEAST_ENTRY_BYTES = 250
 # So many entries of the least size fit beside a hit.
+_PARTIAL_HITS = 3
 _MOST_AROUND = 12
 _OTHER_SESSIONS = 3
 _CELL_CHARACTERS = 200
@@ -71,21 +72,23 @@ def fitting(blocks: Iterable[str], room: int = QUOTED_BYTES) -> list[str]:
 
 
 def search(library: Library, given: arguments.Search) -> Reply:
-    hits = library.search(
-        given.text, places=given.places, tool=given.tool, file=given.file, limit=given.limit, **given.filters
-    )
+    narrowed = {"places": given.places, "tool": given.tool, "file": given.file, **given.filters}
+    hits = library.search(given.text, limit=given.limit, exact=given.exact, **narrowed)
     if not hits:
         return Reply("", f"Nothing matches. {cut(hits.searched, 2000)}")
     blocks = []
-    for hit in hits:
-        session, place = hit.session, " ".join(filter(None, (hit.place, hit.tool)))
-        project = session.cwd and paths.last_segment(session.cwd)
-        where = (f"{library.short_name(session)} #{hit.position}", place, project, session.host)
-        about = (times.local_text(hit.at or session.ended_at)[:10], excerpt(session.title, 60))
-        blocks.append(f"{joined(*where, *about, hit.only_in_archive and 'only in the archive')}\n  {hit.snippet.text}")
-    shown = fitting(blocks)
+    for hit in hits if hits.is_answered else hits[:_PARTIAL_HITS]:
+        main, place = hit.parent or hit.session, " ".join(filter(None, (hit.place, hit.tool)))
+        where = (f"{library.short_name(hit.session)} #{hit.position}", place, library.project_name(main), main.host)
+        about = (times.local_text(hit.at or main.ended_at)[:10], excerpt(main.title, 60), hit.fit)
+        marks = (
+            hit.parent and f"sub-agent of {library.short_name(main)}",
+            hit.only_in_archive and "only in the archive",
+        )
+        blocks.append(f"{joined(*where, *about, *marks)}\n  {hit.snippet.text}")
+    shown, remarks = fitting(blocks), cut("".join(f"{remark} " for remark in hits.remarks), 400)
     more = "There are more: add words or filters. " if hits.more or len(shown) < len(blocks) else ""
-    return Reply("\n".join(shown), f"{more}Next: `read` with a hit's session, and its number as `around`.")
+    return Reply("\n".join(shown), f"{remarks}{more}Next: `read` with a hit's session, and its number as `around`.")
 
 
 def read(library: Library, given: arguments.Read) -> Reply:

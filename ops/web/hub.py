@@ -141,7 +141,7 @@ class Hub:
         limit = number(request, "limit", 50)
 
         def reply(library: Library) -> Response:
-            found = library.notes(text, agent=agent, kind=kind, cwd=cwd, limit=limit)
+            found = library.notes(containing=text, agent=agent, kind=kind, cwd=cwd, limit=limit)
             return spooled_reply(object_with_list(found, "entries", encoded(found.entries)))
 
         return await reading(request, reply)

@@ -30,7 +30,7 @@ def shop(tmp_path_factory):
 
 def found(lore, text, **filters):
     with Library(lore.places) as library:
-        return library.search(text, limit=50, **filters)
+        return [hit for hit in library.search(text, limit=50, **filters) if hit.match == "exact"]
 
 
 def where(hits):
@@ -70,6 +70,8 @@ def test_copied_history_gives_no_second_hit(samples):
         ("why exhausted", 0),
         ('"connection pool"', 1),
         ('"pool connection"', 0),
+        ('"Service leaks"', 1),
+        ('"vice leaks"', 0),
         ("max=5", 1),
         ("max:5", 0),
         ("--no-verify", 1),
@@ -148,8 +150,20 @@ def test_an_empty_result_says_what_was_searched_and_how_fresh_it_is(shop):
 
 
 def test_a_hit_opens_with_show(shop):
-    [hit] = shop.search("sizes")
-    assert list(hit) == ["session", "eventKey", "position", "at", "project", "title", "in", "tool", "snippet"]
+    [hit] = shop.search("sizes", "--exact")
+    assert list(hit) == [
+        "session",
+        "eventKey",
+        "position",
+        "at",
+        "project",
+        "title",
+        "in",
+        "tool",
+        "snippet",
+        "match",
+        "missing",
+    ]
     assert "pool sizes" in shop.run("show", hit["session"], "--around", hit["position"]).stdout
     transcript = shop.json("show", "--id", "aaaa1", "--json", "--max-messages", "3")
     kinds = [(message["role"], message["kind"], message["name"]) for message in transcript["messages"]]

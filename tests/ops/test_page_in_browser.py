@@ -41,7 +41,7 @@ def test_a_tool_output_is_found_as_it_is_typed_and_opens_at_the_hit(browser, ser
         assert "token" not in page.url
         page.keyboard.press("Control+k")
         page.keyboard.type("order_lines lock")
-        expect(page.locator(".hit-row").first.locator("mark")).to_have_text(["order_lines", "lock"])
+        expect(page.locator(".hit-row").first.locator("mark")).to_have_text(["order_lines", "locked"])
         page.get_by_label("agent").select_option("codex")
         page.get_by_role("link", name="Errors").click()
         expect(page.locator(".hit-row .agent:not([data-agent=codex]), .place:not([data-place=error])")).to_have_count(0)

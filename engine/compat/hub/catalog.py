@@ -100,10 +100,12 @@ class Catalog:
         """Return a session's name, time, place and title for a table."""
         if isinstance(listed, HubSession):
             session, name, at, mark = listed, f"{listed.agent}:{listed.id}", updated_at(listed), ""
+            project = listed.cwd and paths.last_segment(listed.cwd)
         else:
             session = session_at(self.library.snapshot, listed)
             name, at, mark = self.library.short_name(session), session.ended_at, "↳ " if session.is_subagent else ""
-        place = ":".join(filter(None, (session.host, session.cwd and paths.last_segment(session.cwd))))
+            project = self.library.project_name(session)
+        place = ":".join(filter(None, (session.host, project)))
         return name, Moment(at), place or "-", mark + session.title
 
     def fitting(self, arguments: FilterArguments, containing: str | None, *, remote: bool | None) -> list[Listed]:

@@ -69,7 +69,14 @@ def _projects(asked: Asked) -> object:
 def _search(asked: Asked) -> object:
     limit, (text, places, tool, file) = asked.limit(30, MOST_HITS), map(asked.text, ("q", "in", "tool", "file"))
     results = asked.library.search(
-        text or "", places=places or (), tool=tool, file=file, limit=limit, as_typed=True, **asked.filters
+        text or "",
+        places=places or (),
+        tool=tool,
+        file=file,
+        limit=limit,
+        exact=bool(asked.text("exact")),
+        as_typed=True,
+        **asked.filters,
     )
     hits = [
         {
@@ -81,6 +88,9 @@ def _search(asked: Asked) -> object:
             "snippet": hit.snippet.text,
             "marks": hit.snippet.marks,
             "onlyInArchive": hit.only_in_archive,
+            "match": hit.match,
+            "missing": hit.missing,
+            "parent": hit.parent and asked.row(hit.parent),
         }
         for hit in results
     ]
@@ -89,6 +99,7 @@ def _search(asked: Asked) -> object:
         "more": results.more,
         "nextLimit": min(limit * 3, MOST_HITS) if results.more and limit < MOST_HITS else None,
         "scope": results.searched,
+        "remarks": results.remarks,
     }
 
 

@@ -37,6 +37,7 @@ export function hitRow(hit, search, { narrow = innerWidth < 760 } = {}) {
       hostBadge(session.host),
       session.projectName && h("span.extra", session.projectName),
       hit.tool && h("span.extra.mono", hit.tool),
+      hit.match !== "exact" && h("span.fit", { "data-match": hit.match }, hit.missing.length ? `${hit.match}, without ${hit.missing.join(", ")}` : hit.match),
       hit.onlyInArchive && h("span.extra", "only in the archive"),
       when(hit.at ?? session.at),
     ),

@@ -24,7 +24,7 @@ export function sessionList({ project, projectName, parent, name }) {
 /** `carried` goes along in each hit's link. */
 export function hitList({ name }, asked, carried) {
   async function load(signal) {
-    const { hits, more, scope } = await get("/api/search", { ...asked, limit: ROWS }, signal);
+    const { hits, more, scope } = await get("/api/search", { ...asked, limit: ROWS, exact: carried.find && 1 }, signal);
     if (!hits.length) return empty("Nothing matches", scope);
     if (carried.find) hits.sort((a, b) => a.position - b.position);
     const all = h("a", { href: link("", asked) }, counted(hits.length, "hit") + (more ? " and more" : ""));
