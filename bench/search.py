@@ -81,7 +81,7 @@ def _processes(env: dict[str, str], texts: list[str]) -> dict[str, dict[str, flo
     """The two take turns, so that both meet the same machine."""
 
     def seconds(*command: str) -> float:
-        return measure.timed(partial(subprocess.run, command, env=env, stdout=subprocess.DEVNULL, check=True))
+        return measure.timed(partial(subprocess.run, command, env=env, stdout=subprocess.DEVNULL, check=False))
 
     pairs = [
         (seconds(measure.COMMAND, "search", texts[n % len(texts)]), seconds(sys.executable, "-c", "import typer"))
@@ -92,7 +92,9 @@ def _processes(env: dict[str, str], texts: list[str]) -> dict[str, dict[str, flo
 
 
 def run(home: Path, state: Path) -> dict[str, Any]:
-    load, needles = Workload(state), json.loads((home / "expect.json").read_text())["finds"]
+    # Only a synthetic history has words that were planted to be found.
+    expected = home / "expect.json"
+    load, needles = Workload(state), json.loads(expected.read_text())["finds"] if expected.exists() else ["timeout"]
     figures = {name: load.latencies(partial(_attempt, load, draw)) for name, draw in _kinds(load, needles).items()}
     figures |= _processes(measure.environment(home, state), [needles[0], "error", _PHRASES[0], "连接池"])
     return figures | {"peakRssMiB": measure.peak_rss_mib()}

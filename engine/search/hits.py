@@ -12,7 +12,7 @@ from ...schemas.recall import MOST_HITS
 from ...schemas.text import counted
 from ..model.filters import Results, Subset
 from ..model.sessions import Session, main_session, session_at
-from ..store import events
+from ..store import events, terms
 from ..store.events import Event
 from ..store.snapshot import LISTED
 from .lookup import HistoryLookup, Where
@@ -23,7 +23,7 @@ from .words import Words
 
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
 _SECONDS = 10
-_EXACT_AT_ONCE, _EVENTS_OF_A_SESSION = 3000, 3
+_EXACT_AT_ONCE, _EVENTS_OF_A_SESSION, _SHORT_TEXT = 3000, 3, 64 << 10
 _EVERY_PLACE = "prompts, answers, thinking, tool input and output"
 Match = Literal["exact", "close", "partial"]
 
@@ -72,7 +72,7 @@ class Hits(Results[Hit]):
         super().__init__(hits, total, searched=searched)
         # For each word that was taken as misspelt, the word that was searched for too.
         self.corrections = {word.typed: word.correction for word in words.all if word.correction}
-        self.unknown_words = [word.typed for word in words.all if word.needed and not word.matches.total]
+        self.unknown_words = words.names(word for word in words.all if not word.matches.total)
         # The words that were taken as a hint at the time, such as "last week".
         self.period = words.period.words if words.period else None
 
@@ -104,6 +104,9 @@ def search(subset: Subset, text: str, where: Where, limit: int, *, exact: bool =
     places = ", ".join(Place.names[place] for place in where.places) or _EVERY_PLACE
     searched = searched_text(subset, places, tool=where.tool, file=where.file)
     chosen, total = page.fill()
+    if not chosen and not page.words.all and (period := page.words.period):
+        since, until = (times.local_text(at)[:10] for at in (period.ranges[0][0], period.ranges[0][1] - 1))
+        searched += f" For all that was done then: backlore list --since {since} --until {until}"
     hits = Hits(chosen, total + page.gave_up, page.words, searched)
     if page.gave_up:
         hits.is_incomplete, hits.searched = True, f"{searched} Time ran out before the oldest texts were read."
@@ -184,12 +187,23 @@ class _Page:
                 if time.monotonic() > self._deadline:
                     self.gave_up = True
                     break
+                if wanted == {"exact"} and self._lacks_a_literal(candidate):
+                    continue
                 self._hits[candidate] = self._read(candidate)
             if (hit := self._hits[candidate]) and hit.match in wanted:
                 found.append(candidate)
                 if len(found) > self._limit:
                     break
         return found
+
+    def _lacks_a_literal(self, candidate: Candidate) -> bool:
+        """Rule out a short text as an exact hit, at a fraction of the cost of choosing its passage."""
+        literals = [part for part in self._question.wanted if part.literal]
+        event = events.event_at(self._snapshot, candidate.event) if literals else None
+        if not event or (event.size or 0) > _SHORT_TEXT:
+            return False
+        folded = terms.fold("".join(events.content_of(self._snapshot, event).texts()))
+        return not all(part.pattern.search(folded) for part in literals)
 
     def _may_be_close(self, one: Candidate) -> bool:
         return self._ranking.is_exact(one) or self.words.are_close(one.bits, self._ranking.talked[one.main])
@@ -210,11 +224,13 @@ class _Page:
         # A message is about one thing, but a tool's text counts only with the words that stand together.
         is_talk = event.place <= Place.ANSWER
         bits, talked = (candidate.bits, self._ranking.talked[candidate.main]) if is_talk else (passage.bits, None)
-        match: Match = "close" if self.words.are_close(bits, talked) else "partial"
+        unconfirmed = self.words.to_confirm & ~passage.bits
+        bits &= ~unconfirmed
+        match: Match = "close" if not unconfirmed and self.words.are_close(bits, talked) else "partial"
         if may_be_exact and passage.has_literals:
             match, bits = "exact", -1
         elif not self.words.all:
             return None
-        missing = list(dict.fromkeys(word.typed for word in self.words.among(~bits) if word.needed))
+        missing = self.words.names(self.words.among(~bits))
         is_lost = snapshot.is_only_in_archive(event.session, event.source)
         return Hit(session, event, passage.snippet, is_lost, match, missing, parent, candidate.is_title)

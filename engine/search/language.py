@@ -58,7 +58,9 @@ def other_forms(db: apsw.Connection, word: str) -> tuple[list[str], list[str]]:
     spelt = sorted({(ending not in _INFLECTIONS, base + ending) for base in bases if base for ending in _ENDINGS})
     stems = _stems(db, [form for _, form in spelt])
     kin = [form for form, other in zip(spelt, stems, strict=True) if other == stem and len(stem) > 2]
-    regular = [form for is_derived, form in kin if not is_derived]
+    # Porter also cuts "animal" to "anim", whose inflections are other words.
+    is_root = any(word == base + ending for base in (stem, stem[:-1], stem + stem[-1]) for ending in _INFLECTIONS)
+    regular = [form for is_derived, form in kin if not is_derived and (is_root or form.startswith(family[0][:-1]))]
     inflected = {*family, *(other for form in regular for other in _FAMILIES.get(form, [form]))} - {word} - STOP_WORDS
     return sorted(inflected), sorted({form for _, form in kin} - inflected - {word} - STOP_WORDS)
 

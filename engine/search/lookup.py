@@ -99,18 +99,24 @@ class HistoryLookup(Lookup):
             self.of_event.append(f"EXISTS (SELECT 1 FROM files b WHERE b.id = e.id AND {named})")
         self._among = Documents(self._snapshot, narrowing, {}, None if where.file is None else "files")
         self._has_long_texts = bool(self._snapshot.value("SELECT 1 FROM long_pieces LIMIT 1"))
+        self._complete: dict[tuple[str, ...], Matches] = {}
 
     @cached_property
     def size(self) -> int:
         return self._snapshot.value("SELECT ifnull(sum(searchable_events), 0) FROM sessions")
 
     def find(self, expressions: Sequence[str], most: int) -> Matches:
+        if known := self._complete.get(key := tuple(expressions)):
+            return known
         most = most // _JOIN_COST if self._where.tool else most
         listed = [self.newest(table, expressions, most) for table in TEXT_TABLES]
         cut_at = tuple(found[-1] if len(found) == most else 0 for found in listed)
         total = sum(len(found) / self._share_since(cut) for found, cut in zip(listed, cut_at, strict=True))
         long_texts = self._long_texts(expressions)
-        return Matches((set(listed[0]), set(listed[1]) | long_texts), cut_at, total + len(long_texts))
+        matches = Matches((set(listed[0]), set(listed[1]) | long_texts), cut_at, total + len(long_texts))
+        if not any(cut_at):
+            self._complete[key] = matches
+        return matches
 
     def newest(self, table: str, expressions: Sequence[str], most: int, before: int = _NEWEST) -> list[int]:
         """Return a table's documents that match all the expressions, newest first."""

@@ -7,11 +7,18 @@ import re
 from typing import NamedTuple
 
 from ...schemas import times
+from ...schemas.errors import TooLong
 from ...schemas.periods import Period, period_in
 from ..store import terms
 from .matches import require_short
 
-_PART = re.compile(r'(-?)["“]([^"“”]*\S[^"“”]*)["”](?!\S)|(\S+)')
+# Chinese has no spaces around its quotes, and a sentence may end right after them.
+_PART = re.compile(
+    r'(-?)["“]([^"“”]*\S[^"“”]*)["”](?:[?!.,;？！。，；]*(?!\S)|(?=[^\x00-\x7f]))'
+    r'|(\S*?[^\x00-\x7f\s](?=["“][^"“”]+["”](?![!-~]))|\S+)'
+)
+_MOST_STRICT_PARTS = 100
+_QUESTION_WORDS = frozenset({"why", "how", "what", "when", "where", "which", "who"})
 _SENTENCE_MARKS = "?!.,;:()'\"“”‘’？！。，；：、"
 
 
@@ -53,6 +60,9 @@ class Question:
             unfinished = as_typed and bool(found[3]) and found.end() == len(text) and not hyphen
             (self.unwanted if hyphen else self.wanted).append(_part(words, bool(found[2]), unfinished=unfinished))
         self.quoted = [part for part in self.wanted if part.is_quoted]
+        if len({part.text for part in (*self.quoted, *self.unwanted)}) > _MOST_STRICT_PARTS:
+            raise TooLong(f"The search has more than {_MOST_STRICT_PARTS} quoted or excluded parts.", "Shorten it.")
+        self.text = text
 
     @property
     def period(self) -> Period | None:
@@ -64,15 +74,12 @@ class Question:
     @property
     def is_asking(self) -> bool:
         """Tell whether this is a person's own question, and so no pasted message."""
-        return bool(self.wanted) and self.wanted[0].text.lower() in (
-            "why",
-            "how",
-            "what",
-            "when",
-            "where",
-            "which",
-            "who",
-        )
+        return bool(self.wanted) and self.wanted[0].text.lower() in _QUESTION_WORDS
+
+    @property
+    def is_pasted(self) -> bool:
+        """Tell whether this looks like a program's message, whose paths, numbers and ids differ each time."""
+        return not self.is_asking and (len(self.wanted) > 8 or bool(re.search(r":[\s\d]|\n|(?<!\S)/", self.text)))
 
     @property
     def wants_literal_first(self) -> bool:

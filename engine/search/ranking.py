@@ -38,7 +38,7 @@ _SECOND_BEST, _WHOLE_TALK = 0.25, 0.6
 # For the talk as a whole, these are BM25's k1 and b.
 _SATURATION, _SESSION_LENGTH = 1.2, 0.75
 # Of prompts and answers, and of other text: how many documents are compared, and how many of them are scored.
-_COMPARED, _SCORED = (8000, 5000), (3000, 1000)
+_COMPARED, _SCORED = (4000, 2500), (1200, 500)
 _TITLES = 300
 _BY_SCORE = attrgetter("score", "document")
 _OFFSET = (1 << SPAN_BITS) - 1
@@ -121,11 +121,13 @@ class Ranking:
     def _worthiest(self, table: int, exact: set[int]) -> dict[int, set[int]]:
         """Return a table's documents that are worth scoring, by the words that they have."""
         compared, rare = self._compared(table, exact)
+        # The answer to a whole question is seldom an old tool output, so that is not looked for further.
+        rare = [] if table and self._words.is_asked else rare
         groups = {0: compared - exact} | {self._needed: compared & exact if self._needed else compared}
         for n, word in enumerate(self._words.all):
             having = word.matches.documents[table]
-            if rare and (cut := word.matches.cut_at[table]):
-                beside_rare = [word.expression, f"({' OR '.join(rare[:3])})"]
+            if rare and word.needed and (cut := word.matches.cut_at[table]):
+                beside_rare = [word.expression, f"({' OR '.join(rare[:2])})"]
                 having = having.union(self._lookup.newest(list(TEXT_TABLES)[table], beside_rare, len(compared), cut))
             for bits, group in list(groups.items()):
                 if not bits >> n & 1 and (both := group & having):
@@ -146,7 +148,8 @@ class Ranking:
             documents = word.matches.documents[table]
             if len(documents) + len(compared) <= room and not word.matches.cut_at[table]:
                 compared |= documents
-                rare += [word.expression] if documents else []
+                # A run's documents are already known to have its words, and a long phrase is slow to look up again.
+                rare += [word.expression] if documents and word not in self._words.runs else []
             elif word.needed and (both := documents & common[-1] if common else documents):
                 common.append(both)
         # Of the documents that have only common words, those with the most come first.

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 
 import apsw
 
 from ..store import terms
 from .language import CHINESE_PARTICLES, CHINESE_STOP_WORDS, STOP_WORDS, one_edit_away, other_forms, synonyms
 from .lookup import Lookup, Matches
-from .question import Part, Question, phrase_expression
+from .question import Part, Question
 
 # Of a long paste, so many words at each end count. An error's message stands first or last.
 _WORDS_AT_AN_END = 14
@@ -21,15 +21,18 @@ _MOST_WITH_FORMS, _MOST_CORRECTED = 14, 2
 # A word in so few documents may be misspelt or unfinished.
 _RARE = 3
 # The documents that are listed for all words together, and at most for one.
-_DOCUMENTS, _DOCUMENTS_OF_A_WORD = 64_000, 12_000
+_DOCUMENTS, _DOCUMENTS_OF_A_WORD = 32_000, 8000
 # The part of the question's weight that a close text has. Less will do in a message if the question is long, since some
 # of its words are then mere wording, and less again if the session's other messages make up for it.
 _CLOSE, _CLOSE_SENTENCE, _CLOSE_WITH_SESSION = 0.7, 0.6, 0.45
-_SHORTEST_HASH = 7
+_SHORTEST_HASH, _HASH_FACTOR = 7, 4
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{4,64}")
 _CONTRACTION = re.compile(r"^\w+n['’]t$|['’](?:s|re|ll|ve|d|m)$", re.IGNORECASE)
 # What differs between two occurrences of an error: a path, a number, or an id of letters and digits.
 _CHANGING = re.compile(r"[/\\]|(?<![a-z\d])\d|\d[a-z]+\d", re.IGNORECASE)
+_ERROR_CODE = re.compile(r"[A-Z]+(?:-?\d+)+|0x[89a-fA-F][\da-fA-F]{7}")
+# The index knows only the letter of these names.
+_WITH_SYMBOLS = re.compile(r"[a-z]+(?:\+\+|#)", re.IGNORECASE)
 _BETWEEN_TERMS = r"[\W_]*"
 
 
@@ -41,6 +44,7 @@ class Word:
         # BM25's inverse document frequency.
         self.weight = math.log(1 + (max(size - matches.total, 0) + 0.5) / (matches.total + 0.5))
         self.needed = True
+        self.is_confirmed_by_text = False
         self.correction: str | None = None
         # Of a word's synonyms, that word.
         self.stands_for: Word | None = None
@@ -68,14 +72,33 @@ class Words:
         self.period = question.period
         parts = _telling_parts(question, self.period.words if self.period else "")
         self._is_typed, self._is_lone = len(parts) <= _MOST_WITH_FORMS and not only_exact, len(parts) == 1
-        self._is_long = sum(not _CHANGING.search(part.bare) for part in parts) >= 2
+        self._is_pasted = question.is_pasted and sum(not _CHANGING.search(part.bare) for part in parts) >= 2
+        self._text = question.text
         self.most_documents = min(_DOCUMENTS // (len(parts) + 1), _DOCUMENTS_OF_A_WORD)
-        found = [word for part in parts for word in self._words_of(part)] + list(self._runs(question))
+        found = [word for part in parts for word in self._words_of(part)]
+        self.runs = list(self._runs(question))
+        for run, word in product(self.runs, found):
+            if word.typed in run.typed and f" {word.spellings[0]} " in f" {run.spellings[0]} ":
+                for own, of_run in zip(word.matches.documents, run.matches.documents, strict=True):
+                    own.update(of_run)
+        found += self.runs
         distinct = {word.expression: word for word in sorted(found, key=lambda word: word.needed)}
         self.all = [word for word in found if distinct[word.expression] is word and (word.needed or word.matches.total)]
         self._is_sentence = sum(word.needed for word in self.all) >= 4
+        self.is_asked = self._is_sentence and question.is_asking
         self._sets: dict[int, tuple[list[Word], float]] = {}
         self._needed_weight = sum(word.weight for word in self.all if word.needed)
+        self.to_confirm = sum(1 << n for n, word in enumerate(self.all) if word.is_confirmed_by_text)
+
+    def names(self, words: Iterable[Word]) -> list[str]:
+        """Return the needed ones as they were typed. Pieces of Chinese that stood together are joined again."""
+        names: list[str] = []
+        for name in dict.fromkeys(word.typed for word in words if word.needed):
+            if names and terms.is_cjk(name[0]) and names[-1] + name in self._text:
+                names[-1] += name
+            else:
+                names.append(name)
+        return names
 
     def among(self, bits: int) -> list[Word]:
         return self._set(bits)[0]
@@ -106,14 +129,18 @@ class Words:
         return self.share(bits) >= (_CLOSE_WITH_SESSION if self.share(bits | in_session) >= _CLOSE else _CLOSE_SENTENCE)
 
     def _words_of(self, part: Part) -> Iterator[Word]:
-        text = _CONTRACTION.sub("", part.bare) or part.bare
+        text = shortened if terms.tokens(shortened := _CONTRACTION.sub("", part.bare)) else part.bare
         tokens = terms.tokens(text)
         if part.is_quoted:
             yield self._word(part.text, [" ".join(terms.tokens(part.text))], expression=part.expression)
         elif any(map(terms.is_cjk, tokens)):
             yield from self._mixed(text)
-        elif self._is_long and _CHANGING.search(text):
+        elif self._is_pasted and _CHANGING.search(text) and not _ERROR_CODE.fullmatch(text):
             yield from (word.optional(1) for word in self._code(text, part))
+        elif _WITH_SYMBOLS.fullmatch(text):
+            word = self._word(text, tokens)
+            word.pattern, word.is_confirmed_by_text = re.compile(re.escape(text.lower())), True
+            yield word
         elif len(tokens) > 1 or terms.camel_parts(text) or _HASH.fullmatch(tokens[0]):
             yield from self._code(text, part)
         else:
@@ -122,6 +149,8 @@ class Words:
                 other = self._word(text, [form for one in others for form in self._with_forms(one)])
                 other.stands_for = word
                 yield other.optional(0.7 * min(1, word.weight / other.weight))
+            if self._is_typed and self._is_lone and (derived := other_forms(self._lookup.db, tokens[0])[1]):
+                yield self._word(text, derived).optional(0.3)
 
     def _word(self, typed: str, spellings: list[str], beginnings: int = 0, expression: str = "") -> Word:
         """Look a word up. The first so many of its spellings may be the beginning of a longer word."""
@@ -133,7 +162,8 @@ class Words:
 
     def _with_forms(self, token: str) -> list[str]:
         inflected, derived = other_forms(self._lookup.db, token) if self._is_typed else ([], [])
-        existing = self._lookup.existing([*inflected, *derived])
+        # A word of the same stem may mean something else, and a lone word has no other to settle that.
+        existing = self._lookup.existing(inflected if self._is_lone else [*inflected, *derived])
         # In a small history a form may stand in tool text alone, and looking it up costs little.
         return list(dict.fromkeys([token, *existing, *(inflected if len(existing) < 2 else ())]))
 
@@ -168,10 +198,12 @@ class Words:
         """Yield a path, an identifier or a hash as one word, and then its pieces."""
         tokens = terms.tokens(typed)
         if len(tokens) == 1 and _HASH.fullmatch(hash_ := tokens[0]):
-            is_number = hash_.isdigit() and len(hash_) < _SHORTEST_HASH
-            yield self._word(
-                typed, [hash_[:n] for n in (len(hash_), *range(_SHORTEST_HASH, len(hash_)))], not is_number
-            )
+            word = self._word(typed, [hash_[:n] for n in (len(hash_), *range(_SHORTEST_HASH, len(hash_)))])
+            if not hash_.isdigit() or len(hash_) >= _SHORTEST_HASH or not word.matches.total:
+                word = self._word(typed, word.spellings, 1)
+            # It stands in tool output, which counts little, yet it is what the question is about.
+            word.weight *= _HASH_FACTOR if len(hash_) >= _SHORTEST_HASH and not self._is_pasted else 1
+            yield word
             return
         pieces = terms.tokens(terms.split_camel_case(typed))
         spellings = list(dict.fromkeys([" ".join(tokens), " ".join(pieces), "".join(tokens)]))
@@ -229,12 +261,12 @@ class Words:
         """Yield as phrases what stands between paths and numbers. A pasted message has these words in this order."""
         if question.is_asking:
             return
-        runs = groupby(question.wanted, lambda part: bool(_CHANGING.search(part.text)))
+        runs = groupby(question.wanted, lambda part: part.is_quoted or bool(_CHANGING.search(part.text)))
         texts = [" ".join(part.text for part in parts) for changes, parts in runs if not changes]
         for text in sorted(texts, key=len, reverse=True)[:2]:
             tokens = terms.tokens(text)
             if " " in text and 2 <= len(tokens) <= 40 and not STOP_WORDS.issuperset(tokens):
-                yield self._word(text, [" ".join(tokens)], expression=phrase_expression(text)).optional(len(tokens) / 4)
+                yield self._word(text, [" ".join(tokens)]).optional(len(tokens) / 4)
 
 
 def word_patterns(text: str) -> list[re.Pattern[str]]:
@@ -249,7 +281,7 @@ def word_patterns(text: str) -> list[re.Pattern[str]]:
 
 
 def _telling_parts(question: Question, period: str) -> list[Part]:
-    """Return the parts without those that only make a sentence or name a time, unless nothing else is there."""
+    """Return the parts without those that only make a sentence or name a time, unless only a sentence is there."""
     parts = {part.text.lower(): part for part in question.wanted if part.expression}
     of_period = {word for word in period.lower().split() if word.isascii()}
     telling = [
@@ -258,5 +290,5 @@ def _telling_parts(question: Question, period: str) -> list[Part]:
         if part.is_quoted
         or not {_CONTRACTION.sub("", part.bare).lower(), part.text.lower()} & {"", *STOP_WORDS, *of_period}
     ]
-    telling = [part for part in telling if terms.tokens(part.text)] or list(parts.values())
+    telling = [part for part in telling if terms.tokens(part.text)] or ([] if period else list(parts.values()))
     return telling if len(telling) <= 2 * _WORDS_AT_AN_END else telling[:_WORDS_AT_AN_END] + telling[-_WORDS_AT_AN_END:]

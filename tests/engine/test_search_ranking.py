@@ -156,3 +156,36 @@ def test_a_time_is_found_in_a_question(text, first, days):
 @pytest.mark.parametrize("text", ["it may fail", "date.today()", "logs/2026-01-02.txt", "port 2049", "2026-13-45"])
 def test_other_text_names_no_time(text):
     assert period_in(text, 1_793_350_369_000) is None
+
+
+def test_a_commit_is_found_from_within_a_question(history):
+    hits = search(history, f"which session made the commit {COMMIT[:9]}?")
+    assert hits[0].session.native_id == "short"
+
+
+@pytest.mark.parametrize(
+    "text", ["CVE-2021-44228 invoice export", "where is billing/vat.rs in the invoice export", "why tune C++ export"]
+)
+def test_an_absent_name_is_missed_although_it_has_digits_or_symbols(history, text):
+    hits = search(history, text)
+    assert hits
+    assert not hits.is_answered
+    assert all(hit.missing for hit in hits)
+
+
+@pytest.mark.parametrize("text", ['why "export the invoice"?', 'invoice -"invoice export".', '为什么"连接池超时"呢'])
+def test_quotes_stay_strict_within_a_sentence(history, text):
+    assert search(history, text) == []
+
+
+def test_a_lone_word_s_distant_relative_is_no_answer(history):
+    assert not search(history, "tunable").is_answered
+
+
+def test_a_question_that_names_only_a_day_points_to_the_list(history):
+    assert "list --since 2026-03-02 --until 2026-03-02" in search(history, "what did I do on 2026-03-02").searched
+
+
+def test_odd_and_excessive_texts(history):
+    assert not search(history, "what is _'s role").is_answered
+    assert "more than 100" in history.run("search", " ".join(["a", *(f"-w{n}" for n in range(101))]), status=1).stderr
