@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .engine.library import Library, Project, Results, Session
     from .engine.model.attempts import Attempt
+    from .engine.model.cures import Cure
     from .engine.model.transcript import Item
     from .engine.recall.fix import Case
     from .engine.search.hits import Hit
@@ -15,6 +16,7 @@ _MODULES = {
     "Attempt": "engine.model.attempts",
     "Item": "engine.model.transcript",
     "Case": "engine.recall.fix",
+    "Cure": "engine.model.cures",
     "Hit": "engine.search.hits",
     **dict.fromkeys(["BackloreError", "NotFound"], "schemas.errors"),
 }

@@ -20,7 +20,7 @@ class Requests:
         self._load = load
         [(self._longest,)] = load.rows("SELECT key FROM sessions ORDER BY stored_events DESC LIMIT 1")
         self._tools = load.rows("SELECT DISTINCT kind, tool FROM use_counts LIMIT 64")
-        self._errors = [line for (line,) in load.rows("SELECT line FROM errors WHERE line IS NOT NULL LIMIT 20")]
+        self._errors = [line for (line,) in load.rows("SELECT line FROM failures WHERE line IS NOT NULL LIMIT 20")]
         busiest = "SELECT relative_path FROM (SELECT * FROM files LIMIT 5000) GROUP BY 1 ORDER BY count(*) DESC LIMIT 8"
         self._paths = [path for (path,) in load.rows(busiest)]
 

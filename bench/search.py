@@ -30,7 +30,7 @@ def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]
     files = [path for (path,) in load.rows("SELECT DISTINCT relative_path FROM files LIMIT 50")]
 
     prompts = [text for (text,) in load.rows("SELECT problem FROM turn_texts LIMIT 2000")]
-    errors = [line for (line,) in load.rows("SELECT DISTINCT line FROM errors WHERE line NOT NULL LIMIT 500")]
+    errors = [line for (line,) in load.rows("SELECT DISTINCT line FROM failures WHERE line NOT NULL LIMIT 500")]
 
     def chinese() -> str:
         return pick(["", " "]).join(load.random.sample(CHINESE, pick([1, 1, 2])))
@@ -95,7 +95,8 @@ def run(home: Path, state: Path) -> dict[str, Any]:
     # Only a synthetic history has words that were planted to be found.
     expected = home / "expect.json"
     load, needles = Workload(state), json.loads(expected.read_text())["finds"] if expected.exists() else ["timeout"]
-    figures = {name: load.latencies(partial(_attempt, load, draw)) for name, draw in _kinds(load, needles).items()}
+    kinds = {name: draw for name, draw in _kinds(load, needles).items() if expected.exists() or name != "Chinese"}
+    figures = {name: load.latencies(partial(_attempt, load, draw)) for name, draw in kinds.items()}
     figures |= _processes(measure.environment(home, state), [needles[0], "error", _PHRASES[0], "连接池"])
     return figures | {"peakRssMiB": measure.peak_rss_mib()}
 

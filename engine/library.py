@@ -26,7 +26,7 @@ from .store.snapshot import LISTED, VISIBLE, Snapshot, open_snapshot
 if TYPE_CHECKING:
     from ..schemas.hub import Board, Digest, Shared
     from ..schemas.maintenance import Finding, StatusResult
-    from ..schemas.recall import Handoff
+    from ..schemas.recall import Handoff, Lessons
     from .export.formats import Format
     from .model.attempts import Attempt
     from .model.diffs import FileDiff
@@ -211,7 +211,7 @@ class Library:
         return word_patterns(text)
 
     def fix(self, error: str | Iterable[str], *, limit: int = 3, **filters: Unpack[FilterArguments]) -> "Results[Case]":
-        """Find earlier failures like an error or a whole output, with what was done until the call passed."""
+        """Find earlier failures like an error or a whole output, each with its cure if it has one."""
         from .model.error_lines import condensed
         from .recall.fix import fix
 
@@ -230,18 +230,26 @@ class Library:
     def recurring_failures(
         self, *, by: str | None = None, limit: int = 20, **filters: Unpack[FilterArguments]
     ) -> "Results[FailureGroup]":
-        """Return the commands and the errors that failed more than once. `by` is `command` or `error`."""
+        """Return the errors that came up in most sessions, with their usual cures. `by` is `command` or `error`."""
         from .recall.recurring import recurring_failures
 
         return recurring_failures(self._subset(filters), by, limit)
 
+    def lessons(self, **filters: Unpack[FilterArguments]) -> "Lessons":
+        """Return a project's real commands and repeated cures, by default those of the current folder's."""
+        from .recall.lessons import lessons
+
+        given = filters.get("project") or "."
+        project = given if isinstance(given, Project) else self.project(given)
+        return lessons(self._subset(filters | FilterArguments(project=project)), project.path)
+
     def failures_like(
-        self, failure: "Item", by: str, limit: int, **filters: Unpack[FilterArguments]
+        self, failure: "Item", by: str, limit: int, rule: str | None = None, **filters: Unpack[FilterArguments]
     ) -> "Results[Item]":
-        """Return the newest failed results that have the same `command` or `error`."""
+        """Return the newest failed results that have the same `command` or `error`, or this lint rule."""
         from .recall.recurring import failures_like
 
-        return self._items(failures_like(self._subset(filters), by, failure.event.id, limit))
+        return self._items(failures_like(self._subset(filters), by, failure.event.id, limit, rule))
 
     def file_history(self, path: str, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "Results[Touch]":
         """Return the calls that read or changed a file, in any checkout of its project, newest first."""

@@ -72,6 +72,33 @@ class State(Vocabulary):
     PENDING = 4
 
 
+class Harmless(Vocabulary):
+    """These are the kinds of failure that leave no work open."""
+
+    NO = 0
+    # A person or a rule did not allow the call.
+    REJECTED = 1
+    # A file tool missed its file or its text, or a tool was called wrongly.
+    SLIP = 2
+    NO_MATCH = 3
+    # A command only looked, and its failure is the answer.
+    PROBE = 4
+    # A passing test run logged an error.
+    NOISE = 5
+    # It tells of a check that runs elsewhere.
+    STATUS = 6
+    # Backlore itself found nothing.
+    OWN = 7
+    # A test was meant to fail. Only what the agent says next tells that, so it is never stored.
+    INTENDED = 8
+
+
+class Milestone(Vocabulary):
+    BRANCH = 0
+    COMMIT = 1
+    PULL_REQUEST = 2
+
+
 class Lifecycle(Vocabulary):
     COMPLETED = 0
     ABORTED = 1

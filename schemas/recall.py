@@ -44,6 +44,20 @@ class Step(Wire):
     state: str
     exit_code: int | None
     diffs: list[Diff]
+    # The start of the input of a call that is neither a command nor an edit.
+    input: str | None = None
+
+
+class CureJson(Wire):
+    """A cure says in one line what was done until the error was gone."""
+
+    kind: Literal["edit", "corrected", "setup", "retry"]
+    confidence: Literal["high", "medium", "low"]
+    summary: str
+    # In how many cases, or for a recurring failure in how many of its newest sessions, the same was done.
+    count: int
+    # The later call whose output lacks the error.
+    proof: Source
 
 
 class FixCase(Wire):
@@ -52,7 +66,13 @@ class FixCase(Wire):
     session: str
     at: Timestamp | None
     failures: int
+    # A later run of this check, or of a wider or a corrected one, was seen to pass.
     resolved: bool
+    # A later run's output lacks the error, even if it has another.
+    cured: bool
+    cure: CureJson | None
+    # Why the failure left no work open, such as `probe` or `noise`.
+    harmless: str | None
     title: str
     project: str | None
     error_line: str | None
@@ -60,6 +80,7 @@ class FixCase(Wire):
     failure_count: Decimal
     # Its `state` is `completed` if a pipe hid the exit status, and only the output shows the failure.
     failure: Step
+    # Those of the cure, else what was tried.
     steps: list[Step]
     omitted_step_count: Decimal
     passed: Step | None
@@ -97,6 +118,9 @@ class RecurringFailure(Wire):
     passed_since: bool
     # The latest pass of that call in that project, if it came after the last failure.
     last_pass: Source | None
+    # The lint rule that the failures share, if that is what groups them.
+    rule: str | None
+    usual_cure: CureJson | None
 
 
 class FileFilters(RecipeFilters):
@@ -175,6 +199,26 @@ class Handoff(Wire):
     project: str | None
     markdown: str
     estimated_tokens: int
+    open_tasks: list[str]
+    # The last one that the session was on.
+    branch: str | None
+
+
+class Lesson(Wire):
+    # The purpose of a command, or the kind of a cure.
+    kind: str
+    text: str
+    sessions: int
+    evidence: str
+
+
+class Lessons(Wire):
+    """`backlore lessons --json` prints this."""
+
+    project: str
+    commands: list[Lesson]
+    failures: list[Lesson]
+    markdown: str
 
 
 class HitJson(Struct, rename="camel"):

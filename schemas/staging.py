@@ -62,8 +62,10 @@ class Rows(Struct, tag=True):
     # (id of a row of tokens, how many more web searches its response's calls made)
     tool_searches: list[Row] = []
     errors: list[Row] = []
-    # (id of a row of errors, line, gists), for a failure whose output came after its end was told
-    error_lines: list[Row] = []
+    failures: list[Row] = []
+    # (id of a row of failures, line, gists, topics), for one whose output came after its end was told
+    failure_lines: list[Row] = []
+    milestones: list[Row] = []
     seen: list[Row] = []
     anchors: list[Row] = []
     leaf_titles: list[Row] = []

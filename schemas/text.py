@@ -23,6 +23,13 @@ def excerpt(text: str, characters: int) -> str:
     return line if len(line) <= characters else line[:characters] + "…"
 
 
+def code_span(text: str, characters: int = 100) -> str:
+    """Return the text as one line of Markdown code, cut to so many characters."""
+    text = excerpt(text, characters)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, such as "2 sessions"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

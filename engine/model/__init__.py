@@ -1,1 +1,1 @@
-"""The model says what things are: projects, filters, sessions, files, attempts and transcripts."""
+"""The model says what things are: projects, filters, sessions, files, attempts, episodes and transcripts."""

@@ -15,7 +15,7 @@ from ..store.terms import fold
 
 # From most to least telling.
 MESSAGE, TEST, MENTION, TRAILER, OTHER = range(5)
-_LINES_OF_A_RANK = 20
+LINES_OF_A_RANK = 20
 _LINE_CHARACTERS = 300
 _PIECE_CHARACTERS = 64 << 10
 _HITS_OF_A_CUE = 100
@@ -23,9 +23,10 @@ _HITS_OF_A_CUE = 100
 # Only lines that hold one of these are looked at, which spares a sync from running the patterns over whole outputs.
 _CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "no such", "denied", "undefined ", ".go:",
          "refused", "conflict", "expect(", "fault (", "timed out", "unable to", "unresolved", "not exist", "rspec ",
-         "not recognized")  # fmt: skip
+         "not recognized", ".py:", "no matches found", "unknown ", "usage:", "would reformat")  # fmt: skip
 _WIDE_CUES = ("●", "✕", "✖", "×", "›", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CLIENT_TAG = re.compile(r"</?tool_use_error>")
 _SOURCE_CODE = re.compile(
     r"""(?:except|raise|def|class|if|elif|return|import|from|with|throw|catch|const|let|var|at|File)[ (]"""
     r"""|[#/*>"'})]+(?![\w/])|\d+ *\||[\w.]+(?:\((?!\d+,\d+\)|received\))| = )"""
@@ -43,6 +44,8 @@ _TRAILER = re.compile(
     r"|\[info\] build failure|failure: build failed|execution failed for task|> task \S+ failed|failed to compile\.$"
     r"|npm (?:err!|error) (?:to see a list|while resolving|fix the upstream|this command with|to accept an|for a full)"
     r"|elifecycle |✖ failing tests|-- configuring incomplete|\+ (?:categoryinfo|fullyqual)"
+    r'|error: script "[^"]+" exited|(?:mise )?error task failed|error: found \d+ error|(?:\w+: )?× some \w+ were'
+    r"|error: recipe .* failed|error command failed with exit"
 )
 _WARNING = re.compile(r"\W*(?:npm )?warn(?:ing)?\b")
 # A line that says the same of any such failure, and where the next lines name what is at fault.
@@ -53,8 +56,16 @@ _WITH_DETAIL = re.compile(
 )
 _TEST = re.compile(
     r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console|No solution)|test \S+ \.\.\. FAILED"
-    r"|thread '(?!main').*panicked|rspec \S+ # |(?:\d+\) )?\[\w+\] › "
+    r"|(?:RESULT|Result|STATUS|Verdict): FAIL|\(fail\) |thread '(?!main').*panicked|rspec \S+ # |(?:\d+\) )?\[\w+\] › "
 )
+# A task runner puts the task's name before each line.
+_TASK_NAME = re.compile(r"\[(?!error|warn|info|std)[a-z][\w:.-]*\] +(?!›)")
+# A heading names the place and the rule, and the message follows.
+_FRAMED = re.compile(r"^(\S+(?: [\w/]+)?)(?: +FIXABLE)? +━+\n\s*[×✖] ", re.MULTILINE)
+# Go prints a test's log and its complaints alike.
+_TEST_LOG = re.compile(r"[\w./-]+\.go:\d+: (?!.*\(\w+\)$)")
+_TESTS_PASSED = re.compile(r"^\s*(?:--- PASS|=== (?:RUN|CONT|NAME)|ok\s|PASS$)", re.MULTILINE)
+_ASSERTION = re.compile(r"^ ?(?:error )?(?:assert|expect)|\bwant\b", re.MULTILINE)
 _NO_COMMAND = re.compile(
     r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
 )
@@ -68,6 +79,8 @@ _DIAGNOSTIC = re.compile(
     r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
     r"|(?<=\[ERROR\] )\S|^[eE]: \S|(?<=\d  )error  +\S|^Module not found: |^CMake Error|^thread 'main'.*panicked"
     r"|(?<=^E )  +fixture '|^× No solution|The term '.+' is not recognized|(?<=: ).*\(\w+Error\)$"
+    r"|(?<=: )× |(?<=\.py):\d+:\d+: [A-Z]+\d+ |no matches found: |(?<=^mise ERROR )\S|^Would reformat: |^level=error "
+    r"|\b(?:[Uu]nknown|unrecognized|illegal|invalid) (?:option|flag|JSON field)"
 )
 _SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
 _MENTION = re.compile(
@@ -81,6 +94,12 @@ _FRAME = re.compile(
 )
 # A module is named like a path, but its last part is no accident of one machine.
 _MODULE = re.compile(r"""\b(module|package|resolve|import) ['"]?[^\s'"]*/(?=[^\s'"/]+)""")
+# So is the name of a file that is missing.
+_MISSING_FILE = re.compile(
+    r"""((?:directory|found|exist|file)[:,]? (?:open |stat )?['"]?)[^\s'"]*/(?=[^\s'"/]+)"""
+    r"""|()(?<![^\s'"])[^\s'"]*/(?=[^\s'"/]+['"]?: no such file)"""
+)
+_IS_MISSING = re.compile(r"no such file|not found: |no matches found|not exist|cannot find \w+ file")
 _VARYING = re.compile(
     r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
     r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
@@ -113,18 +132,20 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
     raised, tail = None, ""
     for piece in _pieces(texts):
         tail = (tail + piece)[-2000:] if len(piece) < 2000 else piece[-2000:]
-        for line in _cued_lines(piece):
+        for line in _cued_lines(_FRAMED.sub(r"\1: × ", piece) if "━" in piece else piece):
             rank, telling, is_exception = _judge(line)
-            if rank == OTHER or (len(ranks[rank]) == _LINES_OF_A_RANK and not is_exception):
+            if rank == OTHER or (len(ranks[rank]) == LINES_OF_A_RANK and not is_exception):
                 continue
             if words := gist(telling):
                 found = KeyLine(rank, line, words)
                 # A traceback ends with its error, while a compiler's first error is the one to mend.
                 if is_exception and (raised or not ranks[MESSAGE]):
                     raised = ranks[MESSAGE].get(words, found)
-                if len(ranks[rank]) < _LINES_OF_A_RANK:
+                if len(ranks[rank]) < LINES_OF_A_RANK:
                     ranks[rank].setdefault(words, found)
     messages, tests, mentions, trailers = ranks
+    if not tests and _TESTS_PASSED.search(tail):
+        messages = {words: line for words, line in messages.items() if not _TEST_LOG.match(line.text)}
     if raised:
         messages = {raised.gist: raised} | messages
     if messages or tests:
@@ -132,13 +153,9 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
     return list(mentions.values()) or [*_last_lines(tail, trailers), *trailers.values()]
 
 
-def stored_form(texts: Iterable[str]) -> tuple[str | None, str | None]:
-    """Return the `line` and `gists` of a row of errors."""
-    return form_of(key_lines(texts))
-
-
-def form_of(lines: list[KeyLine]) -> tuple[str | None, str | None]:
-    return (lines[0].text, "".join([f" {line.gist} \n" for line in lines])) if lines else (None, None)
+def is_assertion(gists: str) -> bool:
+    """Tell whether a gist has a test runner's own wording, which is the same whichever test failed."""
+    return bool(_ASSERTION.search(gists))
 
 
 def gist(line: str) -> str:
@@ -153,10 +170,13 @@ def gist(line: str) -> str:
 def plain(text: str) -> str:
     """Remove colours from a text, and give each state of a progress bar its own line."""
     text = _ESCAPE.sub("", text) if "\x1b" in text else text
+    text = _CLIENT_TAG.sub("", text) if "_error>" in text else text
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
 def _masked(line: str) -> str:
+    if _IS_MISSING.search(line):
+        line = _MISSING_FILE.sub(r"\1 # ", line)
     return _VARYING.sub(" # ", _MODULE.sub(r"\1 # ", line))
 
 
@@ -192,6 +212,8 @@ def _cued_lines(text: str) -> list[str]:
 
 def _with_detail(text: str, start: int, end: int) -> str:
     line = text[start:end].strip()
+    if line.startswith("[") and (task := _TASK_NAME.match(line)):
+        line = line[task.end() :]
     if line.endswith((":", "symbol")) and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
         return f"{line.removesuffix(':')}: {found[1].strip()}" if found.start() < end else line
     return line
@@ -211,7 +233,11 @@ def _judge(line: str) -> tuple[int, str, bool]:
     if _SOURCE_CODE.match(line) or _WARNING.match(lowered):
         return OTHER, line, False
     if _TEST.match(line) and not _TRAILER.match(lowered):
-        return TEST, line.partition(" (")[0], False
+        name = line.partition(" (")[0].partition(" [")[0] if line.endswith("s]") else line.partition(" (")[0]
+        # The slash before a Go subtest is no path's.
+        return TEST, name.replace("/", " ") if line.startswith("--- ") else name, False
+    if _TEST_LOG.match(line) and re.search(r"\b(?:INFO|DEBUG)\b", line):
+        return OTHER, line, False
     if "Error" in line or "Exception" in line:
         if found := _EXCEPTION.search(line):
             return MESSAGE, line[found.start() :], True

@@ -14,7 +14,7 @@ from ..store import events
 from ..store.archive import id_range
 from ..store.events import Event
 from ..store.snapshot import Snapshot
-from .attempts import Attempt, CallOutcome, Passes, attempt_at, error_line, outcome_of
+from .attempts import Attempt, CallOutcome, attempt_at, error_line, outcome_of
 from .diffs import FileDiff, diffs_at
 from .sessions import Prompt, Session, prompts_around, session_at, subagents_of
 
@@ -231,9 +231,11 @@ class Page:
 
     def passes(self) -> dict[int, Attempt]:
         """Return the later pass of each failed call that has one, by the call's position."""
-        failures = {item.failure: item.position for item in self if item.failure}
-        passes = Passes(self._snapshot).after(failures)
-        return {failures[failure]: attempt_at(self._snapshot, use) for failure, use in passes.items()}
+        from .episodes import Episodes
+
+        episodes = Episodes(self._snapshot)
+        passes = {item.position: episodes.of(item.failure).passed for item in self if item.failure}
+        return {position: attempt_at(self._snapshot, one.run.id) for position, one in passes.items() if one}
 
     def spawned(self) -> dict[int, list[Session]]:
         """Return the sub-agents that started after each position and before the next item."""

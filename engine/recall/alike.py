@@ -3,37 +3,30 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, islice
 from typing import NamedTuple
 
 from ...schemas.errors import UsageError
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, Place, State
-from ..model.attempts import USE_OF_ERROR, bare, hides_status, output_lines, shows_a_failure
-from ..model.error_lines import MESSAGE, OTHER, TEST, KeyLine, form_of, gist, key_lines
+from ...schemas.facts import POSITION_BITS, Place
+from ..model.attempts import split_gists
+from ..model.error_lines import MESSAGE, OTHER, TEST, KeyLine, gist, is_assertion, key_lines
 from ..model.filters import Subset
-from ..search.matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT, events_sql
+from ..search.matches import events_sql
 from ..store import terms
 from ..store.rollups import time_of
 
 _MOST_CLUES = 12
 # A line of fewer words says too little to be told from others by itself.
 _TELLING_WORDS = 3
-# Its wording is the test runner's, whichever test failed.
-_ASSERTION = re.compile(r"(?:error )?(?:assert|expect)|.*\bwant\b")
 _FILE_NAME = re.compile(r"[\w-]+\.[a-z]{1,5}\b")
 _NEAR_TERMS = 20
-# Of the newest outputs that have an error's words, so many are looked at, and so many of those are read.
-_OUTPUTS_SEEN, _OUTPUTS_READ = 2000, 100
-_WORDS_OF_A_CLUE = 5
 
 
 class Failure(NamedTuple):
     likeness: int
     at: int
     id: int
-    # None if the call is not in the log.
-    use: int | None
-    call: str | bytes | None
+    gists: str | None
+    harmless: int
     dated: bool
     completeness: int
 
@@ -50,14 +43,18 @@ class Clues:
         self._tests = [_test_name(line) for line in lines if line.rank == TEST and lines[0].rank == MESSAGE]
         self._files = _file_names(" ".join(line.text for line in self.leading))
         # A few typed words may come from any line of an output, which only the text index knows.
-        is_fragment = lines[0].rank != MESSAGE and len(text.strip().splitlines()) == 1
+        is_fragment = lines[0].rank > TEST and len(text.strip().splitlines()) == 1
         self._words = text.split() if is_fragment else []
 
-    def failures(self, subset: Subset) -> Iterator[Failure]:
-        for failure in chain(self._recorded(subset), self._hidden(subset)):
-            yield failure._replace(call=bare(failure.call)) if type(failure.call) is str else failure
+    def without(self, noise: frozenset[str]) -> None:
+        """Drop the clues that passing runs print too, unless no other is left."""
+        self.leading = [line for line in self.leading if line.gist not in noise] or self.leading
 
-    def _recorded(self, subset: Subset) -> Iterator[Failure]:
+    def gists_in(self, gists: str | None) -> list[str]:
+        """Return those of a failure's gists that made it alike."""
+        return [one for one in split_gists(gists) if any(f" {clue.gist} " in f" {one} " for clue in self.leading)]
+
+    def failures(self, subset: Subset) -> Iterator[Failure]:
         bindings = {f"gist{n}": f" {line.gist} " for n, line in enumerate(self.leading)}
         tests = [f"instr(b.gists, :{name})" for name in bindings]
         # The text may also say more than a stored line does, as when its line breaks were lost.
@@ -71,36 +68,14 @@ class Clues:
         at = time_of("b")
         for line, gists, is_indexed, *facts in subset.snapshot.db.execute(
             f"""{hits}
-                SELECT b.line, b.gists, {indexed}, {at}, b.id, u.id, ifnull(u.command, u.fingerprint),
+                SELECT b.line, b.gists, {indexed}, {at}, b.id, b.gists, b.harmless,
                        b.at IS NOT NULL, b.completeness
-                FROM errors b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} {USE_OF_ERROR}
+                FROM failures b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS}
                 WHERE ({" OR ".join([*tests, indexed])}) AND NOT b.copied
                   AND {subset.during(at)} AND {subset.sessions}""",
             bindings,
         ):
             if likeness := likeness_of(line, gists or "") or is_indexed:
-                yield Failure(likeness, *facts)
-
-    def _hidden(self, subset: Subset) -> Iterator[Failure]:
-        """Yield the failures that were recorded as successes, since a pipe hid their exit status."""
-        if not (expression := _any_of([line for line in self.leading if line.rank <= TEST or self._words])):
-            return
-        at = time_of("e")
-        rows = subset.snapshot.rows(
-            f"""SELECT {at}, e.id, u.id, u.command, e.at IS NOT NULL, e.completeness
-                FROM (SELECT {EVENT_OF_DOCUMENT} AS id
-                      FROM other_text(?) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
-                      CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}
-                      WHERE {subset.spans} ORDER BY t.rowid DESC LIMIT {_OUTPUTS_SEEN}) hit
-                CROSS JOIN events e ON e.id = hit.id CROSS JOIN uses u ON u.id = (e.id & ~{POSITION_MASK}) + e.call
-                WHERE u.result = e.id & {POSITION_MASK} AND u.state = {State.COMPLETED} AND u.command GLOB '*[|;]*'
-                  AND NOT e.copied AND {subset.during(at)}
-                ORDER BY 1 DESC, 2 DESC""",
-            (expression,),
-        )
-        for facts in islice((row for row in rows if hides_status(row[3])), _OUTPUTS_READ):
-            line, gists = form_of(lines := output_lines(subset.snapshot, facts[1]))
-            if shows_a_failure(lines) and (likeness := self._likeness(line, gists or "")):
                 yield Failure(likeness, *facts)
 
     def line_among(self, lines: list[KeyLine]) -> KeyLine | None:
@@ -133,7 +108,7 @@ def _file_names(text: str) -> set[str]:
 
 def _stands_alone(clue: KeyLine, *, verbatim: bool) -> bool:
     """Tell whether the line means the same failure also in another test."""
-    return not _ASSERTION.match(clue.gist) and (verbatim or clue.words >= _TELLING_WORDS)
+    return not is_assertion(clue.gist) and (verbatim or clue.words >= _TELLING_WORDS)
 
 
 def _test_name(line: KeyLine) -> str:
@@ -142,18 +117,11 @@ def _test_name(line: KeyLine) -> str:
     return f" {last if last.startswith('test') else line.gist} "
 
 
-def _any_of(lines: list[KeyLine]) -> str | None:
-    """Return the FTS5 expression for a successful result that has the longest words of any of these lines."""
-    choices = []
-    for line in lines:
-        if words := sorted(sorted(set(terms.tokens(line.gist))), key=len)[-_WORDS_OF_A_CLUE:]:
-            choices.append(f"({' AND '.join(map(terms.phrase, words))})")
-    return f"({' OR '.join(choices)}) AND {terms.PLACE_TERMS[Place.OUTPUT]}" if choices else None
-
-
 def _expression(words: list[str]) -> str | None:
     """Return the FTS5 expression for a failed result that has these words close together."""
     stable = [terms.tokens(word) for word in words if gist(word).strip("# ")]
+    # Without its paths and numbers, too little may be left of a short text.
+    stable = stable if len(stable) > 1 else [terms.tokens(word) for word in words]
     phrases = [terms.phrase(" ".join(tokens)) for tokens in stable if tokens][:_NEAR_TERMS]
     if not phrases:
         return None

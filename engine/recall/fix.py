@@ -1,120 +1,165 @@
-"""`fix` finds earlier failures like a given one, and what followed each. It claims no cause."""
+"""`fix` finds earlier failures like a given one, and what cured each."""
 
-import heapq
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from typing import NamedTuple
 
-from ...schemas.facts import POSITION_MASK, State
+from ...schemas.facts import POSITION_MASK, Harmless, Kind, Role
 from ...schemas.text import excerpt
-from ..model.attempts import Attempt, Passes, attempt_at, error_line, log_end, output_lines, turn_end, turn_text
-from ..model.diffs import CHANGES_A_FILE
+from ..model.attempts import (
+    Attempt,
+    attempt_at,
+    error_line,
+    is_noise,
+    log_end,
+    noise_of,
+    output_at,
+    turn_end,
+    turn_text,
+)
+from ..model.cures import Cure, changes_between, cure_of
+from ..model.episodes import Episode, Episodes
 from ..model.error_lines import key_lines
+from ..model.failures import fault_of, jobs_of
 from ..model.filters import Results, Subset, Tally
 from ..search.hits import searched_text
+from ..store import events
 from ..store.snapshot import Snapshot
 from .alike import Clues, Failure
 
-_MOST_STEPS = 10
-_ANSWER_CHARACTERS = 400
-_LOOKS_ONLY = re.compile(r"(?:cat|ls|rg|grep|head|tail|find|nl|wc|pwd|sed -n|git (?:status|diff|log|show))\b[^>]*$")
-# For so many cases that did not pass in their own session, the rest of the project is looked through.
-_FOLLOWED_FURTHER = 50
+_STEPS_TRIED, _ANSWER_CHARACTERS = 6, 300
+# Of the most alike failures, so many are followed in their own log, and so many of the open ones beyond it.
+_FOLLOWED, _FOLLOWED_FURTHER = 80, 10
+_CONFIDENCES = ("low", "medium", "high")
+_MEANT_TO_FAIL = re.compile(r"fail\w*,? (?:\w+ ){0,3}as (?:expected|intended)|expected failure|符合预期", re.IGNORECASE)
 
 
 class Case(NamedTuple):
-    """A case is one call of one session that failed with such an error, and what followed."""
+    """A case is one check of one session that failed with such an error, and how that ended."""
 
-    # The last time before the pass, or the last of all.
+    # The last time before the cure, or the last of all.
     failure: Attempt
     error_line: str | None
     # How often it failed so in this session.
     times: int
-    # Edits and commands up to the pass, or to the end of the turn if the pass lies elsewhere or there is none.
+    # The cure's steps. Without a cure, what was tried in that turn.
     steps: list[Attempt]
     omitted_steps: int
     passed: Attempt | None
     # The start of the answer that ended the turn of the last step.
     answer: str | None
+    cure: Cure | None
+    # How many cases were cured the same way, this one included.
+    same_cures: int = 1
 
-    @property
-    def cure(self) -> list[Attempt] | None:
-        """Return the steps, if the call then passed in the same session."""
-        return self.steps if self.passed and self.passed.session == self.failure.session else None
+
+class _Followed(NamedTuple):
+    failure: Failure
+    episode: Episode
+    line: str | None
+    cure: Cure | None = None
 
 
 def fix(subset: Subset, text: str, limit: int) -> Results[Case]:
-    """Return first the cases that ended in a pass, then the most alike, then the newest."""
-    snapshot, clues, passes = subset.snapshot, Clues(text), Passes(subset.snapshot)
-    by_call = defaultdict[tuple[int, object], list[Failure]](list)
-    for failure in clues.failures(subset):
-        by_call[log_end(failure.id), failure.call or failure.id].append(failure)
-    passed: dict[int, int] = {}
-    repeats: dict[int, int] = {}
-    for failures in sorted(by_call.values(), key=max, reverse=True):
-        ids = sorted((failure.id for failure in failures), reverse=True)
-        chosen, use = next(((id_, use) for id_ in ids if (use := passes.in_own_log(id_))), (ids[0], None))
-        repeats[chosen] = len(ids)
-        if use:
-            passed[chosen] = use
-        if len(passed) == limit:
-            break
-    else:
-        further = [id_ for id_ in repeats if id_ not in passed][:_FOLLOWED_FURTHER]
-        elsewhere = passes.after(further)
-        passed |= {id_: elsewhere[id_] for id_ in further if id_ in elsewhere}
-    best = list(dict.fromkeys([*passed, *repeats]))[:limit]
-    cases = [_case(snapshot, id_, passed.get(id_), _line_like(snapshot, clues, id_), repeats[id_]) for id_ in best]
-    tally = Tally.of((1, not one.dated, one.completeness) for failures in by_call.values() for one in failures)
+    """Return first the cures, the most alike and then the most used first, and then the open cases."""
+    snapshot, clues = subset.snapshot, Clues(text)
+    clues.without(noise_of(snapshot))
+    failures = sorted(clues.failures(subset), reverse=True)
+    followed, times = _follow(snapshot, clues, failures[: max(_FOLLOWED, limit)])
+    counts = Counter(one.cure.key for one in followed if one.cure)
+
+    def rank(one: _Followed) -> tuple[object, ...]:
+        if not one.cure:
+            return False, not one.failure.harmless, one.failure
+        sureness = _CONFIDENCES.index(one.cure.confidence)
+        return True, one.cure.is_shown, one.failure.likeness, sureness > 0, counts[one.cure.key], sureness, one.failure
+
+    distinct: dict[object, _Followed] = {}
+    for one in sorted(followed, key=rank, reverse=True):
+        distinct.setdefault(one.cure.key if one.cure else one.failure.id, one)
+    cases = [
+        _case(snapshot, one.episode, one.line, one.cure, times[one.failure.id])._replace(
+            same_cures=counts[one.cure.key] if one.cure else 1
+        )
+        for one in list(distinct.values())[:limit]
+    ]
+    tally = Tally.of((1, not one.dated, one.completeness) for one in failures)
     sought = "".join(f"\n  {line.text}" for line in clues.leading)
     searched = "" if cases else f"No earlier failure is like:{sought}\n{searched_text(subset, 'the failed calls')}"
-    return Results(cases, len(by_call), tally, searched)
+    return Results(cases, len(distinct), tally, searched)
 
 
 def case_of(snapshot: Snapshot, failure: int) -> Case:
-    """Return what followed one failure, which is given as the id of its result."""
-    return _case(snapshot, failure, Passes(snapshot).after([failure]).get(failure), error_line(snapshot, failure), 1)
+    """Return how one failure ended, which is given as the id of its result."""
+    episode, line = Episodes(snapshot).of(failure), error_line(snapshot, failure)
+    return _case(snapshot, episode, line, cure_of(snapshot, episode, line), 1)
 
 
-def _case(snapshot: Snapshot, failure: int, passed: int | None, line: str | None, times: int) -> Case:
-    nearby = passed if passed and log_end(passed) == log_end(failure) else None
-    shown, count = _steps(snapshot, failure, nearby or turn_end(snapshot, failure) + 1)
+def _follow(snapshot: Snapshot, clues: Clues, failures: list[Failure]) -> tuple[list[_Followed], Counter[int]]:
+    """Return the last failure of each episode with its cure, and how often each failed."""
+    episodes, last, times = Episodes(snapshot), dict[object, _Followed](), Counter[int]()
+    is_only_noise = all(line.gist in noise_of(snapshot) for line in clues.leading)
+    for failure in sorted(failures, key=lambda one: -one.id):
+        if is_only_noise or failure.harmless == Harmless.NOISE:
+            episode, key = Episode(failure.id, None), None
+            failure = failure._replace(likeness=int(failure.harmless == Harmless.NOISE), harmless=Harmless.NOISE)
+            if key in last and last[key].failure > failure:
+                continue
+            last.pop(key, None)
+        else:
+            episode = episodes.of(failure.id, clues.gists_in(failure.gists), elsewhere=False)
+            check = episodes.check_of(episode.failed) if episode.failed else failure.id
+            key = episode.ending.run.id if episode.ending else (log_end(failure.id), check)
+        times[last.setdefault(key, _Followed(failure, episode, None)).failure.id] += 1
+    followed, further = [], 0
+    for failure, episode, *_ in sorted(last.values(), key=lambda one: one.failure, reverse=True):
+        if episode.failed and not episode.passed and (further := further + 1) <= _FOLLOWED_FURTHER:
+            episode = episodes.of(failure.id, clues.gists_in(failure.gists))
+        line = _line_like(snapshot, clues, failure.id)
+        followed.append(_Followed(failure, episode, line, cure_of(snapshot, episode, line)))
+    return followed, times
+
+
+def _case(snapshot: Snapshot, episode: Episode, line: str | None, cure: Cure | None, times: int) -> Case:
+    failure = episode.failure
+    nearby = episode.ending.run.id if episode.ending and not episode.is_elsewhere else None
+    between = changes_between(snapshot, failure, nearby or turn_end(snapshot, failure) + 1)
+    if cure:
+        steps = cure.steps
+    else:
+        tried = [use for use, command in between if command is None or any(job.is_work for job in jobs_of(command))]
+        steps = [attempt_at(snapshot, use) for use in tried[:_STEPS_TRIED]]
+    shown = {(step.session.id, step.position) for step in steps}
+    attempt = attempt_at(snapshot, failure)._replace(outcome="failed", result=failure & POSITION_MASK)
     answer = turn_text(snapshot, nearby or failure, "final_answer")
     return Case(
-        failure=attempt_at(snapshot, failure)._replace(outcome="failed", result=failure & POSITION_MASK),
+        failure=attempt._replace(harmless=attempt.harmless or _why_harmless(snapshot, failure, line)),
         error_line=line,
         times=times,
-        steps=[attempt_at(snapshot, use) for use in shown],
-        omitted_steps=count - len(shown),
-        passed=attempt_at(snapshot, passed)._replace(outcome="passed") if passed else None,
+        steps=steps,
+        omitted_steps=sum((attempt.session.id, use & POSITION_MASK) not in shown for use, _ in between),
+        passed=episode.passed and attempt_at(snapshot, episode.passed.run.id)._replace(outcome="passed"),
         answer=answer and excerpt(answer, _ANSWER_CHARACTERS),
+        cure=cure,
     )
+
+
+def _why_harmless(snapshot: Snapshot, failure: int, line: str | None) -> str | None:
+    """Tell what only other events show: that passing runs print this line too, or that the test was meant to fail."""
+    if any(is_noise(snapshot, one.gist) for one in key_lines([line or ""])):
+        return Harmless.names[Harmless.NOISE]
+    gists = snapshot.value("SELECT gists FROM failures WHERE id = ?", (failure,))
+    if fault_of(line, gists) != "test":
+        return None
+    answers = f"e.id BETWEEN ?1 AND ?1 + 6 AND e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}"
+    for event in events.select_events(snapshot, f"{answers} ORDER BY e.id LIMIT 1", (failure,)):
+        if _MEANT_TO_FAIL.search(events.content_of(snapshot, event).head(_ANSWER_CHARACTERS)[0]):
+            return Harmless.names[Harmless.INTENDED]
+    return None
 
 
 def _line_like(snapshot: Snapshot, clues: Clues, failure: int) -> str | None:
     """Return the line that made a failure alike, or else its most telling one."""
     first = error_line(snapshot, failure)
-    alike = not clues.line_among(key_lines([first or ""])) and clues.line_among(output_lines(snapshot, failure))
+    alike = not clues.line_among(key_lines([first or ""])) and clues.line_among(output_at(snapshot, failure).lines)
     return alike.text if alike else first
-
-
-def _steps(snapshot: Snapshot, after: int, before: int) -> tuple[list[int], int]:
-    """Return the edits and commands to show, and how many there are.
-
-    Edits are preferred, and commands that only look come last.
-    """
-    count = 0
-
-    def ranked() -> Iterator[tuple[int, int, int]]:
-        nonlocal count
-        for use, command in snapshot.db.execute(
-            f"""SELECT id, command FROM uses u WHERE id > ? AND id < ? AND NOT copied AND (command IS NOT NULL
-                OR state != {State.FAILED} AND EXISTS (SELECT 1 FROM files WHERE id = u.id AND {CHANGES_A_FILE}))""",
-            (after, before),
-        ):
-            count += 1
-            # Among many calls, what came right after the failure and right before the pass tells most.
-            yield command is not None and 1 + bool(_LOOKS_ONLY.match(command)), min(use - after, before - use), use
-
-    return sorted(use for *_, use in heapq.nsmallest(_MOST_STEPS, ranked())), count

@@ -13,34 +13,33 @@ from ...schemas.facts import (
     POSITION_BITS,
     POSITION_MASK,
     FileAction,
-    FilePhase,
     Kind,
     Lifecycle,
+    Milestone,
     PathRole,
-    Role,
     Scope,
     SourceState,
     State,
 )
-from ...schemas.paths import located
 from ...schemas.recall import Handoff
-from ...schemas.text import excerpt
+from ...schemas.text import code_span, excerpt
 from .. import board
-from ..model.attempts import Passes, attempt_at, error_line, hides_status, outcome_of
-from ..model.diffs import CHANGES_A_FILE
+from ..model.attempts import attempt_at, error_line
 from ..model.error_lines import plain
 from ..model.projects import projects_of
-from ..model.sessions import OF_SESSION, Session, select_sessions, short_name, with_subagents
+from ..model.reruns import FailedCommand
+from ..model.sessions import Session, select_sessions, short_name
+from ..model.standing import Standing
 from ..store import events
 from ..store.archive import id_range
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.snapshot import Snapshot
 
 DEFAULT_BUDGET, LEAST_BUDGET, MOST_BUDGET = 2000, 100, 100_000
 # Less than tokenizers reach on prose and code, and about what they need for Chinese.
 _BYTES_PER_TOKEN = 3
-_LEAST_QUOTE = 40
+_LEAST_QUOTE, _LEAST_SECTION = 40, 600
 _MOST_ENTRIES = 500
-_OUTPUTS_READ = 100
+_QUESTION_BYTES, _COMMAND_CHARACTERS = 400, 120
 _CHANGES = {FileAction.EDIT: "edited", FileAction.WRITE: "written", FileAction.DELETE: "deleted"}
 
 
@@ -50,6 +49,8 @@ class _Section(NamedTuple):
     weight: int
     # Its text in at most so many bytes; empty if nothing fits.
     render: Callable[[int], str]
+    # No budget drops it.
+    is_essential: bool = False
 
     def within(self, room: int) -> str:
         heading = f"\n## {self.heading}\n"
@@ -78,36 +79,39 @@ def handoff(snapshot: Snapshot, session: Session, budget: int = DEFAULT_BUDGET) 
     brief = _Brief(snapshot, session, room)
     head = brief.head()
     markdown = head + "".join(_fitted(brief.sections(), room - _size(head)))
-    return Handoff(session.name, session.title, session.cwd, markdown, -(-_size(markdown) // _BYTES_PER_TOKEN))
+    tokens, tasks = -(-_size(markdown) // _BYTES_PER_TOKEN), [task.text for task in brief.standing.plan.open_tasks]
+    return Handoff(session.name, session.title, session.cwd, markdown, tokens, tasks, brief.standing.branch)
 
 
 def _fitted(sections: list[_Section], room: int) -> list[str]:
-    """Render the sections within the room. Small ones are served first, and what remains goes to the weightiest."""
-    texts, weights = dict.fromkeys(sections, ""), sum(section.weight for section in sections)
+    """Render the sections within the room. Small ones are served first, and what remains goes by their order."""
+    texts = dict.fromkeys(sections, "")
+    essential = [section for section in sections if section.is_essential and section.within(room)]
+    for n, section in enumerate(essential):
+        texts[section] = section.within(min(room // (len(essential) - n), _LEAST_SECTION))
+        room -= _size(texts[section])
+    weights = sum(section.weight for section in sections)
     for section in sorted(sections, key=lambda section: _size(section.within(room)) / section.weight):
-        texts[section] = section.within(room * section.weight // weights)
-        room, weights = room - _size(texts[section]), weights - section.weight
-    for section in sorted(sections, key=lambda section: -section.weight):
+        held = _size(texts[section])
+        texts[section] = section.within(held + room * section.weight // weights) or texts[section]
+        room, weights = room + held - _size(texts[section]), weights - section.weight
+    for section in sections:
         room += _size(texts[section])
-        texts[section] = section.within(room)
+        texts[section] = section.within(room) or texts[section]
         room -= _size(texts[section])
     return list(texts.values())
 
 
 class _Brief:
-    """A brief gathers a hand-off's parts.
-
-    It includes copied history, since a continued session has its goal there, and leaves out undone prompts.
-    """
+    """A brief words a hand-off's parts."""
 
     def __init__(self, snapshot: Snapshot, session: Session, room: int) -> None:
         self._snapshot, self._session, self._room = snapshot, session, room
-        self._family = f"{VISIBLE} AND {with_subagents(f'id = {session.id}')}"
-        self._names = {member.id: short_name(snapshot, member) for member in select_sessions(snapshot, self._family)}
+        self.standing = Standing(snapshot, session)
+        self._names = {one.id: short_name(snapshot, one) for one in select_sessions(snapshot, self.standing.family)}
 
     def head(self) -> str:
-        session, name = self._session, self._names[self._session.id]
-        branch = self._snapshot.value("SELECT branch FROM session_details WHERE id = ?", (session.id,))
+        session, name, branch = self._session, self._names[self._session.id], self.standing.branch
         facts = [AGENTS[session.provider].label, session.host, session.cwd, branch and f"branch {branch}"]
         facts.append(f"last active {times.local_text(session.ended_at)[:16].replace('T', ' ')}")
         title = f"# Hand-off: {excerpt(session.title, 80)}\n"
@@ -117,19 +121,50 @@ class _Brief:
         return whole if _size(whole) <= self._room // 3 else f"# Hand-off: {_head_of(name, 80)}\n"
 
     def sections(self) -> list[_Section]:
-        prompts = self._events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.USER}")
-        answers = self._events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}")
-        summaries = self._events(f"e.kind = {Kind.COMPACTION} AND e.size > 0")
+        requests, answers = self.standing.requests, self.standing.answers
+        goal = [one.prompt for one in requests if one.is_goal]
+        later = [one.prompt for one in requests if one.prompt > goal[0] and not one.is_bare]
+        summaries = self.standing.events(f"e.kind = {Kind.COMPACTION} AND e.size > 0")
         digest = board.digest(self._snapshot.places, projects_of(self._snapshot), cwd=self._session.cwd or "/").markdown
         return [
-            _Section("Goal", 6, self._quoting(prompts[:1])),
-            _Section("Later instructions", 5, self._quoting(prompts[1:])),
-            _Section("Summary at the last compaction", 2, self._quoting(summaries[-1:])),
-            _Section("Files changed", 3, _listing(self._files())),
+            _Section("Goal", 4, self._quoting(goal), is_essential=True),
+            _Section("Latest request", 5, self._latest(later[-1:])),
+            _Section("Open tasks", 5, _listing(self._tasks(), cuts=True), is_essential=True),
+            _Section("Commits and pull requests", 3, _listing(self._achieved())),
             _Section("Commands still failing", 4, _listing(self._failing())),
-            _Section("Last answer", 5, self._quoting(answers[-1:])),
+            _Section("Files changed", 3, _listing(self._files())),
+            _Section("Last answer", 4, self._quoting(answers[-1:])),
+            _Section("Later instructions", 4, self._quoting(later[:-1])),
+            _Section("Summary at the last compaction", 1, self._quoting(summaries[-1:])),
             _Section("Board", 2, _listing(re.split(r"\n(?=- )", digest) if digest else [])),
         ]
+
+    def _latest(self, request: list[int]) -> Callable[[int], str]:
+        """Return a function that quotes the latest request, and a last "yes" with the end of what it answered."""
+        requests, agreed = self.standing.requests, ""
+        if requests and (reply := requests[-1]).is_bare and not reply.is_goal:
+            for question in [id_ for id_ in self.standing.answers if id_ < reply.prompt][-1:]:
+                asked, said = (" ".join(self._text(id_, 1 << 16)[0].split()) for id_ in (question, reply.prompt))
+                end = asked.encode()[-_QUESTION_BYTES:].decode(errors="ignore")
+                end = end if end == asked else f"…{end}"
+                agreed = f'The person last replied "{said}" {self._cite(reply.prompt)} to:\n> {end}'
+
+        def render(room: int) -> str:
+            extra = agreed if _size(agreed) < room * (0.6 if request else 1) else ""
+            return "\n\n".join(filter(None, (self._quoting(request)(room - _size(extra) - 2 * bool(extra)), extra)))
+
+        return render
+
+    def _tasks(self) -> Iterator[str]:
+        plan = self.standing.plan
+        for task in sorted(plan.open_tasks, key=lambda task: not task.is_started):
+            yield f"- {excerpt(plain(task.text), 200)}{' (in progress)' * task.is_started} {self._cite(task.call)}"
+        if (task := plan.proposal) and not self.standing.changed_code_after(task.call):
+            yield f"- Planned, and not begun: {excerpt(plain(task.text), 200)} {self._cite(task.call)}"
+
+    def _achieved(self) -> Iterator[str]:
+        for one in sorted(self.standing.achieved(), key=lambda one: one.kind != Milestone.PULL_REQUEST):
+            yield " ".join(filter(None, ("-", one.name, one.subject and plain(one.subject), self._cite(one.id))))
 
     def _caveat(self) -> str:
         if self._session.source_state == SourceState.WINDOWED:
@@ -138,15 +173,6 @@ class _Brief:
         aborted = self._snapshot.value(last, (*id_range(self._session.id), self._session.scope)) == Lifecycle.ABORTED
         return ". Its last turn was interrupted." if aborted else ""
 
-    def _events(self, condition: str) -> list[int]:
-        rows = self._snapshot.rows(
-            f"""SELECT e.id FROM events e LEFT JOIN turns t ON t.id = ?1 + e.turn
-                WHERE e.id BETWEEN ?1 AND ?2 AND e.scope = ?3 AND t.rolled_back IS NOT 1 AND {condition}
-                ORDER BY e.id""",
-            (*id_range(self._session.id), self._session.scope),
-        )
-        return [id_ for (id_,) in rows]
-
     def _quoting(self, ids: list[int]) -> Callable[[int], str]:
         """Return a function that quotes these events within a size. If not all fit, the latest are kept."""
 
@@ -154,7 +180,9 @@ class _Brief:
             quotes, omission = [], _size(f"({len(ids)} earlier ones left out)\n\n") if len(ids) > 1 else 0
             room, most = room - omission, max(room // min(len(ids) or 1, 4), 200)
             for id_ in reversed(ids):
-                if not (quote := self._quote(id_, min(room, most) if id_ != ids[0] else room)):
+                if not (
+                    quote := self._quote(id_, min(room, most) if id_ != ids[0] else room, on_one_line=len(ids) > 1)
+                ):
                     break
                 quotes.append(quote)
                 room -= _size(quote) + 2
@@ -164,50 +192,35 @@ class _Brief:
 
         return render
 
-    def _quote(self, id_: int, room: int) -> str:
-        event, cite = events.event_at(self._snapshot, id_), f" {self._cite(id_)}"
-        if not event or room < _LEAST_QUOTE:
+    def _quote(self, id_: int, room: int, *, on_one_line: bool) -> str:
+        if room < _LEAST_QUOTE:
             return ""
-        text, cut = events.content_of(self._snapshot, event).head(self._room)
-        quoted = "> " + (plain(text).strip() or "(no text)").replace("\n", "\n> ")
+        (text, cut), cite = self._text(id_, self._room), f" {self._cite(id_)}"
+        quoted = "> " + ((" ".join(text.split()) if on_one_line else text) or "(no text)").replace("\n", "\n> ")
         if not cut and _size(quoted + cite) <= room:
             return quoted + cite
-        return f"{_head_of(quoted, room - _size(f'…{cite}')).rstrip()}…{cite}"
+        # A few letters of a last line would say nothing.
+        return re.sub(r"(?:\n>.{0,12})+$", "", _head_of(quoted, room - _size(f"…{cite}"))).rstrip() + f"…{cite}"
+
+    def _text(self, id_: int, characters: int) -> tuple[str, bool]:
+        event = events.event_at(self._snapshot, id_)
+        text, cut = events.content_of(self._snapshot, event).head(characters) if event else ("", False)
+        return plain(text).strip(), cut
 
     def _files(self) -> Iterator[str]:
-        """Yield the changed files, the latest first, each with what was last done to it."""
-        changes: dict[str, tuple[int, int, int, int]] = {}
-        for path, cwd, use, action, role in self._snapshot.db.execute(
-            f"""SELECT path, s.cwd, (b.id & ~{POSITION_MASK}) + e.call, action, b.role
-                FROM sessions s CROSS JOIN files b ON b.id {OF_SESSION} CROSS JOIN events e ON e.id = b.id
-                WHERE {self._family} AND phase = {FilePhase.CONFIRMED} AND {CHANGES_A_FILE}
-                ORDER BY ifnull(e.at, e.near), b.id"""
-        ):
-            path = located(path, cwd)
-            changes[path] = (changes.pop(path, (0,))[0] + 1, use, action, role)
+        """Yield the changed files, the most changed and then the latest first, with what was last done to each."""
         root = self._session.cwd and paths.normalize(self._session.cwd)
-        for path, (count, use, action, role) in reversed(changes.items()):
+        for path, count, use, action, role in sorted(self.standing.files(), key=lambda file: -file.changes):
             done = _CHANGES.get(action) or ("moved away" if role == PathRole.SOURCE else "moved here")
             often = f" ({count} changes)" if count > 1 else ""
             yield f"- {_code(paths.relative_to(path, root) or path)} {done}{often} {self._cite(use)}"
 
     def _failing(self) -> Iterator[str]:
-        """Yield the last failure of each command that has not passed since, the latest first."""
-        snapshot, passes, last, read = self._snapshot, Passes(self._snapshot), dict[object, int](), 0
-        for command, state, result in snapshot.rows(f"""
-            SELECT command, state, (u.id & ~{POSITION_MASK}) + u.result
-            FROM sessions s CROSS JOIN uses u ON u.id {OF_SESSION}
-            WHERE {self._family} AND command IS NOT NULL AND u.result IS NOT NULL ORDER BY u.at DESC, u.id DESC"""):
-            read += state == State.COMPLETED and hides_status(command)
-            may_have_failed = state == State.FAILED or read <= _OUTPUTS_READ
-            if may_have_failed and outcome_of(snapshot, state, command, result) == "failed":
-                last.setdefault(passes.check_of(result), result)
-        passed = passes.after(last.values())
-        for result in (result for result in last.values() if result not in passed):
-            failure, line = attempt_at(snapshot, result), error_line(snapshot, result)
+        for result in self.standing.still_failing():
+            failure, line = attempt_at(self._snapshot, result), error_line(self._snapshot, result)
             status = "" if failure.exit_code is None else f" exit {failure.exit_code}"
             said = f"{status}:" if failure.state == State.FAILED else " printed"
-            yield f"- {_code(failure.command or '')}{f'{said} {_code(line)}' if line else status} {self._cite(result)}"
+            yield f"- {_code(_shortened(failure.command or '', line))}{f'{said} {_code(line)}' if line else status} {self._cite(result)}"
 
     def _cite(self, id_: int) -> str:
         session = id_ >> POSITION_BITS
@@ -215,7 +228,8 @@ class _Brief:
         return f"[{name}#{id_ & POSITION_MASK}]"
 
 
-def _listing(entries: Iterable[str]) -> Callable[[int], str]:
+def _listing(entries: Iterable[str], *, cuts: bool = False) -> Callable[[int], str]:
+    """Return a function that lists the entries that fit a size. With `cuts`, the first is shortened to fit."""
     kept, count = [], 0
     for count, entry in enumerate(entries, 1):
         if count <= _MOST_ENTRIES:
@@ -229,15 +243,23 @@ def _listing(entries: Iterable[str]) -> Callable[[int], str]:
             if _size(entry) < room:
                 shown.append(entry)
                 room -= _size(entry) + 1
+        if cuts and kept and not shown and room > 10:
+            return f"{_head_of(kept[0], room - 4)}…" + (f"\n- … {count - 1} more" if count > 1 else "")
         return "\n".join([*shown, f"- … {count - len(shown)} more"]) if count and room >= 0 else ""
 
     return render
 
 
+def _shortened(command: str, line: str | None) -> str:
+    """Reduce a long command line to the steps that may be at fault, and their paths to the last part."""
+    if len(command) <= _COMMAND_CHARACTERS:
+        return command
+    steps = " && ".join(job.step.text for job in FailedCommand(command, line, None).suspects)
+    return re.sub(r"[^\s'\"=]{30,}/", "…/", steps or command)
+
+
 def _code(text: str) -> str:
-    text = excerpt(plain(text), 200)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return code_span(plain(text), 200)
 
 
 def _size(text: str) -> int:

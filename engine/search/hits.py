@@ -137,7 +137,11 @@ class _Page:
         self._snapshot, self._question, self._limit, self._only_exact = subset.snapshot, question, limit, only_exact
         self._lookup = lookup = HistoryLookup(subset, question, where)
         self._expressions = [part.expression for part in question.wanted if part.expression]
-        self._exact = lookup.find(self._expressions, _EXACT_AT_ONCE)
+        # A pasted path is seldom known, and ruling it out alone is much cheaper than looking all the words up together.
+        paths = [part.expression for part in question.wanted if part.expression and "/" in part.text]
+        self._exact = lookup.find(paths[:1] or self._expressions, _EXACT_AT_ONCE)
+        if paths and self._exact.total:
+            self._exact = lookup.find(self._expressions, _EXACT_AT_ONCE)
         self.words = Words(question, lookup, only_exact=only_exact)
         self._ranking = Ranking(self._snapshot, lookup, self.words, where, self._exact)
         self._share = limit + 1 if subset.filters.session else _EVENTS_OF_A_SESSION

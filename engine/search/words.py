@@ -208,7 +208,7 @@ class Words:
         pieces = terms.tokens(terms.split_camel_case(typed))
         spellings = list(dict.fromkeys([" ".join(tokens), " ".join(pieces), "".join(tokens)]))
         whole = self._word(typed, spellings, len(spellings) if part.is_unfinished else 0)
-        if whole.matches.total <= _RARE and len(pieces[-1]) > 2:
+        if whole.matches.total <= _RARE and len(pieces[-1]) > 2 and not self._is_pasted:
             whole = self._word(typed, spellings, len(spellings))
         if len(segments := re.split(r"[/\\]", typed.rstrip("/\\"))) > 1:
             name = terms.tokens(re.sub(r"(?::\d+)+$", "", segments[-1]))

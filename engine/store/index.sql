@@ -219,11 +219,33 @@ CREATE TABLE errors (
     chain INTEGER,
     exit_code INTEGER,
     signature TEXT NOT NULL,
-    -- From engine/model/error_lines.py; NULL if the output says nothing.
-    line TEXT,  -- the most telling line
-    gists TEXT,  -- of its key lines, one a line and that one's first, each between spaces
     copied INTEGER NOT NULL DEFAULT 0
 );
+
+-- The results that engine/model/failures.py judges to show a failure. Unlike errors, it has those that a pipe hid.
+CREATE TABLE failures (
+    id INTEGER PRIMARY KEY,
+    at INTEGER,
+    completeness INTEGER NOT NULL,
+    call INTEGER,
+    harmless INTEGER NOT NULL,
+    line TEXT,  -- the most telling line; NULL if the output says nothing
+    gists TEXT,  -- of its key lines, one a line and that one's first, each between spaces
+    topics TEXT NOT NULL,  -- a JSON list of its lint rules, else of its tests, else of that line's gist
+    copied INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX noise ON failures (id) WHERE harmless = 5;
+
+-- Changes of branch, commits and pull requests, each at the event that tells of it or else at the next.
+CREATE TABLE milestones (
+    id INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    name TEXT NOT NULL,  -- a branch, a hash as it was printed (empty if none was), or an address
+    at INTEGER,
+    subject TEXT,  -- of a commit
+    copied INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (id, kind, name)
+) WITHOUT ROWID;
 
 -- Rollups. A row stands for `n` rows of one span that agree in every column from `scope` on, and in which columns
 -- are NULL. `id`, `at` and `turn` are the least of those rows, `last_at` the greatest; numbers are sums. Columns

@@ -16,7 +16,7 @@ from .archive import id_range
 
 _FACT_EVENTS = {
     "turns": f"ifnull((turns.id >> {POSITION_BITS} << {POSITION_BITS}) + prompt, turns.id)",
-    **{table: f"{table}.id" for table in ("uses", "files", "tokens", "errors")},
+    **{table: f"{table}.id" for table in ("uses", "files", "tokens", "errors", "failures", "milestones")},
 }
 
 

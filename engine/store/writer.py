@@ -43,14 +43,16 @@ _INSERTS = {
     "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),
     "files": f"INSERT INTO files VALUES ({'?, ' * 12}0)",
     "tokens": _upsert("tokens", f"{'?, ' * 15}0, 0", _TOKEN_COLUMNS),
-    "errors": f"INSERT INTO errors VALUES ({'?, ' * 12}0)",
+    "errors": f"INSERT INTO errors VALUES ({'?, ' * 10}0)",
+    "failures": f"INSERT INTO failures VALUES ({'?, ' * 8}0)",
+    "milestones": f"INSERT OR IGNORE INTO milestones VALUES ({'?, ' * 5}0)",
     "seen": "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)",
     "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
     "leaf_titles": "INSERT INTO leaf_titles VALUES (?, ?, ?)",
 }
 _STATEMENTS = _INSERTS | {
     "tool_searches": "UPDATE tokens SET tool_searches = tool_searches + ?2 WHERE id = ?1",
-    "error_lines": "UPDATE errors SET line = ?2, gists = ?3 WHERE id = ?1",
+    "failure_lines": "UPDATE failures SET line = ?2, gists = ?3, topics = ?4 WHERE id = ?1",
 }
 _TABLES_BY_ID = [table for table in _INSERTS if table != "seen"] + ["spans", *rollups.TABLES]
 

@@ -11,7 +11,7 @@ from ...schemas.errors import UsageError
 # The commands by what a person wants to do, each with its module. A module offers its commands as `app`.
 _GROUPS = {
     "Find what was said and done": {"search": "search", "list": "sessions", "show": "sessions", "serve": "serve"},
-    "Carry on work": {"fix": "recall", "handoff": "recall", "resume": "export", "export": "export"},
+    "Carry on work": dict.fromkeys(["fix", "lessons", "handoff"], "recall") | {"resume": "export", "export": "export"},
     "Count and analyse": {"cost": "recall", "recipe": "recipes", "stats": "hub"},
     "Leave and read notes": dict.fromkeys(["share", "context", "digest"], "hub"),
     "Keep the store current": {"sync": "sync", "watch": "watch", "service": "watch", "remote": "remote"},

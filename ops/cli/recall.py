@@ -1,4 +1,4 @@
-"""This module defines `backlore fix`, `cost` and `handoff`."""
+"""This module defines `backlore fix`, `lessons`, `cost` and `handoff`."""
 
 import sys
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 app = typer.Typer()
-_DIFF_LINES = 30
+_DIFF_LINES = 14
 _FIX_EXAMPLES = """\b
 Examples:
   backlore fix "ModuleNotFoundError: No module named 'yaml'"
@@ -40,10 +40,10 @@ def fix(
     until: options.Until = None,
     json: options.Json = False,
 ) -> None:
-    """Find earlier failures like this one, and what was done until the command passed.
+    """Find earlier failures like this one, and what cured them.
 
-    Paths, numbers, colours and surrounding output may differ. Cases that ended in a pass come first. The exit status is
-    3 if there is none.
+    Paths, numbers, colours and surrounding output may differ. Cures come first, and equal ones once. The exit status is
+    3 if no failure is alike.
     """
     filters = FilterArguments(agent=agent, project=project, host=host, since=since, until=until)
     error = [" ".join(words)] if words and words != ["-"] else _piped_text()
@@ -55,6 +55,29 @@ def fix(
             cases = library.fix(error, limit=limit, **filters)
             page(_fix_lines(library, cases) if cases else [clean(cases.searched)])
     if not cases:
+        raise typer.Exit(3)
+
+
+@app.command(epilog="Example: backlore lessons >> AGENTS.md")
+def lessons(
+    project: Annotated[str, typer.Option(metavar="DIR", help="A project's folder or name.")] = ".",
+    since: options.Since = None,
+    json: options.Json = False,
+) -> None:
+    """Print this project's real commands and repeated cures, for AGENTS.md.
+
+    Each line is borne out by at least two sessions, and cites one. No file is written.
+    """
+    with Library.open() as library:
+        found = library.lessons(project=project, since=since)
+    if json:
+        print_json(found)
+    elif found.markdown:
+        sys.stdout.write(clean(found.markdown))
+    else:
+        print(f"No two sessions of {clean(found.project)} share a check or a cure yet.", file=sys.stderr)
+        print("Name another project with --project, or run `backlore sync`.", file=sys.stderr)
+    if not found.markdown:
         raise typer.Exit(3)
 
 
@@ -107,10 +130,8 @@ def handoff(
 ) -> None:
     """Print a Markdown brief from which another agent can carry on a session.
 
-    It holds the goal, later instructions, the files changed, the commands still failing, the last answer and the
-    board's digest.
+    It holds the goal, the latest request, open tasks, commits, what still fails, the main files and the last answer.
     """
-
     with Library.open() as library:
         brief = library.handoff(session or library.latest_sessions()[0], budget)
     if share:
@@ -135,5 +156,5 @@ def _fix_lines(library: Library, cases: "Results[Case]") -> Iterator[str]:
         yield from (*case_lines(library, case, paint, _DIFF_LINES), "")
     shown, first = counted(cases.total, "case"), cases[0].failure
     shown = f"{len(cases)} of {shown}; --limit shows more" if cases.more else shown
-    yield paint(f"{shown}. This is what followed each failure, which need not be what cured it.", "dim")
+    yield paint(f"{shown}.", "dim")
     yield paint(f"Open one: backlore show {library.short_name(first.session)} --around {first.result}", "dim")

@@ -130,15 +130,14 @@ def fix(library: Library, given: arguments.Fix) -> Reply:
     shown = fitting(_case_text(library, case) for case in cases)
     return Reply(
         "\n\n".join(shown),
-        f"{len(shown)} of {cases.total} cases. This is what followed each failure, which need not be what cured it. "
-        "Next: `read` with a case's session, and a number as `around`.",
+        f"{len(shown)} of {cases.total} cases. Next: `read` with a case's session, and a number as `around`.",
     )
 
 
 def _case_text(library: Library, case: "Case") -> str:
     """Return a case with as much of each diff as lets all of it fit."""
     text = ""
-    for diff_lines in (60, 20, 8, 3):
+    for diff_lines in (60, 30, 14, 7):
         text = "\n".join(case_lines(library, case, lambda plain, *_: plain, diff_lines))
         if size(text) <= QUOTED_BYTES:
             break

@@ -153,7 +153,7 @@ def test_an_error_as_people_type_it(toolchains, typed, command):
 
 def test_the_cart_error_leads_with_its_edit_and_passing_rerun(samples):
     found = samples.json("fix", "--json", "--limit", 20, stdin=CART)["items"]
-    assert len(found) == 4
+    assert sum(case["cure"]["count"] for case in found) == 4
     for case in found:
         assert case["passed"]["command"] == case["failure"]["command"] == "python3 -m unittest -q tests.test_cart"
         assert any(diff["text"].endswith("- discount") for step in case["steps"] for diff in step["diffs"])
@@ -235,6 +235,6 @@ def test_edits_are_kept_when_much_happened_and_copies_count_once(lore):
     copy.prompt("Go on")
     lore.sync()
     [case] = cases(lore, "OSError: the disk is full")
-    assert (len(case.steps), case.omitted_step_count) == (10, "20")
+    assert (len(case.steps), case.omitted_step_count) == (1, "29")
     assert "Edit" in [step.tool for step in case.steps]
     assert "\x1b" not in lore.run("fix", "OSError: the disk is full").stdout

@@ -43,15 +43,15 @@ def items(lore, name, window=WINDOW, **filters):
 def test_failures_group_across_sessions_and_agents_and_say_whether_they_passed_since(shop):
     found = items(shop, "recurring-failures@1")
     assert [(i["kind"], i["command"], i["failureCount"], i["providers"], i["passedSince"]) for i in found] == [
-        ("command", "pytest", "2", ["claude", "codex"], True),
         # It passed only in another folder.
         ("error", "pytest -x", "2", ["claude", "codex"], False),
+        ("command", "pytest", "2", ["claude", "codex"], True),
         # It passed only in another project.
         ("command", "make", "2", ["codex"], False),
     ]
     assert {tuple(item["projects"]) for item in found} == {(SHOP,)}
-    assert [found[0][key][:10] for key in ("firstFailedAt", "lastFailedAt")] == ["2026-03-01", "2026-03-03"]
-    assert found[0]["lastPass"]["observedAt"].startswith("2026-03-04")
+    assert [found[1][key][:10] for key in ("firstFailedAt", "lastFailedAt")] == ["2026-03-01", "2026-03-03"]
+    assert found[1]["lastPass"]["observedAt"].startswith("2026-03-04")
     assert [item["kind"] for item in items(shop, "recurring-failures", by="error")] == ["error"]
     early = WINDOW | {"before": "2026-03-03T00:00:00.000Z"}
     assert [item["command"] for item in items(shop, "recurring-failures", early)] == ["make"]

@@ -14,7 +14,7 @@ from backlore.engine.store.snapshot import VISIBLE, open_snapshot
 from backlore.schemas.errors import NotIndexed
 
 SECRET_PROJECT = "/home/dev/secret"
-TABLES = ("events", "turns", "uses", "files", "tokens", "errors", "spans", "event_counts")
+TABLES = ("events", "turns", "uses", "files", "tokens", "errors", "failures", "milestones", "spans", "event_counts")
 
 
 class History:

@@ -4,12 +4,15 @@ import unicodedata
 from hashlib import blake2b
 from itertools import chain
 
-from ...engine.model.error_lines import TEST, error_signature, key_lines, stored_form
+from ...engine.model.error_lines import TEST, error_signature, key_lines
+from ...engine.model.failures import judge_completed, judge_failed
+from ...engine.store.content import Content
 from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
 from ..providers import tools
 from .events import EventLog
+from .milestones import note_milestones
 from .state import Call
 
 _OPEN_CALLS = 512
@@ -149,8 +152,8 @@ class Calls:
         lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()))
         command.earlier_lines = "".join(f"{line.text}\n" for line in lines if line.rank <= TEST)[:_EARLIER_CHARACTERS]
         if command.failed_at is not None and command.earlier_lines:
-            error_id = self._log.base + command.failed_at
-            self._log.rows.error_lines.append((error_id, *stored_form([command.earlier_lines])))
+            verdict = judge_failed(command.command, None, [command.earlier_lines], names_files=False)
+            self._log.rows.failure_lines.append((self._log.base + command.failed_at, *verdict[1:]))
 
     def output(self, locator: str) -> None:
         """Record a tool's output, from a provider that does not record calls."""
@@ -207,8 +210,8 @@ class Calls:
             log.rows.errors.append((
                 log.base + position, log.at, log.turn_position, log.scope, completeness, tool, use, first_try,
                 exit_code, error_signature(content.chunks()),
-                *stored_form(chain([call.earlier_lines if call else ""], content.texts())),
             ))  # fmt: skip
+        self._judge(call, position, state, exit_code, content, completeness)
         if call is None:
             log.count("orphan-tool-result")
             return position
@@ -216,6 +219,21 @@ class Calls:
         self._write_use(call, state, position, exit_code, _duration(duration_ms))
         self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)
         return position
+
+    def _judge(
+        self, call: Call | None, position: int, state: int, exit_code: int | None, content: Content, completeness: int
+    ) -> None:
+        """Write what a result tells beyond its state: a failure's key lines, and what a command achieved."""
+        log, command = self._log, None if not call or call.only_patches else call.command
+        texts, verdict = chain([call.earlier_lines if call else ""], content.texts()), None
+        if state == State.FAILED:
+            verdict = judge_failed(command, exit_code, texts, names_files=bool(call and call.files))
+        elif state == State.COMPLETED and command:
+            verdict = judge_completed(command, log.last_size, texts)
+        if verdict:
+            log.rows.failures.append((log.base + position, log.at, completeness, call and call.position, *verdict))
+        if command and state != State.CANCELLED:
+            note_milestones(log, position, command, content, passed=state == State.COMPLETED and not verdict)
 
     def _age(self, call: Call) -> int | None:
         return None if call.at is None or self._log.at is None else self._log.at - call.at

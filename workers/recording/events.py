@@ -8,7 +8,7 @@ from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, flatten
 from ...engine.store.keys import sorted_json
 from ...schemas.errors import SessionTooLarge
-from ...schemas.facts import POSITION_BITS, SIDE_LOG_POSITION, SPAN_BITS, Completeness, Kind, Place, place_of
+from ...schemas.facts import POSITION_BITS, SIDE_LOG_POSITION, SPAN_BITS, Completeness, Kind, Milestone, Place, place_of
 from ...schemas.staging import Row, Rows, write_frame
 from ...schemas.times import DAY
 from .state import RecordingState
@@ -39,7 +39,7 @@ class EventLog:
         self._other: list[Row] = []
         self._span_grew = False
         self._weight = 0
-        self.source = self.offset = self.length = self.crc = 0
+        self.source = self.offset = self.length = self.crc = self.last_size = 0
         self.record: Any = None
         self.awaits_first_event = 0
         self.at: int | None = None
@@ -105,6 +105,7 @@ class EventLog:
             if completeness > turn.completeness:
                 turn.completeness = completeness
         size = None if content is None else self._index(position, content, place_of(kind, role, state))
+        self.last_size = size or 0
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
             self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,
@@ -113,6 +114,16 @@ class EventLog:
         self.awaits_first_event = 0
         self._weight += _ROW_WEIGHT
         return position
+
+    def milestone(self, kind: int, name: str, subject: str | None = None, position: int | None = None) -> None:
+        """Add a change of branch, a commit or a pull request, at an event or else at the next one."""
+        if kind == Milestone.BRANCH:
+            if name in (self.state.branch, "HEAD"):
+                return
+            self.state.branch = name
+        id_ = self.base + (self.lane.position if position is None else position)
+        self.rows.milestones.append((id_, kind, name, self.at or self.lane.near, subject))
+        self._weight += _ROW_WEIGHT
 
     def placeholder(self, diagnostic: str, completeness: int = Completeness.UNAVAILABLE) -> None:
         """Add an event in place of something that cannot be read."""

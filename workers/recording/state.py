@@ -86,3 +86,6 @@ class RecordingState(Struct, array_like=True):
     has_telling_title: bool = False
     # How many records were not understood, by client version and then by kind.
     drift: dict[str, dict[str, int]] = {}
+    branch: str | None = None
+    # The log states the branch as it changes, so the output of git is not needed for that.
+    logs_its_branch: bool = False

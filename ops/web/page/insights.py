@@ -39,7 +39,7 @@ def _alike_failures(asked: Asked) -> object:
     """List the group whose last failure is at this position of this session."""
     failure = asked.library.transcript(asked.session).at(asked.number("at"))
     by, limit = asked.choice("by", ("command", "error")), asked.limit(15, _MOST_LISTED)
-    return _listed(asked, asked.library.failures_like(failure, by, limit, **asked.filters))
+    return _listed(asked, asked.library.failures_like(failure, by, limit, asked.text("rule"), **asked.filters))
 
 
 def _listed(asked: Asked, items: "Results[Item]") -> dict[str, Any]:

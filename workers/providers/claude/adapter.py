@@ -5,7 +5,7 @@ from typing import Any
 
 from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, Role, Scope, State, Strength
+from ....schemas.facts import Completeness, Milestone, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import Recorder, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
@@ -70,6 +70,9 @@ class ClaudeAdapter(Adapter):
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
                 return out.count("ignored-duplicate-uuid")
+        if out.scope == facts.scope and (branch := text_or_none(record.get("gitBranch"))):
+            out.state.logs_its_branch = True
+            out.milestone(Milestone.BRANCH, branch)
         if kind == "assistant":
             self._read_assistant(record)
         elif kind == "user":
@@ -341,6 +344,8 @@ class ClaudeAdapter(Adapter):
             out.facts.title = text_or_none(record.get("aiTitle")) or out.facts.title
         elif kind == "summary" and (title := text_or_none(record.get("summary"))):
             out.title_for(short_hash(str(record.get("leafUuid"))), title)
+        elif kind == "pr-link" and (address := text_or_none(record.get("prUrl"))):
+            out.milestone(Milestone.PULL_REQUEST, address)
         elif kind not in _BOOKKEEPING:
             out.unknown(self.kind_of(record), record)
 

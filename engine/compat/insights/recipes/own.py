@@ -12,6 +12,7 @@ from .....schemas.recall import (
     CostReport,
     CostRequest,
     CostRow,
+    CureJson,
     Diff,
     FailureRequest,
     FileRequest,
@@ -25,6 +26,7 @@ from .....schemas.recall import (
 )
 from .....schemas.text import Cell, Table
 from ....model.attempts import Attempt
+from ....model.cures import Cure
 from ....model.diffs import FileDiff
 from ....model.filters import Results, Tally, listed
 from ....model.projects import projects_of
@@ -58,7 +60,12 @@ def _diff(diff: FileDiff, characters: int = _DIFF_CHARACTERS) -> Diff:
 def _step(snapshot: Snapshot, attempt: Attempt, position: int | None = None) -> Step:
     diffs = attempt.diffs[:_FILES_OF_A_STEP]
     shown, state = [_diff(diff, _DIFF_CHARACTERS // len(diffs)) for diff in diffs], State.names[attempt.state]
-    return Step(_source(snapshot, attempt, position), attempt.tool, _command(attempt), state, attempt.exit_code, shown)
+    source = _source(snapshot, attempt, position)
+    return Step(source, attempt.tool, _command(attempt), state, attempt.exit_code, shown, attempt.input)
+
+
+def _cure_json(snapshot: Snapshot, cure: Cure | None, count: int) -> CureJson | None:
+    return cure and CureJson(cure.kind, cure.confidence, cure.summary, count, _source(snapshot, cure.proof))
 
 
 def case_json(snapshot: Snapshot, case: Case) -> FixCase:
@@ -68,6 +75,9 @@ def case_json(snapshot: Snapshot, case: Case) -> FixCase:
         at=failure.source.observed_at,
         failures=case.times,
         resolved=case.passed is not None,
+        cured=case.cure is not None,
+        cure=_cure_json(snapshot, case.cure, case.same_cures),
+        harmless=case.failure.harmless,
         title=session.title,
         project=session.cwd,
         error_line=case.error_line,
@@ -99,6 +109,8 @@ def _group_json(snapshot: Snapshot, group: FailureGroup) -> RecurringFailure:
         last_failure=_source(snapshot, group.last, group.last.result),
         passed_since=group.passed is not None,
         last_pass=group.passed and _source(snapshot, group.passed),
+        rule=group.rule,
+        usual_cure=_cure_json(snapshot, group.cure, group.cured_sessions),
     )
 
 
@@ -178,7 +190,7 @@ def _run_cost(scope: RecipeScope) -> Answer:
 def _fix_table(names: Names, cases: list[FixCase]) -> Table:
     rows = [
         (
-            "passed" if case.resolved else "unresolved",
+            "passed" if case.resolved else "cured" if case.cured else "unresolved",
             moment(case.at),
             names.place(case.failure.source.evidence.event_key),
             ", ".join(dict.fromkeys(paths.last_segment(diff.path) for step in case.steps for diff in step.diffs)),
@@ -193,11 +205,20 @@ def _fix_table(names: Names, cases: list[FixCase]) -> Table:
 def _recurring_table(names: Names, items: list[RecurringFailure]) -> Table:
     def row(item: RecurringFailure) -> tuple[Cell, ...]:
         since, place = "passed" if item.passed_since else "no pass", names.place(item.last_failure.evidence.event_key)
-        what = f"$ {item.command}" if item.kind == "command" else item.error_line
-        return item.failures, item.sessions, moment(item.at), since, place, what
+        what = (
+            f"$ {item.command}"
+            if item.kind == "command"
+            else f"lint rule {item.rule}"
+            if item.rule
+            else item.error_line
+        )
+        cure = item.usual_cure
+        usual = cure and (f"{cure.summary} ({cure.count}×)" if cure.count > 1 else f"last time: {cure.summary}")
+        return item.sessions, item.failures, moment(item.at), since, place, what, usual or ""
 
-    columns = ("failures", "sessions", "last", "since", "last failure", "command or error")
-    return Table(columns, list(map(row, items)), 'See what followed an error: backlore fix "ERROR TEXT"')
+    columns = ("sessions", "failures", "last", "since", "last failure", "command or error", "usual cure")
+    note = 'Harmless failures are left out. See a cure whole: backlore fix "ERROR TEXT"'
+    return Table(columns, list(map(row, items)), note)
 
 
 def _file_table(names: Names, items: list[FileTouch]) -> Table:
@@ -237,7 +258,7 @@ _recipe = partial(Recipe, subagents=True)
 OWN = (
     _recipe(
         "fix-recall@1",
-        "Has this error happened before, and what was done until the command passed?",
+        "Has this error happened before, and what cured it?",
         FixCase,
         _run_fix,
         _fix_table,
@@ -249,7 +270,7 @@ OWN = (
     ),
     _recipe(
         "recurring-failures@1",
-        "Which commands and errors keep failing, and have they passed since?",
+        "Which errors come back in session after session, and what usually cures them?",
         RecurringFailure,
         _run_recurring,
         _recurring_table,

@@ -9,20 +9,20 @@ import { section } from "./table.js";
 import { useList } from "./uses.js";
 
 const nameOf = ({ lastFailure }) => `${lastFailure.session}#${lastFailure.position}`;
-const textOf = (group) => (group.kind === "command" ? group.command : group.errorLine);
+const textOf = (group) => (group.kind === "command" ? group.command : group.rule ? `lint rule ${group.rule}` : group.errorLine);
 
 export async function failuresPanel(params, ask) {
   const by = params.by === "command" ? "command" : "error";
   const grouping = segments("by", [["error", "Errors"], ["command", "Commands"]]);
   grouping.update({ by });
   const { items, total } = await ask("/api/failures", { by });
-  const title = total > items.length ? `The ${items.length} most frequent of ${number(total)}` : counted(total, `recurring ${by}`);
+  const title = total > items.length ? `The ${items.length} most widespread of ${number(total)}` : counted(total, `recurring ${by}`);
   const head = h(".section-head", h("h2.label", title), grouping.node);
   if (!total) return [head, empty(`No ${by} failed twice here`, "Widen the filters to look further back.")];
 
   const chosen = items.find((group) => nameOf(group) === params.group) ?? items[0];
   const { session: id, position: at } = chosen.lastFailure;
-  const alike = await ask("/api/failures/alike", { id, at, by, ...pick(params, ["limit"]) });
+  const alike = await ask("/api/failures/alike", { id, at, by, ...(chosen.rule && { rule: chosen.rule }), ...pick(params, ["limit"]) });
   const sequel = loaded("", async () => whatFollowed((await ask("/api/fix", { id, at })).items[0]));
   return h(
     ".split",
@@ -41,11 +41,12 @@ function groupRow(group, isCurrent) {
   );
 }
 
-/** It shows what came next, which need not be the cause of the pass. */
 function whatFollowed(found) {
-  if (!found?.resolved) return section("What followed", null, h(".card", h("p.hint", "No session shows this failing call pass afterwards.")));
-  const omitted = Number(found.omittedStepCount) > 0 && h("p.hint", `and ${counted(found.omittedStepCount, "more step")}`);
-  const steps = [step(found.failure), found.steps.map((between) => step(between)), omitted, step(found.passed, "passed")];
+  if (!found?.cured) return section("What followed", null, h(".card", h("p.hint", "No session shows this failing call pass afterwards.")));
+  const omitted = Number(found.omittedStepCount) > 0 && h("p.hint", `and ${counted(found.omittedStepCount, "other step")}`);
+  const between = found.steps.filter(({ source }) => source.position !== found.passed?.source.position);
+  const verdict = h("p.hint", `${found.cure.summary} (${found.cure.confidence} confidence)`);
+  const steps = [verdict, step(found.failure), between.map((one) => step(one)), omitted, found.passed && step(found.passed, "passed")];
   return section("What followed the last one", when(found.failure.source.observedAt), h(".card.steps", steps));
 }
 

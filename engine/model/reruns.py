@@ -1,0 +1,133 @@
+"""This module tells whether a later command asks again what a failed one asked, or is a corrected form of it."""
+
+import re
+from functools import cached_property
+from typing import Literal
+
+from ...schemas import paths
+from .failures import fault_of, jobs_of
+from .toolbox import CHECKS, Job
+
+# The very check, one that includes it, the step that ends an interrupted one, or another way to do the same.
+Relation = Literal["same", "wider", "finished", "corrected"]
+_PURPOSES_OF_A_FAULT = {"test": ("test",), "lint": ("lint",), "code": CHECKS}
+_NAME = re.compile(r"[\w./:@*+-]+")
+_TEST_NAME = re.compile(r"\btest\w+")
+_COMPILED = ("go", "rust")
+
+
+class FailedCommand:
+    """A failed command knows which of its steps may be at fault."""
+
+    def __init__(self, command: str, line: str | None, gists: str | None) -> None:
+        self.jobs, self.line, self._gists = jobs_of(command), line or "", gists or ""
+        self.fault = fault_of(line, gists)
+        self._named = {name.rstrip(".:") for name in _NAME.findall(self.line)}
+
+    @cached_property
+    def suspects(self) -> list[Job]:
+        """These are the steps that must be seen to pass. Of a chain that is no check, the last stands for all."""
+        work = [job for job in self.jobs if job.is_work] or self.jobs
+        checks = [job for job in work if job.purpose in CHECKS]
+        if fitting := [job for job in checks if job.purpose in _PURPOSES_OF_A_FAULT.get(self.fault, ())]:
+            return fitting
+        if self.fault == "usage" and (named := [job for job in self.jobs if self._offending(job)]):
+            return [max(named, key=lambda job: (job.purpose != "routine", len(self._offending(job))))]
+        if checks:
+            return checks
+        named = [job for job in work if self._offending(job) - {job.program}]
+        return named[:1] or work[-1:]
+
+    @property
+    def is_finding(self) -> bool:
+        """Tell whether the command ran and found fault with the code, so that no other command would do better."""
+        return self.fault in _PURPOSES_OF_A_FAULT
+
+    def relation(self, suspect: Job, later: Job) -> Relation | None:
+        """Say how a later step in the same folder relates to a suspect, apart from correcting it."""
+        if later.words == suspect.words:
+            is_changed = later.step.words != suspect.step.words or (
+                self._named.intersection(suspect.step.filters) and later.step.pipe != suspect.step.pipe
+            )
+            return "corrected" if self.fault == "usage" and is_changed else "same"
+        if suspect.is_finished_by(later):
+            return "finished"
+        if suspect.purpose in CHECKS and self._includes(later, suspect):
+            return "corrected" if self.fault == "usage" else "wider"
+        return None
+
+    def is_corrected_by(self, suspect: Job, later: Job) -> bool:
+        """Tell whether a step soon after is another try at the same thing, and not the same thing for another."""
+        if self.is_finding or later.purpose == "routine" or (suspect.is_work and not later.is_work):
+            return False
+        if later.step.words[-1] in ("--help", "-h") or later.step.words == suspect.step.words:
+            return False
+        old, new = set(suspect.words), set(later.words)
+        shared = [word for word in old & new - {suspect.program} if _is_distinctive(word)]
+        is_same_action = _action(later) == _action(suspect)
+        if self.fault == "usage":
+            if (
+                later.purpose == suspect.purpose
+                and later.purpose in CHECKS
+                and not (later.language and suspect.language)
+            ):
+                return True
+            flags = {word for word in self._offending(suspect) if word.startswith("-")}
+            is_alike = 2 * len(old & new) >= min(len(old), len(new))
+            return not flags & new and (bool(shared) or is_alike if is_same_action else len(shared) > 1)
+        if suspect.purpose in CHECKS:
+            return is_same_action and self.fault == "other" and self._near(suspect, later)
+        subjects = [word for word in suspect.words[len(_action(suspect)) :] if not word.startswith("-")]
+        keeps_subject = all(any(word in other for other in later.words) for word in subjects[:1])
+        is_same_verb = any(verb in later.words for verb in _action(suspect)[1:])
+        is_workaround = is_same_verb and any(map(_is_distinctive, subjects[:1]))
+        return keeps_subject and (is_same_action or is_workaround)
+
+    def _near(self, suspect: Job, later: Job) -> bool:
+        """Tell whether a check was pointed at nearly the same place."""
+        folders = [{target.rpartition("/")[0] for target in job.targets} | set(job.targets) for job in (suspect, later)]
+        return bool(folders[0] & folders[1] - {""})
+
+    def _offending(self, job: Job) -> set[str]:
+        """Return a step's words that the error names."""
+        return {word for word in job.step.words if word.partition("=")[0] in self._named}
+
+    def _includes(self, later: Job, suspect: Job) -> bool:
+        if later.purpose != suspect.purpose:
+            compiles = suspect.language in _COMPILED and later.language in ("", suspect.language)
+            if not (compiles and suspect.purpose == "build" and later.purpose == "test"):
+                return False
+        elif later.language and suspect.language:
+            if later.program != suspect.program and (later.purpose != "test" or later.language != suspect.language):
+                return False
+        elif suspect.language and suspect.purpose == "lint" and any(word[:1] == "-" for word in suspect.words):
+            # Its options may have turned on rules that the project's own task leaves off.
+            return False
+        names_the_test = bool(later.selection) and any(
+            name.startswith(chosen.strip("^$")) or chosen.startswith(name)
+            for name in _TEST_NAME.findall(self._gists)
+            for chosen in later.selection.lower().split("|")
+        )
+        selects_as_much = any(chosen in suspect.selection for chosen in later.selection.split("|"))
+        if not (selects_as_much or names_the_test):
+            return False
+        if later.part != suspect.part and not later.runs_whole_suite and not names_the_test:
+            return False
+        if names_the_test or not later.targets:
+            return True
+        wanted = suspect.targets or _NAME.findall(self.line.partition(":")[0])[:1]
+        return bool(wanted) and all(any(_lies_in(path, top) for top in later.targets) for path in wanted)
+
+
+def _lies_in(path: str, top: str) -> bool:
+    return path == top or path.startswith((f"{top}/", f"{top}::")) or top.endswith(f"/{path}")
+
+
+def _action(job: Job) -> tuple[str, ...]:
+    """Return a step's program with its subcommand, if it seems to have one."""
+    has_subcommand = len(job.words) > 1 and re.fullmatch(r"[a-z]{2,12}(?:-[a-z]+)?", job.words[1])
+    return job.words[: 2 if has_subcommand else 1]
+
+
+def _is_distinctive(word: str) -> bool:
+    return len(word) > 5 and not word.startswith("-") and not word.isalpha() and paths.normalize(word) != "..."

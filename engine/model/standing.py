@@ -1,0 +1,148 @@
+"""This module says where a session's work stands: what was asked, committed and changed, and what still fails."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ...schemas.facts import POSITION_MASK, FilePhase, Kind, Milestone, Role, State
+from ...schemas.paths import located
+from ..store import events
+from ..store.archive import id_range
+from ..store.snapshot import VISIBLE, Snapshot
+from .attempts import USE_OF_FAILURE, branch_at, is_noise
+from .diffs import CHANGES_A_FILE
+from .episodes import Episodes
+from .reruns import FailedCommand
+from .sessions import OF_SESSION, Session, with_subagents
+from .tasks import Plan, plan_of
+from .toolbox import CHECKS
+
+_BARE_REPLY = re.compile(
+    r"(?:(?:y|yes|yep|yeah|yup|ok|okay|sure|no|nope|please|pls|thanks|thank you|go|go ahead|go on|do it|do that"
+    r"|continue|proceed|sounds good|lgtm|both|option|[a-d]|\d{1,2}|好的?|是的?|可以|继续|对|行)(?![a-z\d])\W*)+",
+    re.IGNORECASE,
+)
+_NO_GOAL = re.compile(r"\W*(?:hi|hello|hey|test|你好)\W*|/[\w:-]+|\$[\w:-]+|\W*", re.IGNORECASE)
+_PROMPT_CHARACTERS, _CHECKS_FOLLOWED = 80, 60
+# A command that is no check still matters if it failed within so many commands of the end.
+_LAST_COMMANDS = 3
+
+
+class Request(NamedTuple):
+    # The id of a prompt.
+    prompt: int
+    # It is a mere "yes" or "2", which says nothing without the question.
+    is_bare: bool
+    is_goal: bool
+
+
+class FileChange(NamedTuple):
+    path: str
+    changes: int
+    # Of the last one.
+    use: int
+    action: int
+    role: int
+
+
+class Achieved(NamedTuple):
+    """This is a commit or a pull request."""
+
+    id: int
+    kind: int
+    name: str
+    subject: str | None
+
+
+class Standing:
+    """It includes copied history, since a continued session has its goal there, and leaves out undone prompts."""
+
+    def __init__(self, snapshot: Snapshot, session: Session) -> None:
+        self._snapshot, self._session = snapshot, session
+        self.family = f"{VISIBLE} AND {with_subagents(f'id = {session.id}')}"
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """These are the prompts. The goal is the first that is no greeting and no bare command."""
+        found = []
+        for id_ in self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.USER}"):
+            event = events.event_at(self._snapshot, id_)
+            text, is_long = events.content_of(self._snapshot, event).head(_PROMPT_CHARACTERS) if event else ("", False)
+            is_bare = not is_long and bool(_BARE_REPLY.fullmatch(text.strip()))
+            found.append(Request(id_, is_bare, is_long or not (is_bare or _NO_GOAL.fullmatch(text.strip()))))
+        goal = next((one for one in found if one.is_goal), found[0] if found else None)
+        return [one._replace(is_goal=one is goal) for one in found]
+
+    @cached_property
+    def answers(self) -> list[int]:
+        return self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}")
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_of(self._snapshot, self._session)
+
+    @property
+    def branch(self) -> str | None:
+        return branch_at(self._snapshot, id_range(self._session.id)[1])
+
+    def events(self, condition: str) -> list[int]:
+        rows = self._snapshot.rows(
+            f"""SELECT e.id FROM events e LEFT JOIN turns t ON t.id = ?1 + e.turn
+                WHERE e.id BETWEEN ?1 AND ?2 AND e.scope = ?3 AND t.rolled_back IS NOT 1 AND {condition}
+                ORDER BY e.id""",
+            (*id_range(self._session.id), self._session.scope),
+        )
+        return [id_ for (id_,) in rows]
+
+    def achieved(self) -> list[Achieved]:
+        """Return the commits and the pull requests, each once, the latest first."""
+        rows = self._snapshot.rows(f"""
+            SELECT m.id, m.kind, m.name, m.subject FROM sessions s CROSS JOIN milestones m ON m.id {OF_SESSION}
+            WHERE {self.family} AND m.kind != {Milestone.BRANCH} ORDER BY m.at, m.id""")
+        # An amended commit has a new hash and its old subject.
+        return list({row[3] or row[2]: Achieved._make(row) for row in rows}.values())[::-1]
+
+    def files(self) -> list[FileChange]:
+        """Return the changed files, the latest first."""
+        changes: dict[str, FileChange] = {}
+        for path, cwd, *last in self._snapshot.db.execute(
+            f"""SELECT path, s.cwd, (b.id & ~{POSITION_MASK}) + e.call, action, b.role
+                FROM sessions s CROSS JOIN files b ON b.id {OF_SESSION} CROSS JOIN events e ON e.id = b.id
+                WHERE {self.family} AND phase = {FilePhase.CONFIRMED} AND {CHANGES_A_FILE}
+                ORDER BY ifnull(e.at, e.near), b.id"""
+        ):
+            earlier = changes.pop(path := located(path, cwd), None)
+            changes[path] = FileChange(path, earlier.changes + 1 if earlier else 1, *last)
+        return list(changes.values())[::-1]
+
+    def changed_code_after(self, id_: int) -> bool:
+        """Tell whether a file was changed after an event, apart from documents such as the plan itself."""
+        return any(file.use > id_ and not file.path.endswith(".md") for file in self.files())
+
+    def still_failing(self) -> Iterator[int]:
+        """Yield the result of the last failure of each check that is still open, the latest first."""
+        snapshot, episodes, seen = self._snapshot, Episodes(self._snapshot), set[object]()
+        for failure, gists, state in snapshot.rows(f"""
+            SELECT b.id, b.gists, u.state FROM sessions s CROSS JOIN failures b ON b.id {OF_SESSION} {USE_OF_FAILURE}
+            WHERE {self.family} AND u.command NOT NULL AND NOT b.harmless ORDER BY b.at DESC, b.id DESC"""):
+            failed = episodes.failed_run(failure)
+            if not (failed and failed.command) or (state == State.COMPLETED and is_noise(snapshot, gists)):
+                continue
+            if (check := episodes.check_of(failed)) in seen:
+                continue
+            seen.add(check)
+            if len(seen) > _CHECKS_FOLLOWED:
+                return
+            command = FailedCommand(failed.command, failed.line, failed.gists)
+            if self._may_be_open(command, failed.id) and not episodes.of(failure).ending:
+                yield failure
+
+    def _may_be_open(self, command: FailedCommand, use: int) -> bool:
+        """A mistyped command is never open work, and any other that is no check is dropped once the work goes on."""
+        if command.fault == "usage" or not any(job.is_work for job in command.suspects):
+            return False
+        if command.is_finding or any(job.purpose in CHECKS or job.program == "git" for job in command.suspects):
+            return True
+        later = f"SELECT count(*) FROM uses WHERE id > ?1 AND id <= ?1 | {POSITION_MASK} AND command NOT NULL"
+        return self._snapshot.value(later, (use,)) < _LAST_COMMANDS
