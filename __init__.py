@@ -11,7 +11,19 @@ if TYPE_CHECKING:
     from .engine.search.hits import Hit
     from .schemas.errors import BackloreError, NotFound
 
-__all__ = ["Attempt", "BackloreError", "Case", "Hit", "Item", "Library", "NotFound", "Project", "Results", "Session"]
+__all__ = [
+    "Attempt",
+    "BackloreError",
+    "Case",
+    "Cure",
+    "Hit",
+    "Item",
+    "Library",
+    "NotFound",
+    "Project",
+    "Results",
+    "Session",
+]
 _MODULES = {
     "Attempt": "engine.model.attempts",
     "Item": "engine.model.transcript",

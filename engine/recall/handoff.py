@@ -220,7 +220,8 @@ class _Brief:
             failure, line = attempt_at(self._snapshot, result), error_line(self._snapshot, result)
             status = "" if failure.exit_code is None else f" exit {failure.exit_code}"
             said = f"{status}:" if failure.state == State.FAILED else " printed"
-            yield f"- {_code(_shortened(failure.command or '', line))}{f'{said} {_code(line)}' if line else status} {self._cite(result)}"
+            command = _code(_shortened(failure.command or "", line))
+            yield f"- {command}{f'{said} {_code(line)}' if line else status} {self._cite(result)}"
 
     def _cite(self, id_: int) -> str:
         session = id_ >> POSITION_BITS

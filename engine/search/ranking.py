@@ -77,6 +77,8 @@ class Ranking:
         }
         # The number of texts in each session that has a candidate.
         self._lengths: dict[int, int] = {}
+        # When the latest text of each session that has a candidate was written.
+        self._times: dict[int, int] = {}
         self._needed = sum(1 << n for n, word in enumerate(words.all) if word.needed)
         self.exact = exact.documents[0] | exact.documents[1]
         prose, other = (
@@ -93,7 +95,11 @@ class Ranking:
     def in_order(self, share: int, *, only_exact: bool) -> Iterator[Candidate]:
         """Yield the best few events of each session, the best session first, and then all others."""
         rest = []
-        for main in sorted(self.scores, key=lambda main: (self.scores[main], self._by_session[main][0]), reverse=True):
+        for main in sorted(
+            self.scores,
+            key=lambda main: (self.scores[main], self._times[main], self._by_session[main][0]),
+            reverse=True,
+        ):
             own = self._by_session[main]
             own = [candidate for candidate in own if self.is_exact(candidate)] if only_exact else own
             shown = sum(candidate.score >= own[0].score / 2 for candidate in own[:share])
@@ -103,7 +109,7 @@ class Ranking:
 
     def newest(self, candidate: Candidate) -> int:
         """Return a number that settles a tie between sessions in favour of the newer."""
-        return (self._by_session.get(candidate.main) or [candidate])[0].document
+        return self._times[candidate.main]
 
     def is_exact(self, candidate: Candidate) -> bool:
         """Tell whether the index proposes an event as an exact hit."""
@@ -183,6 +189,7 @@ class Ranking:
             (msgspec.json.encode(slots).decode(),),
         ):
             self._lengths[session := first >> POSITION_BITS] = length
+            self._times[parent or session] = max(self._times.get(parent or session, 0), at or 0)
             spans[slot] = _Span(first, parent or session, marks, self._timeliness(at) * (_SUBAGENT if parent else 1))
         return spans
 

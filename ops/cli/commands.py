@@ -1,6 +1,7 @@
 """This module lists the commands, and builds the parser that finds one."""
 
 import importlib
+import re
 from typing import Any
 
 import typer
@@ -74,6 +75,9 @@ def invoke(arguments: list[str]) -> int:
         from .syncing import upgrade_store
 
         upgrade_store()
+    if arguments[0] in ("fix", "search"):
+        # A pasted text such as "--- FAIL: TestCart" is no option.
+        arguments = [f" {word}" if re.match(r"-[^\s=]*\s|---", word) else word for word in arguments]
     try:
         status = build(arguments[0])(arguments, prog_name="backlore", standalone_mode=False)
     except typer.TyperException as error:

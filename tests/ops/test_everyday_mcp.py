@@ -38,7 +38,7 @@ def test_the_listing_is_small_and_only_share_writes(agent):
 def test_one_call_leads_from_an_error_to_the_fixing_diff(agent):
     reply = agent("fix", error=f"{LONG * 20}TimeoutError: pool exhausted after 5s", project=None)
     assert re.search(r"^<history.*-size = 1\n *\+size = 8.*✓ \$ pytest.*</history>.*last synced", reply, re.DOTALL)
-    assert "part11.py" in agent("fix", error="error: the wombat escaped")
+    assert "part0.py" in agent("fix", error="error: the wombat escaped")
     assert "No earlier failure" in agent("fix", error="KeyError: 'nothing like it'")
 
 
