@@ -1,25 +1,24 @@
-"""This module knows how to resume each agent's sessions, and how to register Backlore in the agent."""
+"""This module knows how to resume each agent's sessions, also in another agent."""
 
-import json
 import os
 import shlex
-import shutil
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from ..engine.library import Library
 from ..engine.model.sessions import Session, main_session
-from ..schemas.agents import AGENTS, INBOX, provider_named
+from ..schemas.agents import AGENTS, INBOX, required_provider, session_name
 from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError, UsageError
 from ..schemas.facts import SourceState
-from ..schemas.maintenance import Finding
+from ..schemas.places import replacing
+from ..schemas.recall import Continued
 from ..schemas.sources import LOG_ROLES
 from ..schemas.text import UNSAFE
 from ..workers.providers import PROVIDERS
-from ..workers.providers.base import Home, Settings
+from ..workers.providers.base import Home
 
 
 class NotResumable(BackloreError):
@@ -32,17 +31,43 @@ def resume_command(library: Library, session: Session) -> str:
     """Return one line for a POSIX shell. For a sub-agent it resumes the session that ran it."""
     if (session := main_session(library.snapshot, session)).is_subagent:
         raise NotResumable(f"{session.name} is a sub-agent, and the store does not hold the session that ran it.")
-    if not (words := PROVIDERS[session.provider].resume):
+    if not PROVIDERS[session.provider].resume:
         origin = "the inbox" if session.provider == INBOX else AGENTS[session.provider].label
         raise NotResumable(f"No command resumes a session from {origin}.")
-    command = shlex.join([*words, session.native_id])
-    if session.cwd:
-        command = f"{'cd --' if session.cwd.startswith('-') else 'cd'} {shlex.quote(session.cwd)} && {command}"
-    if session.host:
-        command = shlex.join(["ssh", "-t", "--", session.host, command])
+    return _command_line(session.provider, session.native_id, session.cwd, session.host)
+
+
+def continue_session(library: Library, session: Session, agent: str, budget: int) -> Continued:
+    """Write a new session of another agent that holds this one's conversation."""
+    provider, copy = required_provider(agent), library.continuation(session, budget)
+    if session.host or not os.path.isdir(copy.cwd):
+        copy.cwd = os.getcwd()
+    if not (log := PROVIDERS[provider].new_log(local_home(), copy)):
+        able = " or ".join(AGENTS[name].hub_id for name, one in PROVIDERS.items() if one.new_log(local_home(), copy))
+        raise UsageError(
+            f"No session can be written for {AGENTS[provider].label}.", f"Use {able}, or `backlore handoff`."
+        )
+    command, path = _command_line(provider, copy.id, copy.cwd, None), Path(log[0])
+    # The id is new, so no file has this name.
+    with replacing(path) as file:
+        file.write(msgspec.json.Encoder().encode_lines(log[1]))
+    return Continued(session_name(provider, copy.id), copy.source, str(path), copy.cwd, command, copy.left_out_turns)
+
+
+def local_home() -> Home:
+    return Home(os.path.expanduser("~"), os.environ, LocalDisk().names)
+
+
+def _command_line(provider: str, native_id: str, cwd: str | None, host: str | None) -> str:
+    command = shlex.join([*PROVIDERS[provider].resume, native_id])
+    if cwd:
+        command = f"{'cd --' if cwd.startswith('-') else 'cd'} {shlex.quote(cwd)} && {command}"
+    if host:
+        command = shlex.join(["ssh", "-t", "--", host, command])
     # Quotes keep a word whole, but neither stop it from being an option nor a terminal from acting on it.
-    if session.native_id.startswith("-") or UNSAFE.search(command) or any(blank in command for blank in "\n\t"):
-        raise NotResumable(f"The id or folder of {session.name} cannot be put safely on a command line.")
+    if native_id.startswith("-") or UNSAFE.search(command) or any(blank in command for blank in "\n\t"):
+        name = session_name(provider, native_id)
+        raise NotResumable(f"The id or folder of {name} cannot be put safely on a command line.")
     return command
 
 
@@ -61,66 +86,3 @@ def resume_notes(library: Library, named: Session) -> Iterator[str]:
 def status_notes(providers: Iterable[str]) -> list[str]:
     """Return what `status` has to say about these agents' logs."""
     return [note for name in providers if (note := PROVIDERS[name].status_note)]
-
-
-def setup_steps(agent: str | None, program: str) -> dict[str, list[str]]:
-    """Return, by each agent's label, the lines for a shell that register the MCP server and the skill."""
-    known, store = _settings(), _store_named(dict(os.environ))
-    if agent and provider_named(agent) not in known:
-        next_step = f"Use one of {', '.join(AGENTS[name].hub_id for name in known)}; any MCP client can run the server."
-        raise UsageError(f"There are no steps for {agent!r}.", next_step)
-    return {
-        AGENTS[name].label: [
-            *PROVIDERS[name].registration([program, "mcp"], {"BACKLORE_HOME": store} if store else {}),
-            f"mkdir -p {folder}/backlore && {shlex.quote(program)} setup --skill > {folder}/backlore/SKILL.md",
-        ]
-        for name, (*_, folder) in sorted(known.items())
-        if not agent or name == provider_named(agent)
-    }
-
-
-def registration_findings() -> Iterator[Finding]:
-    """Say of each agent that is used here whether it starts `backlore mcp`. Its settings are only read."""
-    for provider, settings in _settings().items():
-        if not os.path.isdir(settings.folder):
-            continue
-        name = AGENTS[provider].hub_id
-        steps = f"`backlore setup {name}` shows how to register it."
-        try:
-            server = _own_server(Path(settings.file), settings.key)
-        except (OSError, ValueError, AttributeError) as error:
-            yield Finding("registration", "note", f"{name}: {settings.file} could not be read ({error}).", steps)
-            continue
-        if server is None:
-            yield Finding("registration", "note", f"{name} cannot search the store: it has no such MCP server.", steps)
-        elif not shutil.which(program := _command(server)[0]):
-            yield Finding("registration", "problem", f"{name} starts {program}, which is not there.", steps)
-        elif _store_named(server.get("env") or server.get("environment") or {}) != _store_named(dict(os.environ)):
-            yield Finding("registration", "warning", f"{name} is given another BACKLORE_HOME than this shell.", steps)
-        else:
-            yield Finding("registration", "ok", f"{name} starts `backlore mcp`.")
-
-
-def _settings() -> dict[str, Settings]:
-    home = Home(os.path.expanduser("~"), os.environ, LocalDisk().names)
-    return {name: settings for name, provider in PROVIDERS.items() if (settings := provider.settings(home))}
-
-
-def _own_server(file: Path, key: str) -> dict[str, Any] | None:
-    text = file.read_text("utf-8-sig") if file.exists() else ""
-    document = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text or "{}")
-    for server in (document.get(key) or {}).values():
-        command = _command(server)
-        if "mcp" in command and any("backlore" in Path(word).name for word in command):
-            return server
-    return None
-
-
-def _command(server: dict[str, Any]) -> list[str]:
-    command = server.get("command") or ""
-    return [*map(str, command if isinstance(command, list) else [command]), *map(str, server.get("args") or ())]
-
-
-def _store_named(variables: dict[str, str]) -> str:
-    home = str(variables.get("BACKLORE_HOME", "")).strip()
-    return home and os.path.abspath(os.path.expanduser(home))

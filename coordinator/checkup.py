@@ -18,7 +18,6 @@ from ..schemas.sources import LOG_ROLES
 from ..schemas.text import counted
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
-from .agents import registration_findings
 from .exclusions import rule_warnings
 from .roots import local_roots, root_warnings
 
@@ -36,7 +35,6 @@ def checkup(places: Places) -> Iterator[Finding]:
         yield Finding("config", "problem", f"{error.problem} No sync runs until it is mended.", error.next_step)
     yield from _agents(places, config)
     yield from _store(places)
-    yield from registration_findings()
 
 
 def _config(places: Places, config: Config) -> Iterator[Finding]:

@@ -204,6 +204,31 @@ class Handoff(Wire):
     branch: str | None
 
 
+class Continuation(Struct):
+    """A continuation is a session's conversation as plain text, for a new session of another agent."""
+
+    # The new session's.
+    id: str
+    at: int
+    source: str
+    title: str
+    cwd: str
+    # Each is a prompt and what the agent did and said.
+    turns: list[tuple[str, str]]
+    left_out_turns: int
+
+
+class Continued(Wire):
+    """`backlore continue --json` prints this."""
+
+    session: str
+    source: str
+    file: str
+    cwd: str
+    command: str
+    left_out_turns: int
+
+
 class Lesson(Wire):
     # The purpose of a command, or the kind of a cure.
     kind: str

@@ -12,11 +12,12 @@ from ...schemas.errors import UsageError
 # The commands by what a person wants to do, each with its module. A module offers its commands as `app`.
 _GROUPS = {
     "Find what was said and done": {"search": "search", "list": "sessions", "show": "sessions", "serve": "serve"},
-    "Carry on work": dict.fromkeys(["fix", "lessons", "handoff"], "recall") | {"resume": "export", "export": "export"},
+    "Carry on work": dict.fromkeys(["fix", "lessons", "handoff"], "recall")
+    | dict.fromkeys(["resume", "continue", "export"], "export"),
     "Count and analyse": {"cost": "recall", "recipe": "recipes", "stats": "hub"},
     "Leave and read notes": dict.fromkeys(["share", "context", "digest"], "hub"),
     "Keep the store current": {"sync": "sync", "watch": "watch", "service": "watch", "remote": "remote"},
-    "Give your agents access": {"setup": "mcp", "mcp": "mcp"},
+    "Give your agents access": dict.fromkeys(["setup", "mcp", "hook"], "mcp"),
     "Keep it safe": {"backup": "backup", "import": "backup", "restore": "restore"},
     "Check and mend": {"status": "maintenance", "doctor": "status", "reindex": "maintenance", "paths": "hub"},
     "Take things out": dict.fromkeys(["exclude", "erase", "reset"], "maintenance"),
@@ -25,7 +26,7 @@ _GROUPS = {
 COMMANDS = {command: module for group in _GROUPS.values() for command, module in group.items()}
 # These never read the index, or bring it up to date themselves.
 _NEED_NO_UPGRADE = {
-    *("sync", "reindex", "reset", "watch", "mcp", "import"),
+    *("sync", "reindex", "reset", "watch", "mcp", "hook", "import"),
     *("backup", "service", "setup", "share", "paths", "schema", "fields"),
 }
 _ABOUT = """One local, private store of everything that your coding agents did.

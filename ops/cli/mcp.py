@@ -1,14 +1,20 @@
-"""This module defines `backlore mcp` and `backlore setup`."""
+"""This module defines `backlore mcp`, `setup` and `hook`."""
 
-import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...schemas.errors import NotFound
 from ...schemas.places import Places
+from ...schemas.text import clean
 from .terminal import paint
+
+if TYPE_CHECKING:
+    from ...coordinator.installing import Change
+    from ...coordinator.registration import Launch
 
 app = typer.Typer()
 _SKILL = Path(__file__).parent.parent / "mcp" / "SKILL.md"
@@ -27,20 +33,79 @@ def mcp() -> None:
     serve_everyday(Places.from_environment())
 
 
-@app.command(epilog="Example: backlore setup codex")
+@app.command(epilog="Example: backlore setup --apply")
 def setup(
     agent: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help="claude-code, codex, gemini or opencode.  [default: all]")
+        str | None,
+        typer.Argument(metavar="[AGENT]", help="claude-code, codex, dsh, gemini or opencode.  [default: all]"),
     ] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Register the server, the skill and the hooks.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Undo --apply.")] = False,
     skill: Annotated[bool, typer.Option("--skill", help="Print SKILL.md instead.")] = False,
 ) -> None:
-    """Print how to register `backlore mcp` and its skill in your agents. Nothing is changed."""
-    if skill:
-        sys.stdout.write(_SKILL.read_text("utf-8"))
-        return
-    from ...coordinator.agents import setup_steps
+    """Register Backlore in your agents, or print how.
 
-    # An agent that a desktop starts may have another PATH than the shell's.
-    for label, lines in setup_steps(agent, os.path.abspath(sys.argv[0])).items():
-        print(paint(f"# {label}", "bold"), *lines, "", sep="\n")
-    print(paint("# The server only reads the store. `backlore service install` keeps that up to date.", "dim"))
+    Without --apply or --remove nothing is changed. A file of an agent's own is copied before it is changed.
+    """
+    from ...coordinator.registration import setup_steps
+
+    if skill:
+        sys.stdout.write(this_launch().skill)
+    elif apply or remove:
+        _install(agent, remove=remove)
+    else:
+        for label, lines in setup_steps(agent, this_launch()).items():
+            print(paint(f"# {label}", "bold"), *lines, "", sep="\n")
+        print(
+            paint("# `backlore setup --apply` does this for you, and adds hooks that help without being asked.", "dim")
+        )
+
+
+@app.command(epilog="`backlore setup --apply` registers it.")
+def hook() -> None:
+    """Answer an agent's hook event, which comes as JSON on standard input.
+
+    It adds a known cure after a failure and open work at a session's start, and syncs after a turn. It always exits
+    with 0; `backlore doctor` shows its troubles.
+    """
+    from ..hooks.events import answer_event
+
+    answer_event()
+
+
+def this_launch() -> "Launch":
+    from ...coordinator.registration import launch_of
+
+    return launch_of(sys.argv[0], _SKILL.read_text("utf-8"))
+
+
+def _install(agent: str | None, *, remove: bool) -> None:
+    from ...coordinator.installing import carry_out, changes, remove_empty_folders
+    from ...coordinator.registration import registrations
+
+    if not (found := registrations(agent, this_launch())):
+        raise NotFound("No agent's folder or command was found here.", "Name one: backlore setup --apply codex")
+    planned = [list(changes(one.installation, remove=remove)) for one in found]
+    for one, needed in zip(found, planned, strict=True):
+        done = "removed" if remove else "registered"
+        print(paint(f"{one.label}: {done if needed else 'nothing to remove' if remove else f'already {done}'}", "bold"))
+        for change in needed:
+            carry_out(change, remove=remove)
+            print(*map(clean, _change_lines(change)), sep="\n")
+        if remove:
+            remove_empty_folders(one.installation, one.folder)
+        elif one.installation.note:
+            print(paint(f"  {one.installation.note}", "yellow"))
+    if not remove:
+        print("Start a new session of each agent. `backlore setup --remove` undoes this; run it before you uninstall.")
+
+
+def _change_lines(change: "Change") -> Iterator[str]:
+    from difflib import unified_diff
+
+    verb = "wrote" if change.before is None else "deleted" if change.after is None else "changed"
+    kept = f" (its earlier text is in {change.copy.name})" if change.is_shared and change.copy.exists() else ""
+    yield f"  {verb} {change.path}{kept}"
+    if change.is_shared:
+        diff = unified_diff((change.before or "").splitlines(), (change.after or "").splitlines(), n=0, lineterm="")
+        yield from (f"    {line}" for line in list(diff)[2:] if not line.startswith("@@"))

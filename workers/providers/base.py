@@ -14,19 +14,24 @@ from msgspec import Struct
 
 from ...engine.store.content import literal
 from ...engine.store.records import parse
+from ...schemas.agents import provider_named
 from ...schemas.disk import Disk, FileInfo, note_unreachable
 from ...schemas.sources import Source, SourceRole, Version
 from ...schemas.times import recorded_time
 from ..streams import first_line
 
 if TYPE_CHECKING:
+    from ...schemas.recall import Continuation
     from ..recording.recorder import Recorder
+    from .setup import Installation, Launch
 
 Record = dict[str, Any]
 # Stands for a prompt that holds no text.
 IMAGE_PROMPT = literal("[image]")
 # Where desktop programs keep their data, below a home. A home can come from another system.
 APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
+# A record that `backlore continue` copied has the name of its source under this key.
+COPIED_FROM = "backloreCopiedFrom"
 XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
 _LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -152,6 +157,12 @@ class Adapter:
         """Tell the recorder what one record means."""
         raise NotImplementedError
 
+    def note_copy(self, record: Record) -> None:
+        """Link a record that `backlore continue` wrote to its source, so that it is not counted twice."""
+        agent, _, session = str(record.get(COPIED_FROM, "")).partition(":")
+        if session and (provider := provider_named(agent)):
+            self.out.inherited, self.out.facts.parent, self.out.facts.parent_provider = 1, session, provider
+
     def kind_of(self, record: Record) -> str:
         """Name a record's kind, for a warning that it was not understood."""
         return str(record.get("type", "record"))
@@ -226,6 +237,14 @@ class Provider:
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
         """Return the lines for a shell that register an MCP server under the name `backlore`."""
         raise NotImplementedError
+
+    def installation(self, home: Home, launch: "Launch") -> "Installation | None":
+        """Return what `setup --apply` writes, or None if Backlore cannot be registered in the agent."""
+        return None
+
+    def new_log(self, home: Home, copy: "Continuation") -> tuple[str, list[Record]] | None:
+        """Return the path and the records of a session that the agent resumes, or None if none can be written."""
+        return None
 
     def adapter(self) -> type[Adapter]:
         """Return `ADAPTER` from the package's `adapter.py`. It is imported late, since discovery does not need it."""

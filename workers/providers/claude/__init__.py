@@ -3,10 +3,16 @@
 import re
 import shlex
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import APP_DATA_FOLDERS, XCODE_FOLDER, Home, Provider, Search, Settings, env_options
+from ....schemas.times import utc_text
+from ..base import APP_DATA_FOLDERS, COPIED_FROM, XCODE_FOLDER, Home, Provider, Record, Search, Settings, env_options
+from ..setup import Entry, Folder, Installation, Launch, plugin_files
+
+if TYPE_CHECKING:
+    from ....schemas.recall import Continuation
 
 _SIDE_FILE = re.compile(
     r"/(?P<session>[^/]+)/(?:"
@@ -20,6 +26,7 @@ _PARENT = re.compile(r".*/([^/]+)/subagents/")
 _PLAN = re.compile(r"(?P<slug>[^/]+?)(?:-agent-(?P<agent>\w+))?\.md")
 # The client's diagnostics can take gigabytes, and a session's environment holds keys.
 _NOT_SIDE_FILES = ("projects", "debug", "session-env")
+_LONGEST_FOLDER = 200
 
 
 class Claude(Provider):
@@ -59,6 +66,43 @@ class Claude(Provider):
         return [
             shlex.join(["claude", "mcp", "add", "--scope", "user", "backlore", *env_options(variables), "--", *command])
         ]
+
+    def installation(self, home: Home, launch: Launch) -> Installation:
+        """Put the plugin among the skills, from where the client loads it without any entry."""
+        folder = self.settings(home).folder
+        events = {"SessionStart": None, "PostToolUse": "Bash|PowerShell", "PostToolUseFailure": "Bash|PowerShell"}
+        files = plugin_files(launch, events | {"Stop": None, "SessionEnd": None})
+        # Without this rule, `claude -p` refuses the tools.
+        allow = Entry(f"{folder}/settings.json", ("permissions", "allow"), "mcp__plugin_backlore_backlore", True)
+        return Installation([Folder(f"{folder}/skills/backlore", files), allow])
+
+    def new_log(self, home: Home, copy: "Continuation") -> tuple[str, list[Record]]:
+        from uuid import uuid4
+
+        common = {"sessionId": copy.id, "cwd": copy.cwd, "timestamp": utc_text(copy.at), COPIED_FROM: copy.source}
+        rows: list[Record] = []
+        for turn in copy.turns:
+            for role, text in zip(("user", "assistant"), turn, strict=True):
+                chain = {"uuid": str(uuid4()), "parentUuid": rows[-1]["uuid"] if rows else None}
+                message = {"role": role, "content": [{"type": "text", "text": text}]}
+                rows.append({"type": role, **chain, **common, "message": message})
+        rows.append({"type": "custom-title", "customTitle": copy.title, "sessionId": copy.id})
+        return f"{self.settings(home).folder}/projects/{_folder_name(copy.cwd)}/{copy.id}.jsonl", rows
+
+
+def _folder_name(cwd: str) -> str:
+    """Name a project's folder as the client does, which counts in UTF-16 and ends a long name with a hash."""
+    units = memoryview(cwd.encode("utf-16-le")).cast("H")
+    name = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
+    if len(name) <= _LONGEST_FOLDER:
+        return name
+    hashed, digits = 0, ""
+    for unit in units:
+        hashed = (31 * hashed + unit + (1 << 31)) % (1 << 32) - (1 << 31)
+    while hashed := abs(hashed):
+        hashed, digit = divmod(hashed, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:_LONGEST_FOLDER]}-{digits}"
 
 
 def _source_of(search: Search, info: FileInfo, below: str) -> Source | None:

@@ -8,7 +8,7 @@ from ....engine.store.keys import short_hash
 from ....schemas.facts import Completeness, Milestone, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import Recorder, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, dicts
+from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, dicts
 from ..injected import element_text, is_injected, preamble_length, record_prompt
 from . import outcomes
 from .queue import MessageQueue, digest_of, is_built_in_command
@@ -57,6 +57,8 @@ class ClaudeAdapter(Adapter):
         kind, uuid = record.get("type"), record.get("uuid")
         if facts.cwd is None and "cwd" in record:
             self._read_first_row(record)
+        if COPIED_FROM in record:
+            self.note_copy(record)
         if "slug" in record and facts.scope == Scope.MAIN:
             facts.alias = text_or_none(record["slug"], 200)
         if "version" in record:

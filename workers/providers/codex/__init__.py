@@ -3,10 +3,15 @@
 import re
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ....engine.store.records import parse
+from ....schemas.errors import ConfigError
 from ....schemas.sources import Source
+from ....schemas.times import local_text, utc_text
 from ..base import (
+    COPIED_FROM,
     UUID,
     XCODE_FOLDER,
     Home,
@@ -19,10 +24,15 @@ from ..base import (
     env_options,
     parsed_dict,
 )
+from ..setup import Entry, Folder, Installation, Launch, Leftover, json_text, plugin_files
+
+if TYPE_CHECKING:
+    from ....schemas.recall import Continuation
 
 _ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{UUID})(?:_(?P<revert>{UUID}))?)?)\.jsonl(?:\.zst)?")
 # Snapshots of the shell hold its whole environment, keys included.
 _NOT_SIDE_FILES = ("sessions", "archived_sessions", "shell_snapshots", "worktrees", "tmp", "log")
+_MESSAGES = (("user", "input_text", "user_message"), ("assistant", "output_text", "agent_message"))
 
 
 class Codex(Provider):
@@ -56,6 +66,55 @@ class Codex(Provider):
 
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
         return [shlex.join(["codex", "mcp", "add", "backlore", *env_options(variables), "--", *command])]
+
+    def installation(self, home: Home, launch: Launch) -> Installation:
+        """Write what `codex plugin add` would: a marketplace, the copy of its plugin that is run, and two entries."""
+        folder, file, *_ = self.settings(home)
+        # Unless the server is required, a turn starts without its tools.
+        files = plugin_files(launch, {"SessionStart": None, "PostToolUse": "Bash", "Stop": None}, required=True)
+        listing = {
+            "name": "backlore",
+            "owner": {"name": "Backlore"},
+            "plugins": [{"name": "backlore", "source": "./plugin"}],
+        }
+        offered = {f"plugin/{name}": text for name, text in files.items()}
+        parts = [
+            Folder(market := f"{folder}/backlore", offered | {".claude-plugin/marketplace.json": json_text(listing)}),
+            Folder(f"{folder}/plugins/cache/backlore/backlore/local", files),
+            Entry(file, ("marketplaces", "backlore"), {"source_type": "local", "source": market}),
+            Entry(file, ("plugins", "backlore@backlore"), {"enabled": True}),
+            Leftover(file, ("hooks", "state")),
+        ]
+        return Installation(
+            parts, 'Codex runs no hook until you trust it: start `codex`, and answer "Hooks need review".'
+        )
+
+    def new_log(self, home: Home, copy: "Continuation") -> tuple[str, list[Record]]:
+        now, settings = utc_text(copy.at), self.settings(home)
+        header = {"id": copy.id, "timestamp": now, "cwd": copy.cwd, "originator": "backlore", "cli_version": "0.0.0"}
+        header["model_provider"] = _model_provider(settings.file)
+        rows: list[Record] = [{"timestamp": now, "type": "session_meta", "payload": header}]
+        copied = {"timestamp": now, COPIED_FROM: copy.source}
+        for turn in copy.turns:
+            for (role, part, event), text in zip(_MESSAGES, turn, strict=True):
+                # The model gets the first, and the user sees the second.
+                message = {"type": "message", "role": role, "content": [{"type": part, "text": text}]}
+                rows.append(copied | {"type": "response_item", "payload": message})
+                rows.append(copied | {"type": "event_msg", "payload": {"type": event, "message": text}})
+        local = local_text(copy.at)[:19].replace(":", "-")
+        return f"{settings.folder}/sessions/{local[:10].replace('-', '/')}/rollout-{local}-{copy.id}.jsonl", rows
+
+
+def _model_provider(config: str) -> str:
+    """Return the provider that the user has chosen. The terminal refuses a log that names any other."""
+    import tomllib
+
+    try:
+        chosen = tomllib.loads(Path(config).read_text("utf-8-sig")) if Path(config).exists() else {}
+    except ValueError as error:
+        raise ConfigError(f"{config} cannot be read: {error}", "Mend it; Codex cannot start with it either.") from None
+    profile = as_dict(as_dict(chosen.get("profiles")).get(chosen.get("profile", "")))
+    return str(profile.get("model_provider") or chosen.get("model_provider") or "openai")
 
 
 def _header_id(header: Record) -> str | None:

@@ -7,7 +7,7 @@ from ....engine.store.content import follow, literal
 from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Recorder, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import is_injected, record_prompt
 from .calls import CodexCalls
 from .state import CodexState
@@ -64,6 +64,8 @@ class CodexAdapter(Adapter):
         if self.state.inherited_below and type(ordinal := record.get("ordinal")) is int:
             out.inherited = int(ordinal < self.state.inherited_below)
         out.inherited |= self.state.in_imported_turn
+        if COPIED_FROM in record:
+            self.note_copy(record)
         if type(payload) is not dict:
             # Before September 2025 there was no envelope.
             if kind is None and "id" in record:

@@ -3,6 +3,7 @@
 Either becomes a log with one line for each row.
 """
 
+import json
 import os
 import re
 from collections.abc import Generator, Iterator
@@ -10,6 +11,7 @@ from collections.abc import Generator, Iterator
 from ....schemas.disk import Disk
 from ....schemas.sources import Source
 from ..base import Home, Provider, Search, Settings
+from ..setup import Entry, Installation, Launch, skill_folder
 from . import database, files
 
 _DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
@@ -44,11 +46,17 @@ class OpenCode(Provider):
         return Settings(folder, f"{folder}/opencode.json", "mcp", "~/.config/opencode/skills")
 
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
-        import json
-
-        server = {"type": "local", "command": command} | ({"environment": variables} if variables else {})
-        entry = json.dumps({"mcp": {"backlore": server}}, ensure_ascii=False)
+        entry = json.dumps({"mcp": {"backlore": _server(command, variables)}}, ensure_ascii=False)
         return ["# Add to ~/.config/opencode/opencode.json:", f"#   {entry}"]
+
+    def installation(self, home: Home, launch: Launch) -> Installation:
+        folder, file, key, _ = self.settings(home)
+        server = Entry(file, (key, "backlore"), _server([launch.program, "mcp"], launch.variables))
+        return Installation([server, skill_folder(f"{folder}/skills", launch)])
+
+
+def _server(command: list[str], variables: dict[str, str]) -> dict[str, object]:
+    return {"type": "local", "command": command} | ({"environment": variables} if variables else {})
 
 
 PROVIDER = OpenCode()

@@ -1,0 +1,88 @@
+"""This module defines what registering Backlore in an agent consists of, and the plugin that two agents share."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# A hook that takes longer is cut off, and the agent goes on.
+HOOK_SECONDS = 10
+
+
+class Launch(NamedTuple):
+    """This says how an agent starts Backlore, so that it finds the same store, board and logs as the user's shell."""
+
+    program: str
+    variables: dict[str, str]
+    # The text of SKILL.md.
+    skill: str
+    version: str
+
+    @property
+    def server(self) -> dict[str, Any]:
+        return {"command": self.program, "args": ["mcp"]} | ({"env": self.variables} if self.variables else {})
+
+    @property
+    def hook(self) -> str:
+        """This is a line for a shell."""
+        assignments = [f"{name}={value}" for name, value in self.variables.items()]
+        return shlex.join([*(["env", *assignments] if assignments else []), self.program, "hook"])
+
+
+class Folder(NamedTuple):
+    """These files of a folder are Backlore's own."""
+
+    path: str
+    # Texts by their paths below the folder.
+    files: dict[str, str]
+
+
+class Entry(NamedTuple):
+    """An entry is one value in an agent's JSON or TOML file."""
+
+    file: str
+    keys: tuple[str, ...]
+    value: Any
+    # The keys lead to a list, in which the value stands beside the user's. A table is known there by the name "backlore".
+    is_in_list: bool = False
+
+
+class Block(NamedTuple):
+    """A block is some lines at the end of an agent's text file, between two comments that start with "#"."""
+
+    file: str
+    text: str
+
+
+class Leftover(NamedTuple):
+    """The agent itself writes keys about Backlore into this table. They are never added, only removed."""
+
+    file: str
+    keys: tuple[str, ...]
+
+
+class Installation(NamedTuple):
+    parts: list[Folder | Entry | Block | Leftover]
+    # What the user still has to do.
+    note: str = ""
+
+
+def plugin_files(launch: Launch, hook_events: dict[str, str | None], **of_server: Any) -> dict[str, str]:
+    """Return the plugin's files. `hook_events` gives for each event the tools that it is limited to, if any."""
+    hook = {"type": "command", "command": launch.hook, "timeout": HOOK_SECONDS}
+    hooks = {event: [({"matcher": tools} if tools else {}) | {"hooks": [hook]}] for event, tools in hook_events.items()}
+    about = {"name": "backlore", "version": launch.version, "description": "Recall what your coding agents did before."}
+    return {
+        ".claude-plugin/plugin.json": json_text(about),
+        ".mcp.json": json_text({"mcpServers": {"backlore": launch.server | of_server}}),
+        "hooks/hooks.json": json_text({"hooks": hooks}),
+        "skills/backlore/SKILL.md": launch.skill,
+    }
+
+
+def skill_folder(skills: str, launch: Launch) -> Folder:
+    return Folder(str(Path(skills, "backlore")), {"SKILL.md": launch.skill})
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
