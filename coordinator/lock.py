@@ -28,6 +28,8 @@ def writer_lock(places: Places) -> Iterator[None]:
         descriptors.append(_acquire(places))
     except OSError as error:
         next_step = "Check its permissions, or set BACKLORE_HOME to another folder."
+        if places.archive.exists():
+            next_step = "In an agent's sandbox, go on without a sync: reading works. Otherwise check its permissions."
         raise BackloreError(f"The store's folder cannot be used: {error.strerror}.", next_step) from None
     try:
         shutil.rmtree(places.staging, ignore_errors=True)

@@ -26,7 +26,7 @@ from .store.snapshot import LISTED, VISIBLE, Snapshot, open_snapshot
 if TYPE_CHECKING:
     from ..schemas.hub import Board, Digest, Shared
     from ..schemas.maintenance import Finding, StatusResult
-    from ..schemas.recall import Handoff, Lessons
+    from ..schemas.recall import Continuation, Handoff, Lessons
     from .export.formats import Format
     from .model.attempts import Attempt
     from .model.diffs import FileDiff
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .model.transcript import Item, Transcript, View
     from .recall.file_history import Change, Touch
     from .recall.fix import Case
+    from .recall.hints import Hint
     from .recall.recurring import FailureGroup
     from .search.hits import Hit, Hits
     from .usage.cost import Costs, Spending
@@ -47,6 +48,7 @@ __all__ = [
     "FailureGroup",
     "FileDiff",
     "FilterArguments",
+    "Hint",
     "Hit",
     "Hits",
     "Item",
@@ -137,11 +139,14 @@ class Library:
         chosen = ((project, self._sessions(ids[:each], len(ids))) for project, ids in islice(groups.items(), limit))
         return Results(chosen, len(groups))
 
-    def latest_sessions(self, folder: str = ".", limit: int = 1) -> list[Session]:
-        """Return the latest sessions of this very folder, else of its project, else of the nearest folder around."""
+    def latest_sessions(self, folder: str = ".", limit: int = 1, *, caller: str | None = None) -> list[Session]:
+        """Return the latest sessions of this very folder, else of its project, else of the nearest folder around.
+
+        `caller` is the id of the asking agent's own session, which is left out.
+        """
         from .recall.handoff import recent_sessions
 
-        return recent_sessions(self.snapshot, from_here(folder), limit)
+        return recent_sessions(self.snapshot, from_here(folder), limit, caller)
 
     def short_name(self, session: Session) -> str:
         """Return `agent:` and a short prefix of the id that no other session has."""
@@ -269,6 +274,32 @@ class Library:
 
         self.snapshot.begin_request()
         return handoff(self.snapshot, self.session(session), budget)
+
+    def hint(
+        self,
+        command: str,
+        output: str,
+        exit_code: int = 1,
+        *,
+        caller: str | None = None,
+        **filters: Unpack[FilterArguments],
+    ) -> "Hint | None":
+        """Return the cure for a command's failure if an earlier session surely found it."""
+        from .recall.hints import hint_for
+
+        return hint_for(self._subset(filters), command, output, exit_code, caller)
+
+    def reminder(self, session: str | Session, size: int) -> str:
+        """Return a session's goal, latest request and open tasks, in at most so many bytes."""
+        from .recall.handoff import reminder
+
+        return reminder(self.snapshot, self.session(session), size)
+
+    def continuation(self, session: str | Session, budget: int) -> "Continuation":
+        """Return a session's conversation as plain turns of at most so many tokens, with likely secrets masked."""
+        from .recall.continuation import continuation
+
+        return continuation(self.snapshot, self.session(session), budget)
 
     # Usage
 

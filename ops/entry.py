@@ -3,10 +3,18 @@
 
 def main() -> None:
     import gc
+    import os
     import sys
 
     # Imports make many objects and no garbage, and nothing needs collecting on the way out.
     gc.set_threshold(30_000)
+    if sys.argv[1:] == ["hook"]:
+        # An agent waits for this after each of its commands.
+        from .hooks.events import answer_event
+
+        gc.disable()
+        answer_event()
+        os._exit(0)
     from .cli.app import run
 
     status = run(sys.argv[1:])

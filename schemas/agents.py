@@ -1,5 +1,6 @@
 """This module lists the agents whose history Backlore reads, and the names that each goes by."""
 
+import os
 from typing import NamedTuple
 
 from .errors import UsageError
@@ -10,6 +11,8 @@ class Agent(NamedTuple):
     hub_id: str
     label: str
     order: int
+    # The variable in which it gives its session's id to the programs that it starts.
+    session_variable: str = ""
 
 
 # Through it, any other agent can join.
@@ -18,8 +21,8 @@ INBOX = "inbox"
 AGENTS = {
     agent.provider: agent
     for agent in (
-        Agent("codex", "codex", "Codex", 10),
-        Agent("claude", "claude-code", "Claude Code", 20),
+        Agent("codex", "codex", "Codex", 10, "CODEX_THREAD_ID"),
+        Agent("claude", "claude-code", "Claude Code", 20, "CLAUDE_CODE_SESSION_ID"),
         Agent("dsh", "dsh", "DSH", 30),
         Agent("trae", "trae", "Trae", 40),
         Agent("gemini", "gemini", "Gemini CLI", 50),
@@ -28,6 +31,24 @@ AGENTS = {
     )
 }
 _PROVIDERS = {name: agent.provider for agent in AGENTS.values() for name in (agent.provider, agent.hub_id)}
+
+
+class Caller(NamedTuple):
+    """A caller is the agent that is asking, as far as it says."""
+
+    agent: str = "unknown"
+    session: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> "Caller":
+        named = (cls(one.hub_id, os.environ.get(one.session_variable)) for one in AGENTS.values())
+        return next((caller for caller in named if caller.session), cls())
+
+    @classmethod
+    def of_client(cls, name: str, session: str | None) -> "Caller":
+        """Name an MCP client, whose own name starts with its agent's."""
+        agent = next((one.hub_id for one in AGENTS.values() if name.lower().startswith(one.hub_id)), name or "unknown")
+        return cls(agent, session or cls.from_environment().session)
 
 
 def provider_named(name: str) -> str | None:

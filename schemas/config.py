@@ -54,10 +54,21 @@ class Price(Struct, forbid_unknown_fields=True):
     cache_write_1h: _Dollars | None = None
 
 
+class ForAgents(Struct, forbid_unknown_fields=True):
+    """These settings apply to what the MCP server and the hooks do for an agent."""
+
+    mask_secrets: bool = True
+    # A hook may tell of a cure that another project found.
+    cures_from_all_projects: bool = False
+    # The server and the hooks start a sync when the store is stale.
+    sync: bool = True
+
+
 class Config(Struct, forbid_unknown_fields=True):
     roots: dict[str, list[str]] = {}
     exclude: Exclusions = msgspec.field(default_factory=Exclusions)
     remotes: dict[Annotated[str, Meta(pattern=HOST_NAME)], Remote] = {}
+    agents: ForAgents = msgspec.field(default_factory=ForAgents)
     # By model name.
     prices: dict[str, Price] = {}
     workers: Annotated[int, Meta(ge=1, le=64)] | None = None

@@ -60,6 +60,11 @@ class Places(NamedTuple):
         return self.state / "set-aside"
 
     @property
+    def hooks(self) -> Path:
+        """Return the folder in which hooks note what they told each session, and their troubles."""
+        return self.state / "hooks"
+
+    @property
     def board(self) -> Path:
         return self.hub / "shared.jsonl"
 

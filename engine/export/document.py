@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from ...schemas import times
 from ...schemas.facts import Place, SourceState
+from ...schemas.secrets import MASK, masked
 from ...schemas.text import clean, excerpt
 from ..model.diffs import FileDiff
 from ..model.sessions import Session, figures, subagents_of
 from ..model.transcript import Item, Transcript
 from ..store.snapshot import Snapshot
-from .secrets import MASK, masked
 
 _SUMMARY_CHARACTERS = 120
 

@@ -83,8 +83,14 @@ def outcome_of(
         return "passed"
     # An output that only mentions a failure shows neither that nor a pass.
     mentions = (_NONE_FAILED.sub("", line.text.lower()) for line in output.lines if line.rank != OTHER)
-    is_doubtful = output.shows_an_error or any(map(_FAILED.search, mentions))
-    return "unknown" if is_doubtful or (loses_lines(command) and not trusts_filter) else "passed"
+    hidden = [job for job in jobs_of(command) if job.is_work and job.step.is_unseen]
+    is_unprinted = any(
+        (job.step.writes_a_file and "tee" not in job.step.filters) or job.step.pipe == " &" for job in hidden
+    )
+    # A test run that ended has printed its totals.
+    is_cut = loses_lines(command) or any(job.purpose == "test" for job in hidden)
+    is_doubtful = output.shows_an_error or any(map(_FAILED.search, mentions)) or is_unprinted
+    return "unknown" if is_doubtful or (is_cut and not trusts_filter) else "passed"
 
 
 def loses_lines(command: str | None) -> bool:

@@ -57,7 +57,8 @@ def cure_of(snapshot: Snapshot, episode: Episode, line: str | None) -> Cure | No
     if not (episode.failed and (ending := episode.ending)):
         return None
     before = after = None
-    if ending.relation == "corrected":
+    steps = [job and job.step._replace(is_unseen=False) for job in (ending.failed_job, ending.job)]
+    if ending.relation == "corrected" and (steps[0] is None or steps[0] != steps[1]):
         before, after = (job and job.step.text for job in (ending.failed_job, ending.job))
         found = _correction(ending, episode.failed.tool, is_misuse=fault_of(line) == "usage")
     else:
@@ -66,10 +67,11 @@ def cure_of(snapshot: Snapshot, episode: Episode, line: str | None) -> Cure | No
     confidence = "high" if found.bears and is_direct else "medium" if found.bears or is_direct else "low"
     if episode.is_elsewhere:
         confidence = "medium" if found.bears else "low"
-    steps = [attempt_at(snapshot, use) for use in found.uses]
+    confidence = "low" if found.key == "unseen" else confidence
+    done = [attempt_at(snapshot, use) for use in found.uses]
     proof = attempt_at(snapshot, ending.run.id)
     proof = proof._replace(outcome="passed") if ending.is_pass else proof
-    return Cure(found.kind, confidence, found.summary, steps, proof, (found.kind, found.key), before, after)
+    return Cure(found.kind, confidence, found.summary, done, proof, (found.kind, found.key), before, after)
 
 
 def changes_between(snapshot: Snapshot, after: int, before: int) -> list[tuple[int, str | None]]:
@@ -95,7 +97,11 @@ def _correction(ending: Ending, tool: str, *, is_misuse: bool) -> _Found:
         texts[0] = f"cd {new.folder} && {texts[0]}"
     summary = " instead of ".join(map(code_span, texts)) if texts[0] != texts[1] else "run it in another folder"
     flags = [word for word in dropped if word.startswith("-")]
-    bears = is_misuse or 2 * len(dropped) < len(old.words)
+    if summary.count("…") > 2 and dropped:
+        use = f"use {code_span(' '.join(added), 60)} in place of" if added else "leave out"
+        summary = f"in {code_span(ending.job.program)}, {use} {code_span(' '.join(dropped), 60)}"
+    # Where another task took the place of a missing one, the folder may have been the trouble.
+    bears = is_misuse and not (ending.job.is_task and ending.job.words != ending.failed_job.words and not flags)
     return _Found("corrected", [ending.run.id], summary, str(flags or (dropped, added)), bears)
 
 
@@ -115,8 +121,10 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
     if episode.is_elsewhere:
         # Another session did much else, so only what names the error counts.
         edits, jobs = bearing, named
-    if ending.relation == "finished":
-        return _edits(snapshot, bearing or edits, True, [ending.run.id]) if edits else _commands(ran[-2:], True)
+    if ending.relation == "finished" and not rewriting:
+        if edits:
+            return _edits(snapshot, bearing or edits, bool(bearing), [ending.run.id])
+        return _commands([one for one in ran if one[1].may_change_things][-2:], True)
     if rewriting and ("format" in line.lower() or not edits) and (fault != "test" or not named):
         return _commands(rewriting, fault != "test")
     preparing = named or [one for one in jobs if one not in rewriting]
@@ -127,7 +135,11 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
         return _edits(snapshot, bearing or edits, bool(bearing), [])
     spoke = f"SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND kind = {Kind.VISIBLE_MESSAGE} AND role = {Role.USER}"
     may_have_changed = episode.is_elsewhere or any(job.may_change_things for _, job in ran)
-    if may_have_changed or snapshot.value(f"{spoke} LIMIT 1", (episode.failure, ending.run.id)):
+    if (
+        may_have_changed
+        or ending.relation != "same"
+        or snapshot.value(f"{spoke} LIMIT 1", (episode.failure, ending.run.id))
+    ):
         return _Found("retry", [], "it passed later, and the log does not show why", "unseen", False)
     return _Found("retry", [], "run it again; nothing was changed", "unchanged", not between)
 
@@ -149,7 +161,7 @@ def _prepares(job: Job, fault: str) -> bool:
     """Tell whether a step may have changed what a check finds."""
     if job.stash_action and fault not in ("other", "setup"):
         return False
-    return job.purpose in ("setup", "edit") or job.rewrites_code or (fault == "setup" and job.purpose == "build")
+    return job.purpose in ("setup", "edit") or job.rewrites_code or (job.purpose == "build" and job.is_task)
 
 
 def _commands(jobs: list[tuple[int, Job]], bears: bool) -> _Found:

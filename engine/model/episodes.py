@@ -1,5 +1,6 @@
 """An episode is a failure, what followed, and how it ended. This module alone defines "passed later"."""
 
+import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cache, partial
@@ -26,6 +27,7 @@ from .toolbox import CHECKS, Job
 _CALLS, _SESSIONS = 3000, 25
 # A correction comes within so many calls that do something.
 _SOON, _INPUT_CHARACTERS, _LIKE_INPUT = 8, 400, 0.7
+_STOPS_EARLY = re.compile(r"syntax|parse error|unresolved import|could not import", re.IGNORECASE)
 
 
 class Run(NamedTuple):
@@ -107,6 +109,13 @@ class Episodes:
             return None
         return next(self._passes_elsewhere(episode.failure, episode.failed, "DESC"), episode.passed).run.id
 
+    def was_given_up(self, failed: Run) -> bool:
+        """Tell whether a failed merge or the like was aborted, which cures nothing but leaves nothing open."""
+        later = f"""SELECT command FROM uses
+                    WHERE id > ? AND id <= ? AND state = {State.COMPLETED} AND instr(command, '--abort')"""
+        aborts = self._snapshot.rows(later, (failed.id, log_end(failed.id)))
+        return any(job.program == "git" and "--abort" in job.words for (command,) in aborts for job in jobs_of(command))
+
     def failed_run(self, failure: int) -> Run | None:
         call = f"(SELECT (id & ~{POSITION_MASK}) + call FROM events WHERE id = ?)"
         row = self._snapshot.value(f"{_RUNS} WHERE u.id = {call}", (failure,))
@@ -183,6 +192,8 @@ class Episodes:
         if command.fault in ("usage", "setup") and job.purpose in CHECKS:
             return later.is_finding or (later.fault == "other" and output_at(self._snapshot, run.result).shows_an_error)
         if loses_lines(run.command) or run.gists.count("\n") >= LINES_OF_A_RANK or relation == "corrected":
+            return False
+        if _STOPS_EARLY.search(run.line or "") or {"-x", "-failfast", "--bail"}.intersection(job.words):
             return False
         # Code is compiled before it is linted or tested.
         return later.fault == command.fault != "other" or (command.fault == "code" and later.is_finding)

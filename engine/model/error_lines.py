@@ -65,7 +65,7 @@ _FRAMED = re.compile(r"^(\S+(?: [\w/]+)?)(?: +FIXABLE)? +━+\n\s*[×✖] ", re.
 # Go prints a test's log and its complaints alike.
 _TEST_LOG = re.compile(r"[\w./-]+\.go:\d+: (?!.*\(\w+\)$)")
 _TESTS_PASSED = re.compile(r"^\s*(?:--- PASS|=== (?:RUN|CONT|NAME)|ok\s|PASS$)", re.MULTILINE)
-_ASSERTION = re.compile(r"^ ?(?:error )?(?:assert|expect)|\bwant\b", re.MULTILINE)
+_ASSERTION = re.compile(r"^ ?(?:error )?(?:assert|expect)|\bwant\b| but was ", re.MULTILINE)
 _NO_COMMAND = re.compile(
     r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
 )

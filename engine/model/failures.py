@@ -12,7 +12,7 @@ import msgspec
 from ...schemas.facts import Harmless
 from .error_lines import MESSAGE, TEST, KeyLine, is_assertion, key_lines, plain
 from .shell import steps_of
-from .toolbox import Job, job_of
+from .toolbox import CHECKS, Job, job_of
 
 # What an error is about: how the call was put, the machine's state, a test, the code, or anything else.
 Fault = Literal["usage", "setup", "test", "lint", "code", "other"]
@@ -39,7 +39,10 @@ _NOT_ALLOWED = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SLIP = re.compile(r"InputValidationError|No such tool|is not running|No (?:task|shell) found|Unknown process id")
-_NONE_FAILED = re.compile(r"^ *0 fail|\b\d+ pass(?:ed|ing)\b|^ok\s+\S|^(?:PASS|OK)\b|test result: ok", re.MULTILINE)
+_NONE_FAILED = re.compile(
+    r"\b0 fail|\b\d+ pass(?:ed|ing)?\b|^ok\s+\S|^(?:PASS|OK)\b|test result: ok|BUILD SUCCESS|tests passed|^Passed!",
+    re.MULTILINE,
+)
 _SOME_FAILED = re.compile(r"\b[1-9]\d* (?:fail|error)|^FAIL|exited with code [1-9]|task failed", re.MULTILINE)
 _SAYS_FAILED = re.compile(r"^(?:RESULT|Result|STATUS|Verdict): FAIL.*", re.MULTILINE)
 _HEAD, _TAIL, _MOST_TOPICS, _FEW_MESSAGES = 700, 3000, 8, 3
@@ -164,8 +167,17 @@ def judge_completed(command: str, size: int, texts: Iterable[str]) -> Verdict | 
         is_alone = all(job.purpose == "test" or job.rewrites_code for job in hidden)
         if is_alone or fault_of(output.lines[0].text) == "other":
             return _verdict(Harmless.NOISE, output.lines)
+    is_a_sign = not output.lines[0].text[0].isascii()
+    if is_a_sign and not any(job.purpose in CHECKS or job.program == "git" for job in hidden):
+        # Other programs draw lists with the same signs.
+        return None
     is_telling = fault_of(output.lines[0].text) != "other" and any(job.language or _is_test(job) for job in hidden)
     return _verdict(Harmless.NO, output.lines) if hidden and (is_telling or not _quotes_text(jobs)) else None
+
+
+def is_hidden_failure(command: str, text: str) -> bool:
+    verdict = judge_completed(command, len(text), [text])
+    return verdict is not None and not verdict.harmless
 
 
 def _quotes_text(jobs: list[Job]) -> bool:

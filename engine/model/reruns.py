@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...schemas import paths
 from .failures import fault_of, jobs_of
-from .toolbox import CHECKS, Job
+from .toolbox import CHECKS, WEAKENING, Job
 
 # The very check, one that includes it, the step that ends an interrupted one, or another way to do the same.
 Relation = Literal["same", "wider", "finished", "corrected"]
@@ -45,12 +45,12 @@ class FailedCommand:
 
     def relation(self, suspect: Job, later: Job) -> Relation | None:
         """Say how a later step in the same folder relates to a suspect, apart from correcting it."""
-        if later.words == suspect.words:
+        if later.words == suspect.words and later.step.input == suspect.step.input:
             is_changed = later.step.words != suspect.step.words or (
                 self._named.intersection(suspect.step.filters) and later.step.pipe != suspect.step.pipe
             )
             return "corrected" if self.fault == "usage" and is_changed else "same"
-        if suspect.is_finished_by(later):
+        if suspect.is_finished_by(later) and self.fault != "usage":
             return "finished"
         if suspect.purpose in CHECKS and self._includes(later, suspect):
             return "corrected" if self.fault == "usage" else "wider"
@@ -62,26 +62,34 @@ class FailedCommand:
             return False
         if later.step.words[-1] in ("--help", "-h") or later.step.words == suspect.step.words:
             return False
-        old, new = set(suspect.words), set(later.words)
-        shared = [word for word in old & new - {suspect.program} if _is_distinctive(word)]
-        is_same_action = _action(later) == _action(suspect)
+        if any(map(WEAKENING.fullmatch, set(later.words) - set(suspect.words))):
+            return False
+        if suspect.purpose in CHECKS and (later.purpose != suspect.purpose or not _speak_alike(suspect, later)):
+            return False
+        is_same_action, subjects = _action(later) == _action(suspect), _subjects(suspect)
+        kept = [word for word in subjects if any(_is_same_thing(word, other) for other in later.words)]
         if self.fault == "usage":
-            if (
-                later.purpose == suspect.purpose
-                and later.purpose in CHECKS
-                and not (later.language and suspect.language)
-            ):
-                return True
-            flags = {word for word in self._offending(suspect) if word.startswith("-")}
-            is_alike = 2 * len(old & new) >= min(len(old), len(new))
-            return not flags & new and (bool(shared) or is_alike if is_same_action else len(shared) > 1)
+            return self._mends_usage(suspect, later, kept)
         if suspect.purpose in CHECKS:
             return is_same_action and self.fault == "other" and self._near(suspect, later)
-        subjects = [word for word in suspect.words[len(_action(suspect)) :] if not word.startswith("-")]
-        keeps_subject = all(any(word in other for other in later.words) for word in subjects[:1])
+        if is_same_action:
+            # Only the options changed, or their values.
+            return suspect.is_work and kept == subjects and _flags(later) != _flags(suspect)
         is_same_verb = any(verb in later.words for verb in _action(suspect)[1:])
-        is_workaround = is_same_verb and any(map(_is_distinctive, subjects[:1]))
-        return keeps_subject and (is_same_action or is_workaround)
+        return is_same_verb and any(_is_distinctive(word) and word in " ".join(later.words) for word in subjects[:1])
+
+    def _mends_usage(self, suspect: Job, later: Job, kept: list[str]) -> bool:
+        offending, is_same_action = self._offending(suspect), _action(later) == _action(suspect)
+        if suspect.is_task and suspect.purpose in CHECKS and not later.is_task:
+            return True
+        if flags := {word for word in offending if word.startswith("-")}:
+            return is_same_action and not flags & set(later.words) and 2 * len(kept) >= len(_subjects(suspect)) - 1
+        if missing := [word for word in offending if "/" in word]:
+            return any(
+                paths.last_segment(word) == paths.last_segment(other) for word in missing for other in later.words
+            )
+        is_near = any(map(_is_distinctive, kept)) or self._near(suspect, later)
+        return is_same_action and is_near
 
     def _near(self, suspect: Job, later: Job) -> bool:
         """Tell whether a check was pointed at nearly the same place."""
@@ -93,18 +101,15 @@ class FailedCommand:
         return {word for word in job.step.words if word.partition("=")[0] in self._named}
 
     def _includes(self, later: Job, suspect: Job) -> bool:
+        if not _speak_alike(suspect, later) or not later.options <= suspect.options:
+            return False
         if later.purpose != suspect.purpose:
-            compiles = suspect.language in _COMPILED and later.language in ("", suspect.language)
-            if not (compiles and suspect.purpose == "build" and later.purpose == "test"):
+            if not (suspect.language in _COMPILED and suspect.purpose == "build" and later.purpose == "test"):
                 return False
-        elif later.language and suspect.language:
-            if later.program != suspect.program and (later.purpose != "test" or later.language != suspect.language):
-                return False
-        elif suspect.language and suspect.purpose == "lint" and any(word[:1] == "-" for word in suspect.words):
-            # Its options may have turned on rules that the project's own task leaves off.
+        elif later.purpose != "test" and not _has_the_same_rules(later, suspect):
             return False
         names_the_test = bool(later.selection) and any(
-            name.startswith(chosen.strip("^$")) or chosen.startswith(name)
+            name.startswith(chosen.strip("^$").partition("/")[0])
             for name in _TEST_NAME.findall(self._gists)
             for chosen in later.selection.lower().split("|")
         )
@@ -123,10 +128,31 @@ def _lies_in(path: str, top: str) -> bool:
     return path == top or path.startswith((f"{top}/", f"{top}::")) or top.endswith(f"/{path}")
 
 
+def _has_the_same_rules(one: Job, other: Job) -> bool:
+    """Another program has other rules, and a dropped option may have turned some on."""
+    return one.options == other.options and (one.is_task or other.is_task or one.program == other.program)
+
+
+def _speak_alike(one: Job, other: Job) -> bool:
+    return len({one.language, other.language} - {""}) < 2
+
+
 def _action(job: Job) -> tuple[str, ...]:
     """Return a step's program with its subcommand, if it seems to have one."""
     has_subcommand = len(job.words) > 1 and re.fullmatch(r"[a-z]{2,12}(?:-[a-z]+)?", job.words[1])
     return job.words[: 2 if has_subcommand else 1]
+
+
+def _subjects(job: Job) -> list[str]:
+    return [word for word in job.words[len(_action(job)) :] if not word.startswith("-")]
+
+
+def _flags(job: Job) -> set[str]:
+    return {word for word in job.words if word.startswith("-")}
+
+
+def _is_same_thing(word: str, other: str) -> bool:
+    return other == word or other.endswith(f"/{word}")
 
 
 def _is_distinctive(word: str) -> bool:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
+from zlib import crc32
 
 from ...schemas import paths
 
 _LONGEST, _MOST_STEPS = 16 << 10, 40
-_HERE_DOCUMENT = re.compile(r"""<<-?[ ]*(['"]?)(\w+)\1([^\n]*)\n(?:.*?\n)??[\t ]*\2(?=\n|\)|$)""", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"""<<-?[ ]*(['"]?)(\w{1,40}+)\1([^\n]*+)\n(?:.*?\n)??[\t ]*\2(?=\n|\)|$)""", re.DOTALL)
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
       | (?P<redirection>(?:\d|&)?[<>]{1,3}(?:&[\d-]|[ ]*(?:"[^"]*"|'[^']*'|[^\s;&|()<>]*)))
@@ -37,8 +38,10 @@ class Step(NamedTuple):
     writes_a_file: bool = False
     # The line's exit status says nothing of it, because of a pipe or of another step.
     is_unseen: bool = False
-    # The pipe as it was typed.
+    # The pipe as it was typed, or the "&" that sent it to the background.
     pipe: str = ""
+    # What it reads: a file's name, or a hash of a here-document.
+    input: str = ""
 
 
 @lru_cache(4096)
@@ -47,7 +50,7 @@ def steps_of(command: str) -> tuple[Step, ...]:
     line = command[:_LONGEST].replace("\r\n", "\n").replace("\\\n", " ")
     steps: list[Step] = []
     folder, before, seen = ".", "", 0
-    for step, after in _programs(_HERE_DOCUMENT.sub(r"\3", line) if "<<" in line else line):
+    for step, after in _programs(_HERE_DOCUMENT.sub(_named_by_hash, line) if "<<" in line else line):
         if before.startswith("|") and before != "||" and steps:
             last = steps[-1]
             writes = last.writes_a_file or step.writes_a_file
@@ -57,31 +60,38 @@ def steps_of(command: str) -> tuple[Step, ...]:
                 is_unseen=True,
                 pipe=f"{last.pipe} | {step.text}",
             )
-        elif step.words[0] in ("cd", "pushd"):
-            folder = paths.located(paths.normalize(step.words[-1]), folder)
+        elif step.words[0].lower() in ("cd", "pushd", "set-location", "push-location"):
+            folder = paths.located(paths.normalize(step.words[-1].replace("\\", "/")), folder)
         else:
             if before != "&&":
                 steps[seen:] = [earlier._replace(is_unseen=True) for earlier in steps[seen:]]
                 seen = len(steps)
             is_script = len(step.words) == 3 and step.words[1] in ("-c", "-lc") and _SHELL.fullmatch(step.words[0])
-            inner = steps_of(step.words[2]) if is_script else (step._replace(is_unseen=before == "||"),)
+            inner = (
+                steps_of(step.words[2]) if is_script else (step._replace(is_unseen=step.is_unseen or before == "||"),)
+            )
             steps += (one._replace(folder=paths.located(one.folder, folder)) for one in inner)
         before = after
     return tuple(steps[:_MOST_STEPS])
 
 
+def _named_by_hash(document: re.Match[str]) -> str:
+    return f"<<{crc32(document[0].encode(errors='replace')):x}{document[3]}"
+
+
 def _programs(line: str) -> Iterator[tuple[Step, str]]:
     """Yield each program with the operator that follows it."""
     typed: list[str] = []
-    writes = False
+    writes, source = False, ""
     for token in _TOKEN.finditer(line + "\n"):
         text = token[0]
         if token.lastgroup == "word" and (typed or text not in _KEYWORDS):
             typed.append(text)
         elif token.lastgroup == "redirection":
-            writes = writes or bool(_WRITES_A_FILE.match(text))
+            writes, source = writes or bool(_WRITES_A_FILE.match(text)), text if text[0] == "<" else source
         elif token.lastgroup == "operator" and text not in "()":
             start = next((n for n, word in enumerate(typed) if not _ASSIGNMENT.match(word)), len(typed))
             if words := tuple(_QUOTED.sub(r"\1\2", word) for word in typed[start:]):
-                yield Step(" ".join(typed), words, writes_a_file=writes), text
-            typed, writes = [], False
+                pipe = " &" if text == "&" else ""
+                yield Step(" ".join(typed), words, (), ".", writes, bool(pipe), pipe, source), text
+            typed, writes, source = [], False, ""

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_MASK, FilePhase, Kind, Milestone, Role, State
 from ...schemas.paths import located
+from ...schemas.quoting import source_of_brief
 from ..store import events
 from ..store.archive import id_range
 from ..store.snapshot import VISIBLE, Snapshot
@@ -14,7 +17,7 @@ from .attempts import USE_OF_FAILURE, branch_at, is_noise
 from .diffs import CHANGES_A_FILE
 from .episodes import Episodes
 from .reruns import FailedCommand
-from .sessions import OF_SESSION, Session, with_subagents
+from .sessions import OF_SESSION, Session, find_session, with_subagents
 from .tasks import Plan, plan_of
 from .toolbox import CHECKS
 
@@ -24,7 +27,7 @@ _BARE_REPLY = re.compile(
     re.IGNORECASE,
 )
 _NO_GOAL = re.compile(r"\W*(?:hi|hello|hey|test|你好)\W*|/[\w:-]+|\$[\w:-]+|\W*", re.IGNORECASE)
-_PROMPT_CHARACTERS, _CHECKS_FOLLOWED = 80, 60
+_PROMPT_CHARACTERS, _BRIEF_CHARACTERS, _CHECKS_FOLLOWED = 80, 4000, 60
 # A command that is no check still matters if it failed within so many commands of the end.
 _LAST_COMMANDS = 3
 
@@ -59,7 +62,7 @@ class Standing:
     """It includes copied history, since a continued session has its goal there, and leaves out undone prompts."""
 
     def __init__(self, snapshot: Snapshot, session: Session) -> None:
-        self._snapshot, self._session = snapshot, session
+        self._snapshot, self.session = snapshot, session
         self.family = f"{VISIBLE} AND {with_subagents(f'id = {session.id}')}"
 
     @cached_property
@@ -75,23 +78,45 @@ class Standing:
         return [one._replace(is_goal=one is goal) for one in found]
 
     @cached_property
+    def origin(self) -> "Standing":
+        """This is the standing of the session that set the goal. One that began with a pasted hand-off did not."""
+        seen, standing = {self.session.id}, self
+        while (source := standing.source) and source.id not in seen:
+            seen.add(source.id)
+            standing = Standing(self._snapshot, source)
+        return standing
+
+    @cached_property
+    def source(self) -> Session | None:
+        """This is the session whose hand-off stands in this one's first prompt."""
+        event = self.goal and events.event_at(self._snapshot, self.goal)
+        if name := event and source_of_brief(events.content_of(self._snapshot, event).head(_BRIEF_CHARACTERS)[0]):
+            with suppress(NotFound, UsageError):
+                return find_session(self._snapshot, name)
+        return None
+
+    @property
+    def goal(self) -> int | None:
+        return next((one.prompt for one in self.requests if one.is_goal), None)
+
+    @cached_property
     def answers(self) -> list[int]:
         return self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}")
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self._snapshot, self._session)
+        return plan_of(self._snapshot, self.session)
 
     @property
     def branch(self) -> str | None:
-        return branch_at(self._snapshot, id_range(self._session.id)[1])
+        return branch_at(self._snapshot, id_range(self.session.id)[1])
 
     def events(self, condition: str) -> list[int]:
         rows = self._snapshot.rows(
             f"""SELECT e.id FROM events e LEFT JOIN turns t ON t.id = ?1 + e.turn
                 WHERE e.id BETWEEN ?1 AND ?2 AND e.scope = ?3 AND t.rolled_back IS NOT 1 AND {condition}
                 ORDER BY e.id""",
-            (*id_range(self._session.id), self._session.scope),
+            (*id_range(self.session.id), self.session.scope),
         )
         return [id_ for (id_,) in rows]
 
@@ -123,26 +148,30 @@ class Standing:
     def still_failing(self) -> Iterator[int]:
         """Yield the result of the last failure of each check that is still open, the latest first."""
         snapshot, episodes, seen = self._snapshot, Episodes(self._snapshot), set[object]()
+        listed: list[str] = []
         for failure, gists, state in snapshot.rows(f"""
             SELECT b.id, b.gists, u.state FROM sessions s CROSS JOIN failures b ON b.id {OF_SESSION} {USE_OF_FAILURE}
             WHERE {self.family} AND u.command NOT NULL AND NOT b.harmless ORDER BY b.at DESC, b.id DESC"""):
             failed = episodes.failed_run(failure)
             if not (failed and failed.command) or (state == State.COMPLETED and is_noise(snapshot, gists)):
                 continue
-            if (check := episodes.check_of(failed)) in seen:
+            if (check := episodes.check_of(failed)) in seen or failed.line in listed:
                 continue
             seen.add(check)
             if len(seen) > _CHECKS_FOLLOWED:
                 return
             command = FailedCommand(failed.command, failed.line, failed.gists)
+            if any(job.leaves_work_undone for job in command.suspects) and episodes.was_given_up(failed):
+                continue
             if self._may_be_open(command, failed.id) and not episodes.of(failure).ending:
+                listed += [failed.line] if failed.line else []
                 yield failure
 
     def _may_be_open(self, command: FailedCommand, use: int) -> bool:
         """A mistyped command is never open work, and any other that is no check is dropped once the work goes on."""
         if command.fault == "usage" or not any(job.is_work for job in command.suspects):
             return False
-        if command.is_finding or any(job.purpose in CHECKS or job.program == "git" for job in command.suspects):
+        if command.is_finding or any(job.purpose in CHECKS or job.leaves_work_undone for job in command.suspects):
             return True
         later = f"SELECT count(*) FROM uses WHERE id > ?1 AND id <= ?1 | {POSITION_MASK} AND command NOT NULL"
         return self._snapshot.value(later, (use,)) < _LAST_COMMANDS

@@ -5,6 +5,7 @@ Stored failures are judged by these tables, so a change here needs a new INDEX_V
 
 import re
 from functools import lru_cache
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, cast
 
 from ...schemas import paths
@@ -52,14 +53,15 @@ _PROGRAMS: dict[Purpose, dict[str, str]] = {
         cargo add, cargo update, cargo clean, rustup, bundle install, gem install, composer install, dotnet restore,
         apt, apt-get, dnf, apk, brew install, mise trust, mise install, mise use, nvm, direnv allow, playwright install,
         source, ., export, unset, chmod, chown, mkdir, rm, ln, kill, pkill, docker start, docker compose up,
-        git pull, git fetch, git rebase, git merge, git stash, git reset, git submodule, git config, gh auth"""
+        git pull, git fetch, git rebase, git merge, git stash, git reset, git submodule, git config, git remote add,
+        git remote set-url, gh auth"""
     },
     "edit": {"": "sed -i, perl -i, perl -pi, patch, git apply, git restore, git rm, git mv, mv, cp, touch"},
     "search": {"": "grep, egrep, rg, ag, git grep, pgrep, diff, cmp, findstr, Select-String"},
     "look": {
         "": """cat, zcat, bat, head, tail, nl, sed, awk, jq, yq, wc, sort, cut, xxd, od, strings, ls, tree, find, fd,
         stat, file, du, df, pwd, which, type, where, command -v, test, [, [[, readlink, realpath, ps, lsof, date,
-        printenv, journalctl, dmesg, docker logs, docker ps, kubectl logs, kubectl get, tmux capture-pane,
+        printenv, curl, journalctl, dmesg, docker logs, docker ps, kubectl logs, kubectl get, tmux capture-pane,
         Get-Content, Get-ChildItem, Test-Path, git status, git diff, git log, git show, git blame, git rev-parse,
         git rev-list, git ls-files, git ls-tree, git ls-remote, git cat-file, git merge-base, git reflog,
         git check-ignore, git show-ref, git worktree list, git stash list, git branch --show-current, gh pr view,
@@ -74,8 +76,12 @@ _WRAPPERS = """sudo, time, env, nice, nohup, exec, timeout, xargs, npx, bunx, uv
     pdm run, hatch run, pnpm exec, pnpm dlx, npm exec, yarn dlx, bundle exec, mise exec, mise x, python -m,
     rtk, rtk test, rtk proxy, rtk err"""
 # These run a task of the project's own, whose name tells its purpose.
-_TASK_RUNNERS = """make, just, task, rake, mise run, npm run, npm, pnpm run, pnpm, yarn run, yarn, bun run, bun,
-    deno task, turbo run, nx, poe, mvn, mvnw, gradle, gradlew, sbt, bazel"""
+_TASK_RUNNERS = {
+    "": "make, just, task, mise run, bazel",
+    "js": "npm run, npm, pnpm run, pnpm, yarn run, yarn, bun run, bun, deno task, turbo run, nx",
+    "python": "poe",
+    "other": "rake, mvn, mvnw, gradle, gradlew, sbt",
+}
 _TASKS: dict[Purpose, str] = {
     "format": "fmt|format|fix",
     "types": "type-?check|types|tsc|mypy|pyright",
@@ -90,10 +96,14 @@ _FINISHED_BY = {
     "git merge": "git merge --continue, git commit, git reset --hard",
     "git pull": "git rebase --continue, git merge --continue, git reset --hard, git rebase, git merge",
     "git cherry-pick": "git cherry-pick --continue",
+    "git commit": "git commit",
+    "git push": "git push",
     "git stash pop": "git stash drop, git commit",
 }
 # These may drop the line that tells of a failure.
-LOSSY_FILTERS = frozenset({"head", "grep", "egrep", "rg", "sed", "awk", "cut", "wc", "jq", "Select-String"})
+LOSSY_FILTERS = frozenset(
+    {"head", "grep", "egrep", "rg", "sed", "awk", "cut", "wc", "jq", "Select-String", "Select-Object"}
+)
 # Options of any of the above that take a value: those that choose tests by name, and others.
 _SELECTING = ["-run", "--run", "-k", "-t", "-m", "--grep", "-g", "--test-name-pattern", "--filter", "--tests"]
 _WITH_VALUE = [
@@ -111,6 +121,7 @@ _WITH_VALUE = [
     "--python",
     "--prefix",
 ]
+_CHOOSING_A_PART = ("-f", "-p", "-w", "--package", "--project", "--workspace", "--config")
 # With one of these as its subcommand, a program that no table has is taken to change nothing.
 _REPORTING = [
     "status",
@@ -127,6 +138,13 @@ _REPORTING = [
     "search",
     "api",
 ]
+# These change how a check runs or reports, and not what it checks.
+_NEUTRAL = re.compile(
+    r"--|-[vqsx]+|-r[a-zA-Z]|--?(?:verbose|quiet|silent|count|timeout|race|cover\w*|json|failfast|parallel|n|j\d*|o|c)"
+    r"|--(?:tb|no-header|color|no-color|cov[\w-]*|reporter|bail|maxfail|nocapture|fix|write|noEmit|pretty|runInBand)"
+)
+# With one of these, a command succeeds by doing less.
+WEAKENING = re.compile(r"--dry-run|--no-run|--exit-zero|--collect-only|--?list|.*[sS]kip.*|--ignore.*|--deselect")
 _WHOLE_SUITE = frozenset({"ci", "all", "full"})
 _NO_PART = frozenset({"unit", "fix", "run", "coverage", "verbose"})
 _VERSION = re.compile(r"(?:(?<=python)|(?<=pip))[\d.]+$|\.(?:exe|cmd|bat)$|(?<=\w)@[\w.]+$")
@@ -138,7 +156,7 @@ def _starts(listed: str) -> list[tuple[str, ...]]:
 
 _KNOWN: dict[tuple[str, ...], tuple[str, str]] = {
     **dict.fromkeys(_starts(_WRAPPERS), ("wrapper", "")),
-    **dict.fromkeys(_starts(_TASK_RUNNERS), ("tasks", "")),
+    **{start: ("tasks", language) for language, listed in _TASK_RUNNERS.items() for start in _starts(listed)},
     **{
         start: (purpose, language)
         for purpose, languages in _PROGRAMS.items()
@@ -155,12 +173,15 @@ class Job(NamedTuple):
     # The step's words without its wrappers, and with the program's bare name.
     words: tuple[str, ...]
     purpose: Purpose
-    # Empty for a project's own task, which may run anything.
+    # Empty if it may run anything.
     language: str = ""
+    is_task: bool = False
     # Of a check: the part of the suite, such as `integration`; the paths that it is given; the tests chosen by name.
     part: str = ""
     targets: tuple[str, ...] = ()
     selection: str = ""
+    # Its options, apart from those that leave alone what is checked.
+    options: frozenset[str] = frozenset()
 
     @property
     def program(self) -> str:
@@ -173,7 +194,7 @@ class Job(NamedTuple):
     @property
     def may_change_things(self) -> bool:
         reports = self.purpose == "other" and any(word in _REPORTING for word in self.words[1:3])
-        return self.rewrites_code or (self.is_work and self.purpose not in CHECKS and not reports)
+        return self.rewrites_code or (self.is_work and self.purpose not in ("test", "lint", "types") and not reports)
 
     @property
     def stash_action(self) -> str | None:
@@ -190,8 +211,15 @@ class Job(NamedTuple):
     def runs_whole_suite(self) -> bool:
         return self.part in _WHOLE_SUITE
 
+    @property
+    def leaves_work_undone(self) -> bool:
+        """Tell whether a failure of this step stays open until another step ends it."""
+        return " ".join(self.words).startswith(tuple(_FINISHED_BY))
+
     def is_finished_by(self, later: "Job") -> bool:
         endings = (listed for start, listed in _FINISHED_BY.items() if " ".join(self.words).startswith(start))
+        if any(map(WEAKENING.fullmatch, later.words)) and "--skip" not in later.words:
+            return False
         return any(later.words[: len(start)] == start for listed in endings for start in _starts(listed))
 
 
@@ -209,13 +237,18 @@ def job_of(step: Step) -> Job:
         words = inner
     if {"--help", "-h", "--version"}.intersection(rest[-1:]) or rest[:1] == ("help",):
         return Job(step, words, "look")
-    purpose, part = cast(Purpose, kind if kind in _PROGRAMS else "other"), ""
+    purpose, part, scope = cast(Purpose, kind if kind in _PROGRAMS else "other"), "", ""
     if kind == "tasks":
-        name, *after = _after_options(rest) or ("all",)
-        rest, (purpose, part) = tuple(after), _task(name)
+        given = _after_options(rest) or ("all",)
+        goals = list(takewhile(lambda word: not word.startswith("-") and _task(word)[0] != "other", given)) or given[:1]
+        # Of `mvn clean test`, the last goal is what it is run for.
+        (purpose, part), scope = _task(goals[-1]), " ".join(rest[: max(0, len(rest) - len(given))])
+        rest = given[len(goals) :]
     if step.writes_a_file and (purpose in LOOKS or purpose == "routine"):
         purpose = "edit"
-    job = Job(step, words, purpose, language, part)
+    if words[:2] == ("git", "config") and len(_after_options(words[2:])) < 2 and "--unset" not in " ".join(words):
+        purpose = "look"
+    job = Job(step, words, purpose, language, kind == "tasks", part, options=frozenset([scope] if scope else []))
     return _with_scope(job, rest) if purpose in CHECKS else job
 
 
@@ -239,6 +272,11 @@ def _task(name: str) -> tuple[Purpose, str]:
 
 def _with_scope(job: Job, arguments: tuple[str, ...]) -> Job:
     targets, selection, part, option = [], "", job.part, ""
+    names = (
+        word for word in arguments if word.startswith("-") and word.partition("=")[0] not in (*_SELECTING, "-tags")
+    )
+    options = job.options | {word for word in names if not _NEUTRAL.fullmatch(word.partition("=")[0])}
+    options |= {f"{name} {value}" for name, value in pairwise(arguments) if name in _CHOOSING_A_PART}
     for word in arguments:
         if word.startswith("-") and not option:
             option, equals, word = word.partition("=")
@@ -250,6 +288,7 @@ def _with_scope(job: Job, arguments: tuple[str, ...]) -> Job:
         elif option in ("-tags", "--tags"):
             part = word
         elif not option and word not in ("run", "check"):
-            targets.append(word.removeprefix("./").removesuffix("...").rstrip("/"))
+            targets.append(word.replace("\\", "/").removeprefix("./").removesuffix("...").rstrip("/"))
         option = ""
-    return job._replace(part=part, targets=() if {"", "."} & set(targets) else tuple(targets), selection=selection)
+    narrowed = () if {"", "."} & set(targets) else tuple(targets)
+    return job._replace(part=part, targets=narrowed, selection=selection, options=options)

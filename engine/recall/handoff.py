@@ -21,14 +21,16 @@ from ...schemas.facts import (
     SourceState,
     State,
 )
+from ...schemas.quoting import BRIEF_HEADING, source_of_brief
 from ...schemas.recall import Handoff
+from ...schemas.secrets import mask
 from ...schemas.text import code_span, excerpt
 from .. import board
 from ..model.attempts import attempt_at, error_line
 from ..model.error_lines import plain
 from ..model.projects import projects_of
 from ..model.reruns import FailedCommand
-from ..model.sessions import Session, select_sessions, short_name
+from ..model.sessions import Session, select_sessions, session_at, short_name
 from ..model.standing import Standing
 from ..store import events
 from ..store.archive import id_range
@@ -36,7 +38,7 @@ from ..store.snapshot import Snapshot
 
 DEFAULT_BUDGET, LEAST_BUDGET, MOST_BUDGET = 2000, 100, 100_000
 # Less than tokenizers reach on prose and code, and about what they need for Chinese.
-_BYTES_PER_TOKEN = 3
+BYTES_PER_TOKEN = 3
 _LEAST_QUOTE, _LEAST_SECTION = 40, 600
 _MOST_ENTRIES = 500
 _QUESTION_BYTES, _COMMAND_CHARACTERS = 400, 120
@@ -58,29 +60,40 @@ class _Section(NamedTuple):
         return body and f"{heading}{body}\n"
 
 
-def recent_sessions(snapshot: Snapshot, folder: str, limit: int) -> list[Session]:
-    """Return the latest sessions of this very folder, else of its project, else of the nearest folder above."""
+def recent_sessions(snapshot: Snapshot, folder: str, limit: int, caller: str | None = None) -> list[Session]:
+    """Return the latest sessions of this very folder, else of its project, else of the nearest folder above.
+
+    `caller` is the id of the asking agent's own session, which is left out.
+    """
     for keys in projects_of(snapshot).keys_around(folder):
         found = select_sessions(
             snapshot,
-            f"""scope = {Scope.MAIN} AND project_key IN (SELECT value FROM json_each(?))
+            f"""scope = {Scope.MAIN} AND project_key IN (SELECT value FROM json_each(?)) AND native_id IS NOT ?
                 ORDER BY host IS NOT NULL, ifnull(ended_at, modified_at) DESC LIMIT {limit}""",
-            (msgspec.json.encode(keys).decode(),),
+            (msgspec.json.encode(keys).decode(), caller),
         )
         if found:
             return found
-    raise NotFound(f"No session ran in {folder}.", "Name one that `backlore list` shows, or run `backlore sync`.")
+    raise NotFound(
+        f"No {'other ' if caller else ''}session ran in {folder}.",
+        "Name one that `backlore list` shows, or run `backlore sync`.",
+    )
 
 
 def handoff(snapshot: Snapshot, session: Session, budget: int = DEFAULT_BUDGET) -> Handoff:
     if not LEAST_BUDGET <= budget <= MOST_BUDGET:
         raise UsageError(f"The budget must be from {LEAST_BUDGET} to {MOST_BUDGET:,} tokens.")
-    room = budget * _BYTES_PER_TOKEN
+    room = budget * BYTES_PER_TOKEN
     brief = _Brief(snapshot, session, room)
     head = brief.head()
     markdown = head + "".join(_fitted(brief.sections(), room - _size(head)))
-    tokens, tasks = -(-_size(markdown) // _BYTES_PER_TOKEN), [task.text for task in brief.standing.plan.open_tasks]
-    return Handoff(session.name, session.title, session.cwd, markdown, tokens, tasks, brief.standing.branch)
+    tokens, tasks = -(-_size(markdown) // BYTES_PER_TOKEN), [mask(task.text) for task in brief.standing.plan.open_tasks]
+    return Handoff(session.name, mask(session.title), session.cwd, markdown, tokens, tasks, brief.standing.branch)
+
+
+def reminder(snapshot: Snapshot, session: Session, size: int) -> str:
+    """Return in at most so many bytes what a compaction must not lose: the goal, the latest request and open tasks."""
+    return "".join(_fitted(_Brief(snapshot, session, size).aims(), size)).strip()
 
 
 def _fitted(sections: list[_Section], room: int) -> list[str]:
@@ -108,36 +121,44 @@ class _Brief:
     def __init__(self, snapshot: Snapshot, session: Session, room: int) -> None:
         self._snapshot, self._session, self._room = snapshot, session, room
         self.standing = Standing(snapshot, session)
-        self._names = {one.id: short_name(snapshot, one) for one in select_sessions(snapshot, self.standing.family)}
 
     def head(self) -> str:
-        session, name, branch = self._session, self._names[self._session.id], self.standing.branch
+        session, name, branch = self._session, short_name(self._snapshot, self._session), self.standing.branch
         facts = [AGENTS[session.provider].label, session.host, session.cwd, branch and f"branch {branch}"]
         facts.append(f"last active {times.local_text(session.ended_at)[:16].replace('T', ' ')}")
-        title = f"# Hand-off: {excerpt(session.title, 80)}\n"
+        if source := self.standing.source:
+            facts.append(f"carries on {short_name(self._snapshot, source)}")
+        title = f"{BRIEF_HEADING}{excerpt(mask(session.title), 80)}\n"
         about = f"{excerpt(' · '.join(filter(None, facts)), 300)}{self._caveat()}\n"
         source = f"Quoted from a past session. [#N] opens with `backlore show {name} --around N`.\n"
         whole = title + about + source
-        return whole if _size(whole) <= self._room // 3 else f"# Hand-off: {_head_of(name, 80)}\n"
+        return whole if _size(whole) <= self._room // 3 else f"{BRIEF_HEADING}{_head_of(name, 80)}\n"
+
+    def aims(self) -> list[_Section]:
+        goal = [id_] if (id_ := self.standing.origin.goal) else []
+        return [
+            _Section("Goal", 4, self._quoting(goal), is_essential=True),
+            _Section("Latest request", 5, self._latest(self._later_requests()[-1:])),
+            _Section("Open tasks", 5, _listing(self._tasks(), cuts=True), is_essential=True),
+        ]
 
     def sections(self) -> list[_Section]:
-        requests, answers = self.standing.requests, self.standing.answers
-        goal = [one.prompt for one in requests if one.is_goal]
-        later = [one.prompt for one in requests if one.prompt > goal[0] and not one.is_bare]
         summaries = self.standing.events(f"e.kind = {Kind.COMPACTION} AND e.size > 0")
         digest = board.digest(self._snapshot.places, projects_of(self._snapshot), cwd=self._session.cwd or "/").markdown
         return [
-            _Section("Goal", 4, self._quoting(goal), is_essential=True),
-            _Section("Latest request", 5, self._latest(later[-1:])),
-            _Section("Open tasks", 5, _listing(self._tasks(), cuts=True), is_essential=True),
+            *self.aims(),
             _Section("Commits and pull requests", 3, _listing(self._achieved())),
             _Section("Commands still failing", 4, _listing(self._failing())),
             _Section("Files changed", 3, _listing(self._files())),
-            _Section("Last answer", 4, self._quoting(answers[-1:])),
-            _Section("Later instructions", 4, self._quoting(later[:-1])),
+            _Section("Last answer", 4, self._quoting(self.standing.answers[-1:])),
+            _Section("Later instructions", 4, self._quoting(self._later_requests()[:-1])),
             _Section("Summary at the last compaction", 1, self._quoting(summaries[-1:])),
             _Section("Board", 2, _listing(re.split(r"\n(?=- )", digest) if digest else [])),
         ]
+
+    def _later_requests(self) -> list[int]:
+        goal = self.standing.goal or 0
+        return [one.prompt for one in self.standing.requests if one.prompt > goal and not one.is_bare]
 
     def _latest(self, request: list[int]) -> Callable[[int], str]:
         """Return a function that quotes the latest request, and a last "yes" with the end of what it answered."""
@@ -205,7 +226,11 @@ class _Brief:
     def _text(self, id_: int, characters: int) -> tuple[str, bool]:
         event = events.event_at(self._snapshot, id_)
         text, cut = events.content_of(self._snapshot, event).head(characters) if event else ("", False)
-        return plain(text).strip(), cut
+        text = mask(plain(text)).strip()
+        if source_of_brief(text) and (goal := re.search(r"^## Goal\n((?:>.*\n?)+)", text, re.MULTILINE)):
+            # Its session is not in this store, and one brief inside another would hide the goal.
+            return re.sub(r"(?m)^> ?| \[[^]]*#\d+\]$", "", goal[1]).strip(), False
+        return text, cut
 
     def _files(self) -> Iterator[str]:
         """Yield the changed files, the most changed and then the latest first, with what was last done to each."""
@@ -225,7 +250,9 @@ class _Brief:
 
     def _cite(self, id_: int) -> str:
         session = id_ >> POSITION_BITS
-        name = "" if session == self._session.id else f"{self._names[session]} "
+        name = (
+            "" if session == self._session.id else f"{short_name(self._snapshot, session_at(self._snapshot, session))} "
+        )
         return f"[{name}#{id_ & POSITION_MASK}]"
 
 
@@ -234,7 +261,7 @@ def _listing(entries: Iterable[str], *, cuts: bool = False) -> Callable[[int], s
     kept, count = [], 0
     for count, entry in enumerate(entries, 1):
         if count <= _MOST_ENTRIES:
-            kept.append(entry)
+            kept.append(mask(entry))
 
     def render(room: int) -> str:
         if count == len(kept) and _size(whole := "\n".join(kept)) <= room:
@@ -260,7 +287,7 @@ def _shortened(command: str, line: str | None) -> str:
 
 
 def _code(text: str) -> str:
-    return code_span(plain(text), 200)
+    return code_span(mask(plain(text)), 200)
 
 
 def _size(text: str) -> int:

@@ -65,8 +65,13 @@ def _from_failures(subset: Subset, group: FailureGroup) -> Lesson | None:
     cure, line = group.cure, code_span(group.error_line or "", 120)
     if not cure:
         return None
-    if group.cured_sessions > 1 and cure.is_shown:
-        text, how = f"On {line}: {cure.summary}", f", cured so in {group.cured_sessions}"
+    if (
+        group.cured_sessions > 1
+        and cure.is_shown
+        and cure.confidence != "low"
+        and (cure.kind != "corrected" or cure.confidence == "high")
+    ):
+        text, how = f"On {line}: {cure.summary}", f", cured so in at least {group.cured_sessions}"
     elif group.rule and group.sessions > 2:
         text, how = f"Mind the lint rule `{group.rule}`, as in {line}", ""
     else:

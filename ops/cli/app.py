@@ -46,7 +46,24 @@ def _dispatch(arguments: list[str]) -> int:
         return 0
     from .commands import invoke
 
+    try:
+        return invoke(arguments)
+    except NotIndexed:
+        if not _wants_first_sync(arguments):
+            raise
+    _dispatch(["sync"])
     return invoke(arguments)
+
+
+def _wants_first_sync(arguments: list[str]) -> bool:
+    if (
+        not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
+        or "insights" in arguments
+        or "--json" in arguments
+    ):
+        return False
+    print("There is no store yet. Read your agents' logs into one now? [Y/n] ", end="", flush=True)
+    return sys.stdin.readline().strip(" ").lower() in ("\n", "y\n", "yes\n")
 
 
 def _fail(error: BackloreError, arguments: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""This module defines `backlore resume` and `backlore export`."""
+"""This module defines `backlore resume`, `continue` and `backlore export`."""
 
 import signal
 import sys
@@ -12,9 +12,9 @@ import typer
 from ...engine.library import Library
 from ...schemas.errors import UsageError
 from ...schemas.places import replacing
-from ...schemas.text import clean
-from .options import SessionArgument, require_outside, typed_path
-from .terminal import size_text
+from ...schemas.text import clean, counted
+from .options import Json, SessionArgument, require_outside, typed_path
+from .terminal import print_json, size_text
 
 app = typer.Typer()
 
@@ -29,6 +29,31 @@ def resume(session: SessionArgument) -> None:
         print(resume_command(library, found), flush=True)
         for note in resume_notes(library, found):
             print(clean(note), file=sys.stderr)
+
+
+@app.command("continue", epilog='Example: eval "$(backlore continue claude-code:06d2b2bb --in codex)"')
+def continue_(
+    session: SessionArgument,
+    agent: Annotated[str, typer.Option("--in", metavar="AGENT", help="codex or claude-code.")],
+    budget: Annotated[int, typer.Option(metavar="TOKENS", help="The most that the history may take.")] = 60_000,
+    json: Json = False,
+) -> None:
+    """Write a session as a new one of another agent, and print the command that resumes it.
+
+    It holds the conversation and what the tools did, with likely secrets masked. No file is overwritten.
+    """
+    from ...coordinator.agents import continue_session
+    from .syncing import sync_if_stale
+
+    sync_if_stale(session)
+    with Library.open() as library:
+        done = continue_session(library, library.session(session), agent, budget)
+    if json:
+        print_json(done)
+        return
+    print(done.command, flush=True)
+    cut = f" A hand-off stands in for {counted(done.left_out_turns, 'earlier turn')}." if done.left_out_turns else ""
+    print(clean(f"Wrote {done.file}.{cut}"), file=sys.stderr)
 
 
 @app.command(epilog="Example: backlore export codex:01a2ae3f-2e --out session.html")

@@ -10,6 +10,7 @@ import typer
 
 from ...engine.library import Library
 from ...schemas import times
+from ...schemas.agents import Caller
 from ...schemas.errors import UsageError
 from ...schemas.paths import is_absolute, last_segment, normalize
 from ...schemas.places import Places, replacing
@@ -40,7 +41,9 @@ def share(
     refs: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Sessions, files, URLs, or entries that it replaces.")
     ] = None,
-    agent: Annotated[str, typer.Option(metavar="NAME", help="Who writes it.")] = "unknown",
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="Who writes it.  [default: the agent that runs this]")
+    ] = "",
     cwd: Annotated[
         str | None, typer.Option(metavar="DIR", help="Its project (. for here).  [default: seen from every project]")
     ] = None,
@@ -49,7 +52,13 @@ def share(
 
     if body == "-" or (body is None and _has_piped_input(wait=not title.strip())):
         body = _standard_input()
-    fields = {"title": title, "body": body, "kind": kind, "agent": agent, "cwd": _folder(cwd)}
+    fields = {
+        "title": title,
+        "body": body,
+        "kind": kind,
+        "agent": agent or Caller.from_environment().agent,
+        "cwd": _folder(cwd),
+    }
     shared = Library.open().share(fields | {"tags": ",".join(tags or ()), "refs": ",".join(refs or ())})
     _warn(shared.warnings)
     entry = shared.entry

@@ -10,6 +10,7 @@ import typer
 from ...schemas.errors import NotFound
 from ...schemas.places import Places
 from ...schemas.text import clean
+from ..mcp import spare_unused_sdk
 from .terminal import paint
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def mcp() -> None:
 
     It speaks on standard input and output.
     """
+    spare_unused_sdk()
     from ..mcp.everyday import serve_everyday
 
     if sys.stdin.isatty():
@@ -61,7 +63,7 @@ def setup(
         )
 
 
-@app.command(epilog="`backlore setup --apply` registers it.")
+@app.command(epilog="Example: backlore hook < event.json")
 def hook() -> None:
     """Answer an agent's hook event, which comes as JSON on standard input.
 

@@ -8,6 +8,7 @@ import typer
 
 from ...engine.compat.insights.requests import Insights
 from ...engine.library import FilterArguments, Library
+from ...schemas.agents import Caller
 from ...schemas.errors import UsageError
 from ...schemas.text import clean, counted
 from ..fix_text import case_lines
@@ -133,7 +134,7 @@ def handoff(
     It holds the goal, the latest request, open tasks, commits, what still fails, the main files and the last answer.
     """
     with Library.open() as library:
-        brief = library.handoff(session or library.latest_sessions()[0], budget)
+        brief = library.handoff(session or library.latest_sessions(caller=Caller.from_environment().session)[0], budget)
     if share:
         shared = library.share_handoff(brief)
         print(*shared.warnings, f"Shared as hand-off {shared.entry.id}.", sep="\n", file=sys.stderr)

@@ -97,11 +97,19 @@ def doctor(json: options.Json = False) -> None:
     Each finding has its next step. Nothing is changed. The exit status is 1 if there is a problem.
     """
     from ...coordinator.checkup import checkup
+    from ...coordinator.registration import registration_findings
     from ...schemas.maintenance import DoctorReport
+    from ..hooks.journal import hook_findings
     from ..service import service_finding
+    from .mcp import this_launch
 
     places = Places.from_environment()
-    findings = [*checkup(places), service_finding(places)]
+    findings = [
+        *checkup(places),
+        *registration_findings(this_launch()),
+        *hook_findings(places),
+        service_finding(places),
+    ]
     problems, warnings = (sum(finding.level == level for finding in findings) for level in ("problem", "warning"))
     if json:
         print_json(DoctorReport(findings))

@@ -5,11 +5,11 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from ...schemas.config import Config, load_config
-from ...schemas.errors import BackloreError
+from ...schemas.errors import BackloreError, NotFound, NotIndexed
 from ...schemas.places import Places
 from ...schemas.sync import Drift, Outcome, Progress
 from ...schemas.text import clean, counted
@@ -62,6 +62,18 @@ def upgrade_store() -> None:
         with progress_shown("text") as listener:
             if upgrade(places, configured(places), listener).interrupted:
                 raise KeyboardInterrupt
+
+
+def sync_if_stale(session: str) -> None:
+    """Sync if a session is unknown or its log has grown, as it has when its agent has only just stopped."""
+    from ...coordinator.sync import sync
+    from ...engine.library import Library
+
+    with Library.open() as library, suppress(NotFound, NotIndexed):
+        if not library.transcript(session).is_stale:
+            return
+    with progress_shown("text") as listener:
+        sync(library.places, configured(library.places), listener)
 
 
 def configured(places: Places, *, memory: int | None = None, workers: int | None = None) -> Config:

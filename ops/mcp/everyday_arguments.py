@@ -91,7 +91,7 @@ class Share(Wire):
     title: str = ""
     body: str = ""
     kind: Literal["decision", "handoff", "task", "note"] = "note"
-    agent: Annotated[str, Meta(description="Your name, such as codex or claude-code.")] = ""
+    agent: Annotated[str, Meta(description="Default: your own name.")] = ""
     tags: list[str] = field(default_factory=list)
     refs: Annotated[list[str], Meta(description="Sessions, files, or entries that this one replaces.")] = field(
         default_factory=list

@@ -5,25 +5,31 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import anyio
-import mcp.types as types
+import mcp_types as types
 import msgspec
 from anyio import to_thread
-from mcp.server import Server, ServerRequestContext
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
 from mcp.server.models import InitializationOptions
-from mcp.server.runner import serve_loop
+from mcp.server.runner import serve_dual_era_loop
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
 from ...engine.leases import Leases
 from ...engine.library import Library
+from ...schemas.agents import Caller
 from ...schemas.errors import BackloreError
+from ...schemas.json_text import with_types
 from .transport import ALREADY_SENT, Lines
 
 _log = logging.getLogger(__name__)
+# Who makes the call that is running.
+caller: ContextVar[Caller] = ContextVar("caller")
 
 
 class Tool(NamedTuple):
@@ -39,7 +45,9 @@ class Tool(NamedTuple):
         hints = types.ToolAnnotations(
             read_only_hint=self.read_only, idempotent_hint=self.read_only, destructive_hint=False, open_world_hint=False
         )
-        return types.Tool(name=self.name, description=self.description, input_schema=self.arguments, annotations=hints)
+        return types.Tool(
+            name=self.name, description=self.description, input_schema=with_types(self.arguments), annotations=hints
+        )
 
 
 def serve(name: str, instructions: str, tools: Sequence[Tool], leases: Leases) -> None:
@@ -69,6 +77,8 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
     async def call_tool(context: ServerRequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
         if not (tool := by_name.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"The tool is none of {', '.join(by_name)}.")
+        client, thread = context.session.client_params, (params.meta or {}).get("threadId")
+        caller.set(Caller.of_client(client.client_info.name if client else "", thread and str(thread)))
         async with running:
             try:
                 value, failed = await to_thread.run_sync(_call, tool, params.arguments or {}, abandon_on_cancel=True)
@@ -77,10 +87,18 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
                 raise
             if isinstance(value, str):
                 return types.CallToolResult(content=[types.TextContent(text=value)], is_error=failed)
-            await lines.send_result(context.request_id, value, failed=failed)
+            await lines.send_result(
+                context.request_id, value, failed=failed, is_modern=context.protocol_version >= "2026"
+            )
             return ALREADY_SENT
 
-    server = Server(options.server_name, on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server(
+        options.server_name,
+        version=options.server_version,
+        instructions=options.instructions,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
     # The SDK's one default is tracing.
     server.middleware.clear()
     to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -88,7 +106,7 @@ async def _serve(tools: Sequence[Tool], leases: Leases, options: InitializationO
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lines.read, to_server)
         tasks.start_soon(lines.write, from_server)
-        await serve_loop(server, from_client, to_client, lifespan_state={}, init_options=options)
+        await serve_dual_era_loop(server, from_client, to_client, lifespan_state={}, init_options=options)
 
 
 def _upgrade_store() -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 import anyio
-import mcp.types as types
+import mcp_types as types
 import msgspec
 from anyio import to_thread
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
@@ -55,9 +55,9 @@ class Lines:
                     await self._send(reply.message)
                 self._settle(getattr(reply.message, "id", None))
 
-    async def send_result(self, id_: object, value: bytes, *, failed: bool) -> None:
+    async def send_result(self, id_: object, value: bytes, *, failed: bool, is_modern: bool) -> None:
         """Send a tool's JSON as text and as structure. The SDK's copies of a page would pass the memory ceiling."""
-        await self._write(_result_pieces(id_, value, failed))
+        await self._write(_result_pieces(id_, value, failed, is_modern))
 
     def _settle(self, id_: object) -> None:
         self._unanswered -= Counter([str(id_)])
@@ -85,10 +85,12 @@ class Lines:
             self._sink.flush()
 
 
-def _result_pieces(id_: object, value: bytes, failed: bool) -> Iterator[bytes]:
+def _result_pieces(id_: object, value: bytes, failed: bool, is_modern: bool) -> Iterator[bytes]:
     encode = msgspec.json.encode
     yield b'{"jsonrpc":"2.0","id":%s,"result":{"isError":%s,"structuredContent":' % (encode(id_), encode(failed))
     yield value
+    # The revisions from 2026-07-28 on require a result to say that it is whole.
+    yield b',"resultType":"complete"' if is_modern else b""
     yield b',"content":[{"type":"text","text":"'
     # JSON has no raw control characters, so these two are all that a string of it must escape.
     for start in range(0, len(value), _PIECE_BYTES):

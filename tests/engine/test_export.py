@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from backlore.engine.export.formats import FORMATS
-from backlore.engine.export.secrets import MASK, masked
 from backlore.engine.library import Library
+from backlore.schemas.secrets import MASK, masked
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "Zx81" * 9

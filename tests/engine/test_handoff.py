@@ -122,6 +122,9 @@ def test_only_real_failures_are_still_failing(lore):
     log.call("backlore fix oops", "No earlier failure is like: Error: oops", 3)
     log.call("pytest tests/a.py -k cart", "FAILED tests/a.py::test_cart", 1).call("uv run pytest", "9 passed")
     log.call("git rebase main", "CONFLICT (content): Merge conflict in a.py", 1).call("git rebase --continue")
-    log.call("ruff check . && mypy .", "a.py:1:8: F401 `os` imported but unused", 1).call("mypy .")
+    log.call("git merge main", "CONFLICT (content): Merge conflict in b.py", 1).call("git merge --abort")
+    log.call("git config user.name", "", 1).call(
+        "ruff check . && mypy .", "a.py:1:8: F401 `os` imported but unused", 1
+    ).call("mypy .")
     [listed] = sections(brief_of(lore, log).markdown)["Commands still failing"].strip().splitlines()
     assert "F401" in listed

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     file: str
     keys: tuple[str, ...]
     value: Any
-    # The keys lead to a list, in which the value stands beside the user's. A table is known there by the name "backlore".
+    # The keys lead to a list, which has the value beside the user's. A table is known there by the name "backlore".
     is_in_list: bool = False
 
 

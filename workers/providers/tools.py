@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...engine.model.failures import jobs_of
 from ...schemas import tool_inputs
 from ...schemas.facts import FileAction, PathRole
 
@@ -35,6 +36,8 @@ _PATH_ROLES = {
     }.items()
     for key in keys.split()
 }
+_OWN_TOOL = re.compile(r"(?:^|_)backlore(?:-insights)?[_./]")
+_CALL_IN_SCRIPT = re.compile(r"""tools\.(\w+)\((?:\{\s*"?cmd"?: *["`']((?:\\.|[^"`\\])*))?""")
 _PATCH_HEADER = re.compile(r"\n\*\*\* (Update File|Add File|Delete File|Move to): ([^\r\n]+)")
 _PATCH_ACTIONS = {"Update File": FileAction.EDIT, "Add File": FileAction.WRITE, "Delete File": FileAction.DELETE}
 
@@ -45,6 +48,17 @@ def shell_command(tool: str, arguments: Any) -> tuple[str | None, str | None]:
         return None, None
     command = tool_inputs.command_line(arguments.get("command") or arguments.get("cmd"))
     return command, tool_inputs.argument(arguments, tool_inputs.DIRECTORY)
+
+
+def calls_backlore(tool: str, command: str | None, arguments: Any) -> bool:
+    """Tell whether all that a call prints is Backlore's: as an MCP tool, a command, or a script of such calls."""
+    if command is not None:
+        jobs = [job for job in jobs_of(command) if job.purpose != "routine"] if "backlore" in command else []
+        return bool(jobs) and all(job.purpose == "own" or "backlore" in job.step.filters for job in jobs)
+    if type(arguments) is str and "backlore" in arguments:
+        calls = _CALL_IN_SCRIPT.findall(arguments)
+        return bool(calls) and all(calls_backlore(name, line or None, None) for name, line in calls)
+    return "backlore" in tool and bool(_OWN_TOOL.search(tool))
 
 
 def asks_for_background(arguments: Any) -> bool:

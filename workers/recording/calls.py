@@ -5,11 +5,11 @@ from hashlib import blake2b
 from itertools import chain
 
 from ...engine.model.error_lines import TEST, error_signature, key_lines
-from ...engine.model.failures import judge_completed, judge_failed
+from ...engine.model.failures import Verdict, judge_completed, judge_failed
 from ...engine.store.content import Content
 from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
-from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Kind, State, Strength
+from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Harmless, Kind, State, Strength
 from ..providers import tools
 from .events import EventLog
 from .milestones import note_milestones
@@ -79,6 +79,7 @@ class Calls:
                 digest.update(chunk)
             fingerprint = digest.digest()
         identity = log.identity or (None if call_id is None else short_hash(f"{log.state.context}>{key}"))
+        log.is_own = is_own = tools.calls_backlore(tool, command, value)
         log.emit(Kind.CAPABILITY_INVOCATION, identity, None, locator, content, tool=tool, call=position)
         log.state.has_conversation = True
         turn = log.turn_position
@@ -89,7 +90,7 @@ class Calls:
             position if fingerprint is None or turn is None else self._chain(fingerprint, turn, position),
             fingerprint, command and command[:_COMMAND_CHARACTERS].replace("\0", "\ufffd"),
             self._located(tools.files_of(tool, value) if files is None else files),
-            command is not None and tools.asks_for_background(value), bool(patch and patch.is_whole_command),
+            command is not None and tools.asks_for_background(value), bool(patch and patch.is_whole_command), is_own,
         )  # fmt: skip
         self._write_files(call, position, FilePhase.ATTEMPTED, Completeness.FULL)
         if key in self._open or len(self._open) == _OPEN_CALLS:
@@ -203,6 +204,7 @@ class Calls:
         content = log.load(locator, tool=True)
         tool, use, first_try = (call.tool, call.position, call.chain) if call else (None, None, None)
         detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
+        log.is_own = bool(call and call.is_own)
         position = log.emit(
             Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail, header
         )
@@ -226,7 +228,9 @@ class Calls:
         """Write what a result tells beyond its state: a failure's key lines, and what a command achieved."""
         log, command = self._log, None if not call or call.only_patches else call.command
         texts, verdict = chain([call.earlier_lines if call else ""], content.texts()), None
-        if state == State.FAILED:
+        if call and call.is_own:
+            verdict = Verdict(Harmless.OWN, None, None, "[]") if state == State.FAILED else None
+        elif state == State.FAILED:
             verdict = judge_failed(command, exit_code, texts, names_files=bool(call and call.files))
         elif state == State.COMPLETED and command:
             verdict = judge_completed(command, log.last_size, texts)

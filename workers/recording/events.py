@@ -9,6 +9,7 @@ from ...engine.store.content import Content, SessionContent, flatten
 from ...engine.store.keys import sorted_json
 from ...schemas.errors import SessionTooLarge
 from ...schemas.facts import POSITION_BITS, SIDE_LOG_POSITION, SPAN_BITS, Completeness, Kind, Milestone, Place, place_of
+from ...schemas.quoting import without_own_words
 from ...schemas.staging import Row, Rows, write_frame
 from ...schemas.times import DAY
 from .state import RecordingState
@@ -46,6 +47,8 @@ class EventLog:
         self.scope = self.facts.scope
         self.identity: int | None = None
         self.inherited = 0
+        # The next event is a call of Backlore itself or its reply, which is kept but not indexed.
+        self.is_own = False
 
     def begin_source(self, source: int, *, side: bool) -> None:
         self.flush()
@@ -111,7 +114,7 @@ class EventLog:
             self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,
             detail and sorted_json(detail).decode(), identity, self.inherited,
         ))  # fmt: skip
-        self.awaits_first_event = 0
+        self.awaits_first_event, self.is_own = 0, False
         self._weight += _ROW_WEIGHT
         return position
 
@@ -134,14 +137,14 @@ class EventLog:
         """Hand a text to the text index, and return the payload's size."""
         value = content.value
         if not content.streamed and len(text := flatten(value)) <= _DOCUMENT_CHARACTERS:
-            if text:
+            if text and not self.is_own and (said := without_own_words(text)).strip():
                 documents = self._prose if place <= Place.ANSWER else self._other
-                documents.append((position - self.lane.span, terms.document(text, place)))
+                documents.append((position - self.lane.span, terms.document(said, place)))
                 self._weight += len(text)
             if type(value) is not str:
                 return len(sorted_json(value))
             return len(text) if text.isascii() else len(text.encode())
-        for piece in _pieces(content.texts()):
+        for piece in () if self.is_own else _pieces(content.texts()):
             write_frame(self._staging, Rows(long_documents=[(self.base + position, terms.document(piece, place))]))
         return sum(map(len, content.chunks()))
 

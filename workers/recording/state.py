@@ -56,6 +56,8 @@ class Call(Struct, array_like=True):
     in_background: bool = False
     # The command does nothing but apply a patch, so it counts as an edit.
     only_patches: bool = False
+    # It only asks Backlore.
+    is_own: bool = False
     # Of a command that outlasts its call: the telling lines of its output so far.
     earlier_lines: str = ""
     # The position of its failure, if a notice has told that before the output was fetched.

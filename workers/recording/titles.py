@@ -2,6 +2,7 @@
 
 import re
 
+from ...schemas.quoting import BRIEF_HEADING
 from ...schemas.text import clean, excerpt
 
 _TITLE_CHARACTERS = 80
@@ -31,7 +32,7 @@ _SMALL_TALK = re.compile(
 
 def title_from(prompt: str) -> str:
     """Return the heading with which a prompt opens, or else its first words, without markup."""
-    text = clean(prompt[:_READ_CHARACTERS])
+    text = clean(prompt[:_READ_CHARACTERS]).replace(BRIEF_HEADING, "# ", 1)
     if preamble := _PLAN_PREAMBLE.match(text):
         text = text[preamble.end() :] or text
     while heading := _HEADING.match(text):

@@ -155,6 +155,9 @@ def _cursor(given: Given) -> str | None:
 
 def _mcp(given: Given) -> None:
     given.required("--stdio")
+    from ...mcp import spare_unused_sdk
+
+    spare_unused_sdk()
     from ...mcp.insights import serve_insights
 
     serve_insights(Places.from_environment())

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 
 from ....schemas.disk import Disk
 from ....schemas.sources import Source
-from ..base import Home, Provider, Search, Settings
+from ..base import Home, Provider, Record, Search, Settings
 from ..setup import Entry, Installation, Launch, skill_folder
 from . import database, files
 
@@ -55,7 +55,7 @@ class OpenCode(Provider):
         return Installation([server, skill_folder(f"{folder}/skills", launch)])
 
 
-def _server(command: list[str], variables: dict[str, str]) -> dict[str, object]:
+def _server(command: list[str], variables: dict[str, str]) -> Record:
     return {"type": "local", "command": command} | ({"environment": variables} if variables else {})
 
 

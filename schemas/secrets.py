@@ -29,6 +29,12 @@ _IN_CONTEXT = [
     for pattern in (
         r"-----begin[a-z ]{0,30} private key(?: block)?-----\s?((?:(?!-----end)[\w\s+/=:,\\→…-]){16,12000})",
         r"://[^\s:/@]{0,200}+:(?![$<{%])([^\s/]{1,200})@",
+        r"://([0-9a-f]{32})(?::[0-9a-f]{32})?@",
+        r"""auth(?<="auth)\\?" ?: ?\\?"([\w+/=]{12,2000})""",
+        r"""sig(?<=[?&;]sig)(?:nature)?=([\w%+/=.~-]{12,2000})""",
+        r"""x-(?:amz|goog)-signature=(\w{16,2000})""",
+        r"""redis-cli (?:[^\n]{0,200}? )?(?:-a|--pass) ["']?(?!\$)([^\s"']{3,200})""",
+        r"""machine \S{1,200}\s{1,20}(?:login \S{1,200}\s{1,20})?password (?![$<{])([^\s"\\]{3,500})""",
         r"hooks\.slack\.com/services/([\w/-]{16,200})",
         r"discord\.com/api/webhooks/([\w/-]{16,200})",
         r"""authorization\\?["']?\s?[:=]\s?\\?["']?(?:[a-z]{3,10} )?([\w.~+/=-]{8,8000})""",
@@ -67,6 +73,10 @@ def masked(pieces: Iterable[str]) -> Iterator[str]:
             # What was passed on stays in sight, since it may name a secret that follows.
             text, start = text[end - _REACH :], _REACH
     yield _mask_between(text, start, len(text))[0]
+
+
+def mask(text: str) -> str:
+    return "".join(masked([text]))
 
 
 def _mask_between(text: str, done: int, limit: int) -> tuple[str, int]:
