@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/samples/home" BACKLORE_HOME="$(CURDIR)/.demo" $(BIN)/backlore
 shown = @printf '\n$$ backlore %s\n' '$(1)'; $(DEMO) $(1)
 
-.PHONY: demo test lint docs bench torture clean
+.PHONY: demo test lint docs bench torture live clean
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -39,5 +39,11 @@ bench: .venv/installed
 torture: .venv/installed
 	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/coordinator/test_appends.py tests/engine/test_query_oracle.py
 
+# This needs Linux, root, npm, tmux, ip, and a Python 3.11 in /usr/bin, since the sandbox hides every home folder.
+live:
+	test -d .live/clients || tests/live/live.sh install .live/clients 0.177.3 2.1.358
+	/usr/bin/python3 -m venv .live/env && .live/env/bin/pip install --quiet --disable-pip-version-check .
+	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" python3 -m unittest -v test_clients
+
 clean:
-	rm -rf .venv .demo .bench build *.egg-info
+	rm -rf .venv .demo .bench .live build *.egg-info

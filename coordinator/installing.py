@@ -66,7 +66,7 @@ def carry_out(change: Change, *, remove: bool) -> None:
             file.write(change.after.encode())
         if mode is not None:
             path.chmod(mode)
-    if remove and change.is_shared and change.after == _read(change.copy):
+    if remove and change.is_shared:
         change.copy.unlink(missing_ok=True)
 
 
@@ -139,7 +139,7 @@ def _parsed(path: Path, text: str) -> Any:
 
 def _written(path: Path, document: Any, before: str) -> str:
     if path.suffix == ".toml":
-        return tomlkit.dumps(document)
+        return tomlkit.dumps(document).rstrip("\n") + "\n"
     indent = re.search(r'^[ \t]+(?=")', before, re.MULTILINE)
     return json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
 

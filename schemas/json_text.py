@@ -25,20 +25,22 @@ def json_schema(shape: Any) -> dict[str, Any]:
         if msgspec.json.encode(reference) in msgspec.json.encode([top, schema]):
             schema["$defs"][name] = top
         schema = top | (schema if schema["$defs"] else {})
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_with_types(schema)}
 
 
-def with_types(node: Any, definitions: dict[str, Any] | None = None) -> Any:
+def _with_types(node: Any, definitions: dict[str, Any] | None = None) -> Any:
     """Return the same schema with a `type` in every node, since one MCP client refuses any that lacks it."""
     if type(node) is not dict:
         return node
     definitions, typed = definitions or node.get("$defs", {}), dict(node)
     for key, inner in node.items():
         if key in ("properties", "$defs"):
-            typed[key] = {name: with_types(one, definitions) for name, one in inner.items()}
+            typed[key] = {name: _with_types(one, definitions) for name, one in inner.items()}
         elif key in ("items", "additionalProperties", "propertyNames", "anyOf", "oneOf", "prefixItems"):
             is_list = type(inner) is list
-            typed[key] = [with_types(one, definitions) for one in inner] if is_list else with_types(inner, definitions)
+            typed[key] = (
+                [_with_types(one, definitions) for one in inner] if is_list else _with_types(inner, definitions)
+            )
     types = _types_of(node, definitions or {})
     return typed | {"type": types[0] if len(types) == 1 else types}
 

@@ -96,6 +96,8 @@ def _correction(ending: Ending, tool: str, *, is_misuse: bool) -> _Found:
     if new.folder not in (old.folder, "."):
         texts[0] = f"cd {new.folder} && {texts[0]}"
     summary = " instead of ".join(map(code_span, texts)) if texts[0] != texts[1] else "run it in another folder"
+    if texts[0] == texts[1] and new.folder == "." != old.folder:
+        summary = f"leave out {code_span(f'cd {old.folder}')}"
     flags = [word for word in dropped if word.startswith("-")]
     if summary.count("…") > 2 and dropped:
         use = f"use {code_span(' '.join(added), 60)} in place of" if added else "leave out"

@@ -56,7 +56,8 @@ def _hint(subset: Subset, command: str, line: KeyLine, caller: str | None) -> Hi
         (f"\n {line.gist} \n", caller),
     ):
         episode = episodes.of(failure, [line.gist], elsewhere=False)
-        if not (episode.failed and episode.failed.command and episode.passed):
+        # How one conflict was settled says nothing of the next.
+        if not (episode.failed and episode.failed.command and episode.passed) or line.gist.startswith("conflict"):
             continue
         earlier = FailedCommand(episode.failed.command, line.text, None)
         if (cure := cure_of(snapshot, episode, line.text)) and _carries_over(cure, failed, earlier, earlier_line):

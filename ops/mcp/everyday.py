@@ -142,4 +142,4 @@ def _tool(name: str, description: str, shape: type, run: Callable[[Any], str]) -
 def _lean(field: dict[str, Any]) -> dict[str, Any]:
     """Drop null and empty defaults from a field's schema, since every word of it is in each of an agent's prompts."""
     given = next((choice for choice in field.get("anyOf", ()) if choice.get("type") != "null"), {})
-    return {key: value for key, value in (given | field).items() if key != "anyOf" and (key != "default" or value)}
+    return {key: value for key, value in (field | given).items() if key != "anyOf" and (key != "default" or value)}

@@ -24,7 +24,6 @@ from ...engine.leases import Leases
 from ...engine.library import Library
 from ...schemas.agents import Caller
 from ...schemas.errors import BackloreError
-from ...schemas.json_text import with_types
 from .transport import ALREADY_SENT, Lines
 
 _log = logging.getLogger(__name__)
@@ -45,9 +44,7 @@ class Tool(NamedTuple):
         hints = types.ToolAnnotations(
             read_only_hint=self.read_only, idempotent_hint=self.read_only, destructive_hint=False, open_world_hint=False
         )
-        return types.Tool(
-            name=self.name, description=self.description, input_schema=with_types(self.arguments), annotations=hints
-        )
+        return types.Tool(name=self.name, description=self.description, input_schema=self.arguments, annotations=hints)
 
 
 def serve(name: str, instructions: str, tools: Sequence[Tool], leases: Leases) -> None:

@@ -160,3 +160,18 @@ def test_every_sample_exports(samples):
             assert document["messages"]
             assert texts["html"].endswith("</html>\n")
     assert "\n+    return sum(prices) - discount\n```" in samples.run("export", "01a2ae3f-2e").stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"auths": {"r.example.org": {"auth": "SECRETdXNlcjpwYXNz"}}}',
+        "https://a.example.org/c?sv=1&sig=SECRET%2Babcdef123",
+        "redis-cli -h db -a SECRET ping",
+        "machine example.org\n  login dev\n  password SECRET",
+        "https://0123456789abcdef0123456789abcdef@o1.ingest.example.org/42",
+    ],
+)
+def test_secrets_of_other_tools_are_masked(text):
+    shown = "".join(masked([text]))
+    assert MASK in shown and "SECRET" not in shown and "0123456789" not in shown

@@ -110,10 +110,10 @@ def test_bad_arguments_name_their_cause(agent, name, arguments, cause):
     assert cause in agent(name, True, **arguments)
 
 
-def test_without_a_store_the_board_works_and_the_rest_says_what_to_run(lore):
+def test_without_a_store_the_board_works_and_the_rest_says_what_to_do(lore):
     with connected(lore) as agent:
         assert "Shared note" in agent("share", body="First")
-        assert "backlore sync" in agent("fix", True, error="Error: it broke")
+        assert "ask again" in agent("fix", True, error="Error: it broke")
 
 
 def test_setup_prints_steps_and_changes_nothing(lore):
@@ -127,3 +127,31 @@ def test_setup_prints_steps_and_changes_nothing(lore):
     assert lore.run("setup", "--skill").stdout.startswith("---\nname: backlore\n")
     assert "gemini" not in lore.run("setup", "Codex").stdout
     assert list(lore.home.iterdir()) == []
+
+
+def test_the_server_syncs_by_itself_masks_secrets_and_signs_for_its_client(lore):
+    lore.claude().prompt("The wombat has token=hunter22x")
+    with connected(lore) as agent:
+        reply = agent("search", text="wombat")
+        assert "token=[masked]" in reply
+        assert "`search`" in agent("read", True, session="nothing")
+        agent("share", title="Signed")
+    assert lore.json("context", "--json")["entries"][0]["agent"] == "mcp"
+    lore.configure("[agents]\nmask_secrets = false")
+    with connected(lore) as agent:
+        assert "hunter22x" in agent("search", text="wombat")
+
+
+@pytest.mark.parametrize("command", [["mcp"], ["insights", "mcp", "--stdio"]])
+def test_the_2026_revision_is_served_and_every_schema_node_has_a_type(lore, command):
+    def untyped(node):
+        inner = [*node.get("properties", {}).values(), *node.get("$defs", {}).values(), *node.get("anyOf", [])]
+        inner += [node[key] for key in ("items", "additionalProperties") if isinstance(node.get(key), dict)]
+        return ("type" not in node) + sum(map(untyped, inner))
+
+    envelope = {"protocolVersion": "2026-07-28", "clientCapabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    meta = {f"io.modelcontextprotocol/{key}": value for key, value in envelope.items()}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {"_meta": meta}}
+    result = json.loads(lore.run(*command, stdin=json.dumps(request) + "\n", env={}).stdout)["result"]
+    assert result["resultType"] == "complete"
+    assert [untyped(tool["inputSchema"]) for tool in result["tools"]] == [0] * len(result["tools"])
