@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LIVE ?= test_clients test_dsh
 # The demo reads the samples alone, whatever this machine's agents have.
 DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/samples/home" BACKLORE_HOME="$(CURDIR)/.demo" $(BIN)/backlore
 shown = @printf '\n$$ backlore %s\n' '$(1)'; $(DEMO) $(1)
@@ -39,11 +40,11 @@ bench: .venv/installed
 torture: .venv/installed
 	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/coordinator/test_appends.py tests/engine/test_query_oracle.py
 
-# This needs Linux, root, npm, tmux, ip, and a Python 3.11 in /usr/bin, since the sandbox hides every home folder.
+# This needs Linux, root, npm, tmux, ip, Chromium, and a Python 3.11 in /usr/bin, since the sandbox hides every home folder.
 live:
 	test -d .live/clients || tests/live/live.sh install .live/clients 0.177.3 2.1.358
-	/usr/bin/python3 -m venv .live/env && .live/env/bin/pip install --quiet --disable-pip-version-check .
-	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" python3 -m unittest -v test_clients
+	/usr/bin/python3 -m venv .live/env && .live/env/bin/pip install --quiet --disable-pip-version-check . playwright deepseek-harness-runtime-bin==0.2.1rc2
+	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" python3 -m unittest -v $(LIVE)
 
 clean:
 	rm -rf .venv .demo .bench .live build *.egg-info

@@ -19,6 +19,7 @@ from ..workers.providers.setup import Block, Entry, Folder, Installation, Leftov
 _COPY_SUFFIX = ".before-backlore"
 _BEGIN, _END = "# backlore: begin (`backlore setup --remove` takes this out)\n", "# backlore: end\n"
 _BLOCK = re.compile(r"^# backlore: begin.*?^# backlore: end\n?", re.DOTALL | re.MULTILINE)
+_BLANK = ("", "{}", "[]")
 _Part = Entry | Block | Leftover
 
 
@@ -96,10 +97,12 @@ def _without(path: Path, text: str | None, parts: list[_Part]) -> str | None:
     """Return a file without Backlore. If nothing else has changed in it since, that is its copy to the byte."""
     if text is None or (left := _edited(path, text, parts, remove=True)) == text:
         return text
-    if (original := _read(_copy_of(path))) is None:
-        return None if left.strip() in ("", "{}") else left
+    original = _read(_copy_of(path))
+    cleaned = _edited(path, original or "", parts, remove=True)
+    if original is None or (cleaned != original and cleaned.strip() in _BLANK):
+        # Backlore made the file.
+        return None if left.strip() in _BLANK else left
     is_text = isinstance(parts[0], Block)
-    cleaned = _edited(path, original, parts, remove=True)
     is_same = (
         left.strip() == cleaned.strip() if is_text else _pruned(_parsed(path, left)) == _pruned(_parsed(path, cleaned))
     )
@@ -119,6 +122,8 @@ def _edited(path: Path, text: str, parts: list[_Part], *, remove: bool = False) 
             # A file that holds an empty list in brackets could take no further items.
             edited = re.sub(r"(?m)^\[\]\s*\Z", "", edited)
             edited += "\n" * bool(edited and not edited.endswith("\n")) + wanted
+        elif count and not re.search(r"(?m)^\s*[^#\s]", edited):
+            edited += "[]\n"
     else:
         document = _parsed(path, plain)
         for part in parts:

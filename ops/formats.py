@@ -47,6 +47,8 @@ FORMATS = {
     "transcript": Format(hub.Transcript, "show --json"),
     "costs": Format(recall.CostReport, "cost --json"),
     "handoff": Format(recall.Handoff, "handoff --json"),
+    "lessons": Format(recall.Lessons, "lessons --json"),
+    "continued": Format(recall.Continued, "continue --json"),
     "shared": Format(hub.Shared, "share --json"),
     "board": Format(hub.Board, "context --json"),
     "digest": Format(hub.Digest, "digest --json"),

@@ -1,6 +1,7 @@
 """This module builds the web application, and serves it on loopback."""
 
 import errno
+import os
 import socket
 
 import uvicorn
@@ -45,7 +46,11 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(app: Starlette, listener: socket.socket) -> None:
-    """Answer requests until Ctrl-C or SIGTERM."""
+    """Answer requests until Ctrl-C or SIGTERM, or until the process ends that BACKLORE_SERVE_PARENT names."""
+    if (parent := os.environ.get("BACKLORE_SERVE_PARENT", "")).isdecimal():
+        from ...coordinator.watch.lifetime import end_with
+
+        end_with(int(parent))
     config = uvicorn.Config(
         app,
         lifespan="off",

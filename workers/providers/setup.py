@@ -48,7 +48,7 @@ class Entry(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A block is some lines at the end of an agent's text file, between two comments that start with "#"."""
+    """A block is some items at the end of an agent's YAML list, between two comments."""
 
     file: str
     text: str

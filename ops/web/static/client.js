@@ -1,6 +1,7 @@
 // Mounts the panel in #backlore, or at the end of the page, and tells the server how far it got.
 (async () => {
-  const home = new URL("/", document.currentScript?.src || location.href);
+  // A relay may serve everything below a prefix.
+  const home = new URL("../../", document.currentScript?.src || location.origin);
 
   const beacon = (stage, detail = "") =>
     fetch(new URL("agent-context/api/beacon", home), {

@@ -8,8 +8,9 @@ export class Problem extends Error {
   }
 }
 
+/** `path` starts at the server's root, which a relay may have put below a prefix. */
 export function url(path, params = {}) {
-  return new URL(path + queryString(params), import.meta.url).href;
+  return new URL("../.." + path + queryString(params), import.meta.url).href;
 }
 
 export function get(path, params, signal) {
