@@ -44,7 +44,7 @@ torture: .venv/installed
 live:
 	test -d .live/clients || tests/live/live.sh install .live/clients 0.177.3 2.1.358
 	/usr/bin/python3 -m venv .live/env && .live/env/bin/pip install --quiet --disable-pip-version-check . playwright deepseek-harness-runtime-bin==0.2.1rc2
-	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" python3 -m unittest -v $(LIVE)
+	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" $(CURDIR)/.live/env/bin/python -m unittest -v $(LIVE)
 
 clean:
 	rm -rf .venv .demo .bench .live build *.egg-info

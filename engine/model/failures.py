@@ -45,6 +45,8 @@ _NONE_FAILED = re.compile(
 )
 _SOME_FAILED = re.compile(r"\b[1-9]\d* (?:fail|error)|^FAIL|exited with code [1-9]|task failed", re.MULTILINE)
 _SAYS_FAILED = re.compile(r"^(?:RESULT|Result|STATUS|Verdict): FAIL.*", re.MULTILINE)
+# Some clients put this on the first line of what a command printed.
+_CLIENT_LABEL = re.compile(r"\A(?:<untrusted_context>\n)?Output: ")
 _HEAD, _TAIL, _MOST_TOPICS, _FEW_MESSAGES = 700, 3000, 8, 3
 
 
@@ -112,6 +114,7 @@ class Output:
 
     def _noting_ends(self, texts: Iterable[str]) -> Iterator[str]:
         for text in texts:
+            text = text if self.head else _CLIENT_LABEL.sub("", text)
             self.head += text[: _HEAD - len(self.head)]
             self.tail = (self.tail + text[-_TAIL:])[-_TAIL:]
             yield text

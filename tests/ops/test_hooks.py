@@ -68,6 +68,13 @@ def test_a_failure_is_known_behind_a_pipe_and_from_the_log_s_exit_code(cured, tm
     assert told == [False, True]
 
 
+def test_gemini_s_labels_around_an_error_do_not_hide_its_cure(cured):
+    said = f"<untrusted_context>\nOutput: {ERROR}\nExit Code: 2\nProcess Group PGID: 7\n</untrusted_context>"
+    assert "--file" in added(
+        cured, "AfterTool", tool_input={"command": "ship -P b"}, tool_response={"llmContent": said}
+    )
+
+
 def test_a_start_has_this_project_s_open_work_within_its_size(cured):
     for n in range(9):
         cured.run("share", "--kind", "decision", "--title", f"Rule {n}", "--body", "words " * 200, "--cwd", SHOP)
