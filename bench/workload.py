@@ -50,6 +50,7 @@ class Workload:
         self.random = random.Random(1)
         self.pick = self.random.choice
         self._sessions = self.rows("SELECT key, native_id, provider, project_key, cwd, started_at FROM sessions")
+        self._sessions = [session for session in self._sessions if None not in session]
         self._sessions.sort()
 
     def rows(self, sql: str) -> list[Any]:

@@ -7,6 +7,8 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, MutableMapping
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from ..workers.providers.setup import Block, Entry, Folder, Installation, Leftov
 _COPY_SUFFIX = ".before-backlore"
 _BEGIN, _END = "# backlore: begin (`backlore setup --remove` takes this out)\n", "# backlore: end\n"
 _BLOCK = re.compile(r"^# backlore: begin.*?^# backlore: end\n?", re.DOTALL | re.MULTILINE)
+_NO_FILE = "There was no such file before `backlore setup --apply`.\n"
 _BLANK = ("", "{}", "[]")
 _Part = Entry | Block | Leftover
 
@@ -38,27 +41,33 @@ class Change(NamedTuple):
 
 
 def changes(installation: Installation, *, remove: bool) -> Iterator[Change]:
-    """Yield what must change. Nothing is written, so a file that cannot be read stops all before it starts."""
-    by_file = defaultdict[str, list[_Part]](list)
+    """Yield what must change. Nothing is written, so an agent whose file cannot be read is left as it is."""
+    by_file, is_set_up = defaultdict[str, list[_Part]](list), False
     for part in installation.parts:
         if not isinstance(part, Folder):
             by_file[part.file].append(part)
             continue
         for name, text in part.files.items():
             before = _read(path := Path(part.path, name))
+            is_set_up |= before is not None
             if before != (after := None if remove else text):
                 yield Change(path, before, after, is_shared=False)
     for file, parts in by_file.items():
         before = _read(path := Path(file))
-        if before != (after := _without(path, before, parts) if remove else _edited(path, before or "", parts)):
+        after = _without(path, before, parts, is_set_up=is_set_up) if remove else _edited(path, before or "", parts)
+        if before != after:
             yield Change(path, before, after, is_shared=True)
 
 
 def carry_out(change: Change, *, remove: bool) -> None:
     """Write a change. An agent's file is copied first, and keeps its permissions and any link that leads to it."""
     path = change.path.resolve()
-    if change.is_shared and change.before is not None and not remove and not change.copy.exists():
-        shutil.copy2(path, change.copy)
+    if change.is_shared and not remove and not change.copy.exists():
+        change.copy.parent.mkdir(parents=True, exist_ok=True)
+        if change.before is None:
+            change.copy.write_text(_NO_FILE)
+        else:
+            shutil.copy2(path, change.copy)
     if change.after is None:
         path.unlink()
     else:
@@ -90,18 +99,18 @@ def _read(path: Path) -> str | None:
     except FileNotFoundError:
         return None
     except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text, so nothing was changed.", "Save it as UTF-8.") from None
+        raise ConfigError(f"{path} is not UTF-8 text, so its agent was left alone.", "Save it as UTF-8.") from None
 
 
-def _without(path: Path, text: str | None, parts: list[_Part]) -> str | None:
+def _without(path: Path, text: str | None, parts: list[_Part], *, is_set_up: bool) -> str | None:
     """Return a file without Backlore. If nothing else has changed in it since, that is its copy to the byte."""
-    if text is None or (left := _edited(path, text, parts, remove=True)) == text:
+    if text is None or "backlore" not in text or (left := _edited(path, text, parts, remove=True)) == text:
         return text
-    original = _read(_copy_of(path))
-    cleaned = _edited(path, original or "", parts, remove=True)
-    if original is None or (cleaned != original and cleaned.strip() in _BLANK):
-        # Backlore made the file.
+    if (original := _read(_copy_of(path))) is None:
+        return left if is_set_up else text
+    if original == _NO_FILE:
         return None if left.strip() in _BLANK else left
+    cleaned = _edited(path, original, parts, remove=True)
     is_text = isinstance(parts[0], Block)
     is_same = (
         left.strip() == cleaned.strip() if is_text else _pruned(_parsed(path, left)) == _pruned(_parsed(path, cleaned))
@@ -109,7 +118,20 @@ def _without(path: Path, text: str | None, parts: list[_Part]) -> str | None:
     has_same_comments = re.findall(r"#.*?(?=\r?$)", left, re.MULTILINE) == re.findall(
         r"#.*?(?=\r?$)", cleaned, re.MULTILINE
     )
-    return cleaned if is_same and has_same_comments else left
+    if is_same and has_same_comments:
+        return original
+    by_hand = [] if is_text else list(_entries_in(_parsed(path, original), parts))
+    return _edited(path, left, by_hand) if by_hand else left
+
+
+def _entries_in(document: Any, parts: list[_Part]) -> Iterator[_Part]:
+    """Yield the entries that the user had made by hand, with the user's values."""
+    for part in parts:
+        if isinstance(part, Entry):
+            with suppress(KeyError, TypeError):
+                value = reduce(getitem, part.keys, document)
+                if not part.is_in_list or part.value in value:
+                    yield part if part.is_in_list else part._replace(value=value)
 
 
 def _edited(path: Path, text: str, parts: list[_Part], *, remove: bool = False) -> str:
@@ -139,7 +161,7 @@ def _parsed(path: Path, text: str) -> Any:
         return tomlkit.parse(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
     except ValueError as error:
         next_step = "Mend it, or take out its comments; `backlore setup` prints the steps to do by hand."
-        raise ConfigError(f"{path} cannot be read ({error}), so nothing was changed.", next_step) from None
+        raise ConfigError(f"{path} cannot be read ({error}), so its agent was left alone.", next_step) from None
 
 
 def _written(path: Path, document: Any, before: str) -> str:
@@ -174,11 +196,18 @@ def _edit_entry(path: Path, document: Any, part: Entry | Leftover, *, remove: bo
             table[last] = others if remove else [*others, part.value]
     else:
         is_gone = remove and last in table
-        if not remove and table.get(last) != part.value:
-            table[last] = part.value
+        if not remove and table.get(last) != (value := _with_user_keys(part.value, table.get(last))):
+            table[last] = value
     for holder, key in reversed(list(zip(tables, part.keys, strict=True))) if is_gone else ():
         if key == last or not holder.get(key):
             holder.pop(key, None)
+
+
+def _with_user_keys(value: Any, present: Any) -> Any:
+    """Keep what the user added to an entry, such as a timeout, but no variable that may lead to another store."""
+    if not isinstance(value, dict) or not isinstance(present, MutableMapping):
+        return value
+    return {key: kept for key, kept in present.items() if key not in ("env", "environment")} | value
 
 
 def _is_own(item: Any, value: Any) -> bool:
@@ -187,7 +216,9 @@ def _is_own(item: Any, value: Any) -> bool:
 
 def _require(path: Path, value: Any, shape: type, part: Entry | Leftover) -> Any:
     if not isinstance(value, shape):
-        raise ConfigError(f"{path} has no room for {'.'.join(part.keys)}, so nothing was changed.", "Mend that key.")
+        raise ConfigError(
+            f"{path} has no room for {'.'.join(part.keys)}, so its agent was left alone.", "Mend that key."
+        )
     return value
 
 

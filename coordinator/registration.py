@@ -64,7 +64,8 @@ def registration_findings(launch: Launch) -> Iterator[Finding]:
         if os.path.isdir(settings.folder):
             name = AGENTS[provider].hub_id
             try:
-                level, text = _applied(provider, launch) or _registered_by_hand(settings)
+                by_hand = _registered_by_hand(settings)
+                level, text = by_hand if by_hand[0] == "problem" else _applied(provider, launch) or by_hand
             except (OSError, ValueError, AttributeError, ConfigError) as error:
                 level, text = "note", f"has settings that could not be read ({error})."
             steps = "" if level == "ok" else f"Run `backlore setup --apply {name}`."

@@ -13,6 +13,7 @@ _BRIEF = re.compile(
     r"(?:\n(?:(?:>|- |## |  |\(\d+ earlier|The person last).*)?(?=\n|\Z))*"
 )
 _SOURCE_OF_BRIEF = re.compile(rf"{BRIEF_HEADING}(?:.*\n.*\nQuoted from .*`backlore show )?([a-z-]+:\S+)")
+_SOURCE_OF_COPY = re.compile(r"\[This conversation was held with .{1,40} as (\S+)\. Its calls are retold\.\]")
 
 
 def quoted(text: str) -> str:
@@ -29,3 +30,12 @@ def without_own_words(text: str) -> str:
 def source_of_brief(text: str) -> str | None:
     """Return the session that a pasted hand-off is about."""
     return found[1] if (found := _SOURCE_OF_BRIEF.search(text)) else None
+
+
+def copy_notice(agent: str, session: str) -> str:
+    """Return the words with which the first answer of a continued session begins."""
+    return f"[This conversation was held with {agent} as {session}. Its calls are retold.]"
+
+
+def source_of_copy(answer: str) -> str | None:
+    return found[1] if (found := _SOURCE_OF_COPY.match(answer)) else None

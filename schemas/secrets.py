@@ -34,6 +34,10 @@ _IN_CONTEXT = [
         r"""sig(?<=[?&;]sig)(?:nature)?=([\w%+/=.~-]{12,2000})""",
         r"""x-(?:amz|goog)-signature=(\w{16,2000})""",
         r"""redis-cli (?:[^\n]{0,200}? )?(?:-a|--pass) ["']?(?!\$)([^\s"']{3,200})""",
+        r"""default\s{1,20}login \S{1,200}\s{1,20}password (?![$<{])([^\s"\\]{3,500})""",
+        r"""login [^\n|;&]{0,200}?(?<= )-p ["']?(?![-$<])([^\s"']{3,200})""",
+        r"""sshpass -p ?["']?(?![$<])([^\s"']{3,200})""",
+        r""" set \S{0,200}(?:secret_access_key|token|password) ["']?(?![$<]|[a-z]{1,9}(?!\S))([^\s"']{8,2000})""",
         r"""machine \S{1,200}\s{1,20}(?:login \S{1,200}\s{1,20})?password (?![$<{])([^\s"\\]{3,500})""",
         r"hooks\.slack\.com/services/([\w/-]{16,200})",
         r"discord\.com/api/webhooks/([\w/-]{16,200})",
@@ -48,7 +52,7 @@ _IN_CONTEXT = [
 _ASSIGNMENT = re.compile(
     r"(?:password|passwd|passphrase|_pass|_pwd|secret|token|credentials?|密码|密钥|口令|令牌|key(?:_base)?)"
     r"""\\?["']?[ \t]{0,20}(?P<sign>:=|=>|=(?!=)|:(?!:)|：| is |是)(?P<gap>[ \t]{0,20})"""
-    r"""(?:\\?(?P<quote>["'`])(?![ ,)])(?P<quoted>(?:(?!\\?(?P=quote))[^\n…]){4,1000}+)(?!\n)"""
+    r"""(?:\\?(?P<quote>["'`])(?![ ,)])(?P<quoted>(?>(?:(?!\\?(?P=quote))[^\n…]){4,1000}))(?!\n)"""
     rf"|(?P<bare>{_BARE}))",
     re.ASCII,
 )

@@ -17,7 +17,8 @@ _BLANK = b"\0\r\n\t "
 _RECOVERY_ATTEMPTS = 200
 _IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 # Up to a bracket, or to a string that does not end in this chunk.
-_BETWEEN_BRACKETS = re.compile(rb'(?:[^][{}"]++|"%s")*+' % _IN_STRING.pattern, re.DOTALL)
+# Without `|(?!)`, Python before 3.11.5 keeps what a failed last repeat has consumed.
+_BETWEEN_BRACKETS = re.compile(rb'(?:[^][{}"]++|"%s"|(?!))*+' % _IN_STRING.pattern, re.DOTALL)
 
 
 class Bytes(Protocol):

@@ -21,6 +21,11 @@ _FILE = re.compile(r"[\w.-]+\.[a-z]{1,5}\b")
 _IDENTIFIER = re.compile(r"""[`'"‘]([\w./@-]{3,})[`'"’]|\b([A-Za-z]*[a-z](?:[A-Z]|_[a-z])\w+)|undefined: (\w+)""")
 _PROSE = (".md", ".mdx", ".txt", ".rst")
 
+_DRASTIC = re.compile(
+    r"--(?:force|hard|no-verify|insecure)\b|\b(?:push|clean|checkout) (?:\S+ )*-\w*f"
+    r"|\b(?:p?kill|killall|rm|sudo|drop)\s"
+)
+
 
 class Cure(NamedTuple):
     kind: CureKind
@@ -42,6 +47,12 @@ class Cure(NamedTuple):
     def is_shown(self) -> bool:
         """Tell whether the log shows what changed, or that nothing did."""
         return self.key != ("retry", "unseen")
+
+    @property
+    def is_drastic(self) -> bool:
+        """Tell whether it destroys something or skips a check. Whether that is right again is for a person to say."""
+        commands = [self.after] if self.after else [step.command for step in self.steps]
+        return any(_DRASTIC.search(command or "") for command in commands)
 
 
 class _Found(NamedTuple):

@@ -1,7 +1,7 @@
 """This module says where a session's work stands: what was asked, committed and changed, and what still fails."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_MASK, FilePhase, Kind, Milestone, Role, State
 from ...schemas.paths import located
-from ...schemas.quoting import source_of_brief
+from ...schemas.quoting import source_of_brief, source_of_copy
 from ..store import events
 from ..store.archive import id_range
 from ..store.snapshot import VISIBLE, Snapshot
@@ -27,6 +27,7 @@ _BARE_REPLY = re.compile(
     re.IGNORECASE,
 )
 _NO_GOAL = re.compile(r"\W*(?:hi|hello|hey|test|你好)\W*|/[\w:-]+|\$[\w:-]+|\W*", re.IGNORECASE)
+_ANSWER = f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}"
 _PROMPT_CHARACTERS, _BRIEF_CHARACTERS, _CHECKS_FOLLOWED = 80, 4000, 60
 # A command that is no check still matters if it failed within so many commands of the end.
 _LAST_COMMANDS = 3
@@ -63,7 +64,12 @@ class Standing:
 
     def __init__(self, snapshot: Snapshot, session: Session) -> None:
         self._snapshot, self.session = snapshot, session
-        self.family = f"{VISIBLE} AND {with_subagents(f'id = {session.id}')}"
+
+    @cached_property
+    def family(self) -> str:
+        """This is SQL for the sessions `s` that did the work."""
+        ids = ", ".join(str(one.id) for one in (self.session, self.retold) if one)
+        return f"{VISIBLE} AND {with_subagents(f'id IN ({ids})')}"
 
     @cached_property
     def requests(self) -> list[Request]:
@@ -88,9 +94,22 @@ class Standing:
 
     @cached_property
     def source(self) -> Session | None:
-        """This is the session whose hand-off stands in this one's first prompt."""
-        event = self.goal and events.event_at(self._snapshot, self.goal)
-        if name := event and source_of_brief(events.content_of(self._snapshot, event).head(_BRIEF_CHARACTERS)[0]):
+        """This is the session that this one retells, or whose hand-off stands in its first prompt."""
+        return self.retold or self._named_in(self.goal, source_of_brief)
+
+    @cached_property
+    def retold(self) -> Session | None:
+        """This is the session from which `backlore continue` made this one."""
+        first = self.events(f"{_ANSWER} AND e.inherited")[:1] if self.session.parent_key else []
+        return self._named_in(first[0], source_of_copy) if first else None
+
+    @property
+    def is_mere_copy(self) -> bool:
+        return bool(self.retold) and not self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND NOT e.inherited")
+
+    def _named_in(self, id_: int | None, name_in: Callable[[str], str | None]) -> Session | None:
+        event = id_ and events.event_at(self._snapshot, id_)
+        if name := event and name_in(events.content_of(self._snapshot, event).head(_BRIEF_CHARACTERS)[0]):
             with suppress(NotFound, UsageError):
                 return find_session(self._snapshot, name)
         return None
@@ -101,11 +120,12 @@ class Standing:
 
     @cached_property
     def answers(self) -> list[int]:
-        return self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}")
+        return self.events(f"{_ANSWER} AND NOT e.inherited" if self.retold else _ANSWER)
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self._snapshot, self.session)
+        own = plan_of(self._snapshot, self.session)
+        return plan_of(self._snapshot, self.retold) if self.retold and not any(own) else own
 
     @property
     def branch(self) -> str | None:

@@ -72,9 +72,9 @@ _PROGRAMS: dict[Purpose, dict[str, str]] = {
     "own": {"": "backlore"},
 }
 # These run the program that follows them.
-_WRAPPERS = """sudo, time, env, nice, nohup, exec, timeout, xargs, npx, bunx, uvx, uv run, poetry run, pipenv run,
-    pdm run, hatch run, pnpm exec, pnpm dlx, npm exec, yarn dlx, bundle exec, mise exec, mise x, python -m,
-    rtk, rtk test, rtk proxy, rtk err"""
+_WRAPPERS = """sudo, time, env, nice, nohup, exec, timeout, xargs, npx, bunx, uvx, uv run, pipx run, poetry run,
+    pipenv run, pdm run, hatch run, pnpm exec, pnpm dlx, npm exec, yarn dlx, bundle exec, mise exec, mise x,
+    python -m, rtk, rtk test, rtk proxy, rtk err"""
 # These run a task of the project's own, whose name tells its purpose.
 _TASK_RUNNERS = {
     "": "make, just, task, mise run, bazel",

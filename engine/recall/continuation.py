@@ -3,6 +3,7 @@
 Calls become text, since a provider may refuse another's tool names or ids, and thinking is left out.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from uuid import uuid4
@@ -10,7 +11,7 @@ from uuid import uuid4
 from ...schemas import times
 from ...schemas.agents import AGENTS
 from ...schemas.errors import UsageError
-from ...schemas.quoting import BRIEF_HEADING
+from ...schemas.quoting import BRIEF_HEADING, copy_notice
 from ...schemas.recall import Continuation
 from ...schemas.secrets import mask
 from ...schemas.text import clean
@@ -23,6 +24,7 @@ from .handoff import BYTES_PER_TOKEN, handoff
 LEAST_BUDGET, MOST_BUDGET = 1000, 500_000
 _MESSAGE_BYTES, _INPUT_BYTES, _OUTPUT_BYTES = 24_000, 2000, 1500
 _BRIEF_TOKENS = 2000
+_BEFORE_CALL = re.compile(r"\n\n(?=\[Called )")
 
 
 def continuation(snapshot: Snapshot, session: Session, budget: int) -> Continuation:
@@ -30,12 +32,12 @@ def continuation(snapshot: Snapshot, session: Session, budget: int) -> Continuat
     if not LEAST_BUDGET <= budget <= MOST_BUDGET:
         raise UsageError(f"The budget must be from {LEAST_BUDGET:,} to {MOST_BUDGET:,} tokens.")
     room, brief_tokens = budget * BYTES_PER_TOKEN, min(_BRIEF_TOKENS, budget // 4)
-    told = _told(Transcript(snapshot, session, characters=4 * _MESSAGE_BYTES), min(_MESSAGE_BYTES, room // 6))
+    # One answer of an earlier continuation holds a whole turn.
+    characters = MOST_BUDGET * BYTES_PER_TOKEN if session.parent_key else 4 * _MESSAGE_BYTES
+    told = _told(Transcript(snapshot, session, characters=characters), min(_MESSAGE_BYTES, room // 6))
     if not (first := next((part for part in told if part[0]), None)):
         raise UsageError(f"{session.name} has no prompt.", "Name a session in which someone talked.")
-    origin = (
-        f"[This conversation was held with {AGENTS[session.provider].label} as {session.name}. Its calls are retold.]"
-    )
+    origin = copy_notice(AGENTS[session.provider].label, session.name)
     # A sixth is kept for the prompt of a turn whose start is cut off.
     room -= _size(first[1]) + _size(origin) + brief_tokens * BYTES_PER_TOKEN + room // 6
     kept, last_dropped_prompt, dropped, dropped_turns = deque[tuple[bool, str]](), None, 0, 0
@@ -70,8 +72,10 @@ def _told(transcript: Transcript, most: int) -> Iterator[tuple[bool, str]]:
             continue
         if item.is_call:
             yield False, _call_text(item)
-        elif item.kind in ("prompt", "answer") and (text := _shortened(item.text, most)):
-            yield item.kind == "prompt", text
+        elif item.kind == "prompt" and (text := _shortened(item.text, most)):
+            yield True, text
+        elif item.kind == "answer":
+            yield from ((False, text) for part in _BEFORE_CALL.split(item.text) if (text := _shortened(part, most)))
 
 
 def _call_text(call: Item) -> str:

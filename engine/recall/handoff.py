@@ -85,6 +85,8 @@ def handoff(snapshot: Snapshot, session: Session, budget: int = DEFAULT_BUDGET) 
         raise UsageError(f"The budget must be from {LEAST_BUDGET} to {MOST_BUDGET:,} tokens.")
     room = budget * BYTES_PER_TOKEN
     brief = _Brief(snapshot, session, room)
+    if brief.standing.is_mere_copy and brief.standing.retold:
+        return handoff(snapshot, brief.standing.retold, budget)
     head = brief.head()
     markdown = head + "".join(_fitted(brief.sections(), room - _size(head)))
     tokens, tasks = -(-_size(markdown) // BYTES_PER_TOKEN), [mask(task.text) for task in brief.standing.plan.open_tasks]

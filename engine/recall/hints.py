@@ -1,5 +1,6 @@
 """A hint is a cure that is sure enough to be told to an agent that did not ask. It must be right or absent."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from ..model.failures import Output, fault_of, file_at_fault, is_hidden_failure,
 from ..model.filters import Subset
 from ..model.reruns import FailedCommand
 
+# git ends every refused push so, and how one conflict was settled says nothing of the next.
+_ANY_CAUSE = re.compile(r"failed to push some refs|^CONFLICT")
 _LINES, _FOLLOWED, _LEAST_WORDS = 3, 6, 3
 
 
@@ -38,10 +41,14 @@ def hint_for(subset: Subset, command: str, text: str, exit_code: int | None, cal
     noise = noise_of(subset.snapshot)
     # A test fails for a new reason each time, so neither its name nor an assertion tells the cure.
     lines = [line for line in output.lines if line.gist not in noise and _names_a_cause(line)]
-    return next(filter(None, (_hint(subset, command, line, caller) for line in lines[:_LINES])), None)
+    # Errors in files stand each for itself. Any other that follows the first is likely its consequence.
+    causes = [line for n, line in enumerate(lines[:_LINES]) if not n or file_at_fault(line.text)]
+    return next(filter(None, (_hint(subset, command, line, caller) for line in causes)), None)
 
 
 def _names_a_cause(line: KeyLine) -> bool:
+    if _ANY_CAUSE.search(line.text):
+        return False
     is_telling = line.rank == MESSAGE or (line.rank == TEST and fault_of(line.text) == "setup")
     return is_telling and line.words >= _LEAST_WORDS and not is_assertion(line.gist)
 
@@ -56,8 +63,7 @@ def _hint(subset: Subset, command: str, line: KeyLine, caller: str | None) -> Hi
         (f"\n {line.gist} \n", caller),
     ):
         episode = episodes.of(failure, [line.gist], elsewhere=False)
-        # How one conflict was settled says nothing of the next.
-        if not (episode.failed and episode.failed.command and episode.passed) or line.gist.startswith("conflict"):
+        if not (episode.failed and episode.failed.command and episode.passed):
             continue
         earlier = FailedCommand(episode.failed.command, line.text, None)
         if (cure := cure_of(snapshot, episode, line.text)) and _carries_over(cure, failed, earlier, earlier_line):
@@ -72,6 +78,8 @@ def _hint(subset: Subset, command: str, line: KeyLine, caller: str | None) -> Hi
 
 def _carries_over(cure: Cure, failed: FailedCommand, earlier: FailedCommand, earlier_line: str | None) -> bool:
     """Tell whether what cured the earlier failure says something about this one."""
+    if cure.is_drastic:
+        return False
     if cure.kind == "edit":
         # An edit belongs to its file, unless the error is about the project's set-up.
         return failed.fault == "setup" or file_at_fault(failed.line) == (file_at_fault(earlier_line) or "")

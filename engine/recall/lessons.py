@@ -68,6 +68,7 @@ def _from_failures(subset: Subset, group: FailureGroup) -> Lesson | None:
     if (
         group.cured_sessions > 1
         and cure.is_shown
+        and not cure.is_drastic
         and cure.confidence != "low"
         and (cure.kind != "corrected" or cure.confidence == "high")
     ):

@@ -23,8 +23,9 @@ _SURROGATE_ESCAPE = re.compile(
 )
 _STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 # Whole escapes only, and never half of a surrogate pair that the next bytes might complete.
+# Without `|(?!)`, Python before 3.11.5 keeps what a failed last repeat has consumed.
 _WHOLE_ESCAPES = re.compile(
-    rb"(?:[^\\]++|\\[^u]|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=.{6}))|\\u(?![dD][89abAB])....)*+", re.DOTALL
+    rb"(?:[^\\]++|\\[^u]|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=.{6}))|\\u(?![dD][89abAB])....|(?!))*+", re.DOTALL
 )
 
 

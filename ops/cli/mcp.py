@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...schemas.errors import NotFound
+from ...schemas.errors import ConfigError, NotFound
 from ...schemas.places import Places
 from ...schemas.text import clean
 from ..mcp import spare_unused_sdk
@@ -87,8 +87,13 @@ def _install(agent: str | None, *, remove: bool) -> None:
 
     if not (found := registrations(agent, this_launch())):
         raise NotFound("No agent's folder or command was found here.", "Name one: backlore setup --apply codex")
-    planned = [list(changes(one.installation, remove=remove)) for one in found]
-    for one, needed in zip(found, planned, strict=True):
+    troubles = list[ConfigError]()
+    for one in found:
+        try:
+            needed = list(changes(one.installation, remove=remove))
+        except ConfigError as error:
+            troubles.append(error)
+            continue
         done = "removed" if remove else "registered"
         print(paint(f"{one.label}: {done if needed else 'nothing to remove' if remove else f'already {done}'}", "bold"))
         for change in needed:
@@ -98,6 +103,8 @@ def _install(agent: str | None, *, remove: bool) -> None:
             remove_empty_folders(one.installation, one.folder)
         elif one.installation.note:
             print(paint(f"  {one.installation.note}", "yellow"))
+    if troubles:
+        raise ConfigError(" ".join(error.problem for error in troubles), troubles[0].next_step)
     if not remove:
         print("Start a new session of each agent. `backlore setup --remove` undoes this; run it before you uninstall.")
 
@@ -106,7 +113,7 @@ def _change_lines(change: "Change") -> Iterator[str]:
     from difflib import unified_diff
 
     verb = "wrote" if change.before is None else "deleted" if change.after is None else "changed"
-    kept = f" (its earlier text is in {change.copy.name})" if change.is_shared and change.copy.exists() else ""
+    kept = f" (its earlier text is in {change.copy.name})" if change.before is not None and change.copy.exists() else ""
     yield f"  {verb} {change.path}{kept}"
     if change.is_shared:
         diff = unified_diff((change.before or "").splitlines(), (change.after or "").splitlines(), n=0, lineterm="")

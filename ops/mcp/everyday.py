@@ -35,6 +35,7 @@ _INSTEAD_OF_COMMANDS = {
     "sync": "A sync has been started; ask again in a moment. If this stays, the user should run `backlore doctor`.",
     "list": "Find the session with `search`, or leave it out of `handoff` to see this folder's.",
     "fix": "Give the error's message as `error`.",
+    "insights": "Correct the arguments; the tool's description lists what they may be.",
     "fields": "The description of `query` lists the fields.",
     "recipe": "The description of `recipe` lists the recipes.",
 }

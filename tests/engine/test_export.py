@@ -167,6 +167,12 @@ def test_every_sample_exports(samples):
     [
         '{"auths": {"r.example.org": {"auth": "SECRETdXNlcjpwYXNz"}}}',
         "https://a.example.org/c?sv=1&sig=SECRET%2Babcdef123",
+        'DB_PASSWORD="SECRETxyz"\nnext',
+        "docker login -u bob -p SECRET r.example.org",
+        "sshpass -p SECRET ssh host",
+        "aws configure set aws_secret_access_key SECRET/12345",
+        "npm config set //r.example.org/:_authToken SECRET-12345",
+        "default login bob password SECRET",
         "redis-cli -h db -a SECRET ping",
         "machine example.org\n  login dev\n  password SECRET",
         "https://0123456789abcdef0123456789abcdef@o1.ingest.example.org/42",

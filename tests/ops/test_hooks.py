@@ -68,6 +68,17 @@ def test_a_failure_is_known_behind_a_pipe_and_from_the_log_s_exit_code(cured, tm
     assert told == [False, True]
 
 
+def test_it_tells_no_drastic_cure_and_none_for_a_mere_consequence(lore):
+    busy, last = "Error: listen EADDRINUSE: address already in use :::3000", "error: could not finish the upload job"
+    for _ in range(2):
+        log = lore.claude().prompt("Go").call("node app.js", busy, 1).call("kill -9 48211").call("node app.js", "up")
+        log.call("ship a", last, 1).call("ship --again a")
+    lore.sync()
+    assert failure(lore, "node app.js", busy) == "" and "kill" not in added(lore, "SessionStart", source="startup")
+    assert failure(lore, "ship a", f"error: the branch is protected by a rule\n{last}") == ""
+    assert "--again" in failure(lore, "ship a", last)
+
+
 def test_gemini_s_labels_around_an_error_do_not_hide_its_cure(cured):
     said = f"<untrusted_context>\nOutput: {ERROR}\nExit Code: 2\nProcess Group PGID: 7\n</untrusted_context>"
     assert "--file" in added(

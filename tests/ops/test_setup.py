@@ -58,11 +58,46 @@ def test_what_was_added_since_is_kept_and_a_link_stays_a_link(agents, tmp_path):
 
 
 @pytest.mark.parametrize("text", ["{ // mine\n}", '{"hooks": []}', "[]"])
-def test_a_file_that_cannot_take_the_entry_stops_all_before_anything_is_written(agents, text):
+def test_a_file_that_cannot_take_the_entry_stops_its_own_agent_only(agents, text):
     (agents.home / ".gemini/settings.json").write_text(text)
-    before = tree(agents.home)
-    assert "nothing was changed" in agents.run("setup", "--apply", status=1).stderr
+    before, gemini = tree(agents.home), tree(agents.home / ".gemini")
+    done = agents.run("setup", "--apply", status=1)
+    assert "left alone" in done.stderr and "Codex: registered" in done.stdout
+    assert tree(agents.home / ".gemini") == gemini
+    agents.run("setup", "--remove")
     assert tree(agents.home) == before
+
+
+@pytest.mark.parametrize("added", [{}, {"theme": "dark"}])
+def test_a_registration_by_hand_keeps_its_keys_and_comes_back(agents, added):
+    file, own = agents.home / ".gemini/settings.json", {"mcpServers": {"backlore": {"command": "old", "trust": True}}}
+    file.write_text(json.dumps(own))
+    agents.run("setup", "--apply", "gemini")
+    applied = json.loads(file.read_text())
+    assert applied["mcpServers"]["backlore"]["trust"] and applied["mcpServers"]["backlore"]["args"] == ["mcp"]
+    file.write_text(json.dumps(applied | added))
+    for _ in range(2):
+        agents.run("setup", "--remove", "gemini")
+        assert json.loads(file.read_text()) == own | added
+
+
+def test_a_copy_hands_off_and_goes_on_with_all_of_its_source(lore, tmp_path):
+    log = lore.claude(cwd=str(tmp_path)).prompt("Move the ledger").edit(f"{tmp_path}/ledger.py", "a", "b")
+    log.tool("TodoWrite", {"todos": [{"content": "Test it", "status": "pending"}]})
+    for n in range(40):
+        log.call(f"step {n}", f"wombat{n} " * 150)
+    log.answer("It has moved.")
+    file = Path(lore.json("continue", log.id, "--in", "codex", "--json")["file"])
+    copy = json.loads(file.read_text().partition("\n")[0])["payload"]["id"]
+    lore.sync()
+    assert "> It has moved." in lore.run("handoff", copy).stdout
+    with file.open("a") as out:
+        print(json.dumps({"type": "event_msg", "payload": {"type": "user_message", "message": "Go on"}}), file=out)
+    lore.sync()
+    brief = lore.run("handoff", copy).stdout
+    assert all(part in brief for part in ("carries on claude-code:", "Test it", "ledger.py")) and "[Called" not in brief
+    back = Path(lore.json("continue", copy, "--in", "claude-code", "--json")["file"]).read_text()
+    assert all(f"wombat{n} " in back for n in range(40))
 
 
 @pytest.mark.parametrize(("source", "target"), [("claude", "codex"), ("codex", "claude-code")])

@@ -51,10 +51,11 @@ def shell_command(tool: str, arguments: Any) -> tuple[str | None, str | None]:
 
 
 def calls_backlore(tool: str, command: str | None, arguments: Any) -> bool:
-    """Tell whether all that a call prints is Backlore's: as an MCP tool, a command, or a script of such calls."""
+    """Tell whether a call asks Backlore and does no other work: as an MCP tool, a command, or a script of calls."""
     if command is not None:
-        jobs = [job for job in jobs_of(command) if job.purpose != "routine"] if "backlore" in command else []
-        return bool(jobs) and all(job.purpose == "own" or "backlore" in job.step.filters for job in jobs)
+        jobs = jobs_of(command) if "backlore" in command else []
+        own = [job for job in jobs if job.purpose == "own" or "backlore" in job.step.filters]
+        return bool(own) and not any(job.is_work for job in jobs if job not in own)
     if type(arguments) is str and "backlore" in arguments:
         calls = _CALL_IN_SCRIPT.findall(arguments)
         return bool(calls) and all(calls_backlore(name, line or None, None) for name, line in calls)
