@@ -51,6 +51,7 @@ _WARNING = re.compile(r"\W*(?:npm )?warn(?:ing)?\b")
 # A line that says the same of any such failure, and where the next lines name what is at fault.
 _WITH_DETAIL = re.compile(
     r"(?:cannot find symbol\n(?:.*\n){0,2}?.*?symbol *:|^thread 'main'.* panicked at .*:\n|^CMake Error.*:\n"
+    r"|failed to push some refs.*\nhint:"
     r"|No solution found when resolving.*:\n\W*|Could not resolve dependency:\nnpm \S+) *(\S.*)",
     re.MULTILINE,
 )
@@ -214,7 +215,8 @@ def _with_detail(text: str, start: int, end: int) -> str:
     line = text[start:end].strip()
     if line.startswith("[") and (task := _TASK_NAME.match(line)):
         line = line[task.end() :]
-    if line.endswith((":", "symbol")) and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
+    may_go_on = line.endswith((":", "symbol")) or "failed to push" in line
+    if may_go_on and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
         return f"{line.removesuffix(':')}: {found[1].strip()}" if found.start() < end else line
     return line
 

@@ -13,8 +13,8 @@ from ..model.failures import Output, fault_of, file_at_fault, is_hidden_failure,
 from ..model.filters import Subset
 from ..model.reruns import FailedCommand
 
-# git ends every refused push so, and how one conflict was settled says nothing of the next.
-_ANY_CAUSE = re.compile(r"failed to push some refs|^CONFLICT")
+# A refused push must give its reason, and how one conflict was settled says nothing of the next.
+_ANY_CAUSE = re.compile(r"failed to push some refs(?!.* rejected because)|^CONFLICT")
 _LINES, _FOLLOWED, _LEAST_WORDS = 3, 6, 3
 
 

@@ -79,6 +79,18 @@ def test_it_tells_no_drastic_cure_and_none_for_a_mere_consequence(lore):
     assert "--again" in failure(lore, "ship a", last)
 
 
+def test_a_refused_push_gets_a_cure_only_for_the_same_reason(lore):
+    refused = "error: failed to push some refs to 'origin'"
+    behind = f"{refused}\nhint: Updates were rejected because the remote contains work that you do not"
+    for _ in range(2):
+        lore.claude().prompt("Go").call("git push", behind, 1).call("git pull --rebase").call(
+            "git push", "main -> main"
+        )
+    lore.sync()
+    assert failure(lore, "git push", refused) == ""
+    assert "git pull --rebase" in failure(lore, "git push", behind)
+
+
 def test_gemini_s_labels_around_an_error_do_not_hide_its_cure(cured):
     said = f"<untrusted_context>\nOutput: {ERROR}\nExit Code: 2\nProcess Group PGID: 7\n</untrusted_context>"
     assert "--file" in added(

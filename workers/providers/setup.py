@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,7 +63,7 @@ class Leftover(NamedTuple):
 
 
 class Installation(NamedTuple):
-    parts: list[Folder | Entry | Block | Leftover]
+    parts: Sequence[Folder | Entry | Block | Leftover]
     # What the user still has to do.
     note: str = ""
 
