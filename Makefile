@@ -41,10 +41,13 @@ torture: .venv/installed
 	BACKLORE_TORTURE=1 $(BIN)/pytest --capture=no tests/faults tests/coordinator/test_appends.py tests/engine/test_query_oracle.py
 
 # This needs Linux, root, npm, tmux, ip, Chromium, and a Python 3.11 in /usr/bin, since the sandbox hides every home folder.
+# Each module starts a scripted model on the same port, so each gets a sandbox of its own.
 live:
 	test -d .live/clients || tests/live/live.sh install .live/clients 0.177.3 2.1.358
 	/usr/bin/python3 -m venv .live/env && .live/env/bin/pip install --quiet --disable-pip-version-check . playwright deepseek-harness-runtime-bin==0.2.1rc2
-	LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" $(CURDIR)/.live/env/bin/python -m unittest -v $(LIVE)
+	for tests in $(LIVE); do \
+		LIVE_SHOW=$(CURDIR)/.live/env tests/live/live.sh run .live/clients "$$(mktemp -d)" $(CURDIR)/.live/env/bin/python -m unittest -v $$tests || exit; \
+	done
 
 clean:
 	rm -rf .venv .demo .bench .live build *.egg-info
