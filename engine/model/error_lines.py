@@ -215,6 +215,7 @@ def _with_detail(text: str, start: int, end: int) -> str:
     line = text[start:end].strip()
     if line.startswith("[") and (task := _TASK_NAME.match(line)):
         line = line[task.end() :]
+    # This spares most lines the search, so it must let through every line that `_WITH_DETAIL` knows.
     may_go_on = line.endswith((":", "symbol")) or "failed to push" in line
     if may_go_on and (found := _WITH_DETAIL.search(text, start, start + 3 * _LINE_CHARACTERS)):
         return f"{line.removesuffix(':')}: {found[1].strip()}" if found.start() < end else line

@@ -83,9 +83,8 @@ def test_a_refused_push_gets_a_cure_only_for_the_same_reason(lore):
     refused = "error: failed to push some refs to 'origin'"
     behind = f"{refused}\nhint: Updates were rejected because the remote contains work that you do not"
     for _ in range(2):
-        lore.claude().prompt("Go").call("git push", behind, 1).call("git pull --rebase").call(
-            "git push", "main -> main"
-        )
+        log = lore.claude().prompt("Go").call("git push", behind, 1)
+        log.call("git pull --rebase").call("git push", "main -> main")
     lore.sync()
     assert failure(lore, "git push", refused) == ""
     assert "git pull --rebase" in failure(lore, "git push", behind)
