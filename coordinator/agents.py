@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -71,13 +72,38 @@ def _command_line(provider: str, native_id: str, cwd: str | None, host: str | No
     return command
 
 
-def resume_notes(library: Library, named: Session) -> Iterator[str]:
-    """Yield what someone should know before they run the command that resumes a session."""
+def can_resume(session: Session) -> bool:
+    return bool(PROVIDERS[session.provider].resume) and not session.is_subagent
+
+
+def launch(library: Library, named: Session) -> tuple[list[str], str]:
+    """Return the arguments that resume a session and the folder to run them in, if both are there."""
+    session, command = main_session(library.snapshot, named), resume_command(library, named)
+    arguments = shlex.split(command) if session.host else [*PROVIDERS[session.provider].resume, session.native_id]
+    folder = os.getcwd() if session.host or not session.cwd else session.cwd
+    if not shutil.which(arguments[0]):
+        raise NotResumable(f"`{arguments[0]}` is not installed here, or not on the PATH.")
+    if not os.path.isdir(folder):
+        raise NotResumable(
+            f"The folder of {session.name} is gone: {folder}.", f"Make it again. {NotResumable.next_step}"
+        )
+    return arguments, folder
+
+
+def session_without_log(library: Library, named: Session) -> Session | None:
+    """Return the session that would be resumed, if its log is gone from this machine."""
     session = main_session(library.snapshot, named)
     logs = [v.path for v in library.snapshot.archive.versions(session.id) if v.role in LOG_ROLES and not v.host]
+    is_gone = not any(map(os.path.exists, logs)) if logs else session.source_state == SourceState.MISSING
+    return session if is_gone else None
+
+
+def resume_notes(library: Library, named: Session, *, is_restored: bool = False) -> Iterator[str]:
+    """Yield what someone should know before they run the command that resumes a session."""
+    session = main_session(library.snapshot, named)
     if session != named:
         yield f"{named.name} is a sub-agent; this resumes the session that ran it."
-    if not any(map(os.path.exists, logs)) if logs else session.source_state == SourceState.MISSING:
+    if not is_restored and session_without_log(library, named):
         yield f"Its log is gone. First run: backlore restore {shlex.quote(session.name)}"
     if note := PROVIDERS[session.provider].resume_note:
         yield note

@@ -5,8 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine import board
-from ..engine.store import database, health, layout
+from ..engine.store import database, health, journal, layout
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.backup_file import is_backup, user_files_in, write_backup_file
 from ..engine.store.salvage import salvage
@@ -15,12 +14,15 @@ from ..schemas.errors import ArchiveDamaged, BackloreError, ConfigError, NotInde
 from ..schemas.places import Places, private_folder, replacing
 from ..schemas.sources import Version
 from ..schemas.sync import Outcome
+from ..schemas.text import counted
 from .damage import drop_replaced_losses, repair_blocks
 from .lock import writer_lock
 from .run import Listener, Run
 from .sync import index_archive
 
 _BOARD, _CONFIG, _SECRET, _SOURCES = "shared.jsonl", "config.toml", "origin-secret", "sources.json"
+_MARKS, _LIMITS = "marks.jsonl", "limits.jsonl"
+_JOURNALS = (_BOARD, _MARKS, _LIMITS)
 
 
 class Backup(NamedTuple):
@@ -71,7 +73,7 @@ def import_backup(places: Places, source: Path, listener: Listener) -> Import:
     with writer_lock(places), database.storage_errors(), _sound_archive(places, source, notes) as backup:
         files, is_whole = user_files_in(source)
         if not is_whole:
-            notes.append("The backup's board or config is damaged, and was left out.")
+            notes.append("Of the backup's board, marks and config, one is damaged and was left out.")
         notes += _adopt_settings(places, files)
         config = load_config(places)
         index = index_archive(places, config)
@@ -82,11 +84,15 @@ def import_backup(places: Places, source: Path, listener: Listener) -> Import:
         run = Run(places, config, listener, discover=lambda plan: plan.import_from(backup))
         run.update(index)
         drop_replaced_losses(places, config)
-        return Import(run.finish(), board.merge(places, files.get(_BOARD, b"")), notes)
+        added = {name: journal.merge(_user_files(places)[name], files.get(name, b"")) for name in _JOURNALS}
+        if added[_MARKS]:
+            notes.append(f"Took {counted(added[_MARKS], 'change')} to stars, tags and titles.")
+        return Import(run.finish(), added[_BOARD], notes)
 
 
 def _user_files(places: Places) -> dict[str, Path]:
-    return {_BOARD: places.board, _CONFIG: places.config, _SECRET: places.secret, _SOURCES: places.hub / _SOURCES}
+    journals = {_BOARD: places.board, _MARKS: places.marks, _LIMITS: places.limits}
+    return journals | {_CONFIG: places.config, _SECRET: places.secret, _SOURCES: places.hub / _SOURCES}
 
 
 def _require_replaceable(target: Path, archive: Archive) -> None:

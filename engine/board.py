@@ -1,28 +1,23 @@
 """The board holds the decisions, hand-offs, tasks and notes that agents and people leave for each other."""
 
-import codecs
-import fcntl
 import heapq
-import os
 import re
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache
-from hashlib import sha256
-from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
 from ..schemas import paths, times
-from ..schemas.errors import BackloreError, EmptyEntry, UnknownKind, UsageError
+from ..schemas.errors import EmptyEntry, UnknownKind, UsageError
 from ..schemas.hub import Board, BoardEntry, Digest, Shared
-from ..schemas.places import Places, private_folder
+from ..schemas.places import Places
 from ..schemas.times import written_time
 from .model.projects import Projects
-from .store import records
+from .store import journal
 
 # In the order of a digest.
 KINDS = ("decision", "handoff", "task", "note")
@@ -32,9 +27,6 @@ _ITEMS = {"tags": (12, 40), "refs": (20, 400)}
 _CWD_CHARACTERS = 4096
 _MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
 _HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
-_LINE_LIMIT = 1 << 20
-_OBJECT_START = re.compile(rb'\{\s*"')
-_OBJECTS_IN_A_LINE = 16
 
 
 def append(places: Places, fields: Mapping[str, Any]) -> Shared:
@@ -49,7 +41,7 @@ def append(places: Places, fields: Mapping[str, Any]) -> Shared:
     if len(entry.cwd or "") > _CWD_CHARACTERS:
         raise UsageError(f"cwd is longer than {_CWD_CHARACTERS:,} characters.", "Give the project's folder.")
     warnings = list(_cut_to_fit(entry))
-    append_line(places, msgspec.json.encode(entry))
+    journal.append_line(places.board, msgspec.json.encode(entry))
     return Shared(entry, warnings)
 
 
@@ -149,7 +141,7 @@ class _Reader:
     def entries(self, places: Places) -> Iterator[tuple[int, BoardEntry]]:
         """Yield each entry with its time. One that cannot be dated takes the time of the entry before it."""
         at = 0
-        for number, content in read_lines(places):
+        for number, content in journal.read_lines(places.board):
             if isinstance(content, str):
                 self._skip(number, content)
                 continue
@@ -221,90 +213,3 @@ def _cut_to_fit(entry: BoardEntry) -> Iterator[str]:
             yield f"The {field} were cut to the first {count}."
         if any(len(item) > characters for item in items[:count]):
             yield f"The {field} were cut to {characters} characters each."
-
-
-class Line(NamedTuple):
-    number: int
-    # The object that it holds, or why it holds none.
-    content: dict[str, Any] | str
-
-
-def append_line(places: Places, line: bytes) -> None:
-    """Append a line in one O_APPEND write, which first ends a line that another writer left open."""
-    private_folder(places.hub)
-    file = os.open(places.board, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
-        # Without the lock, another's write in progress would look like a torn line.
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = os.fstat(file).st_size
-        is_open = size > 0 and os.pread(file, 1, size - 1) != b"\n"
-        data = (b"\n" if is_open else b"") + line + b"\n"
-        if os.write(file, data) < len(data):
-            raise BackloreError("The disk took only a part of the entry.", "Free some space and share it again.")
-        fcntl.flock(file, fcntl.LOCK_UN)
-        os.fsync(file)
-    finally:
-        os.close(file)
-
-
-def merge(places: Places, other: bytes) -> int:
-    """Append the lines of another board that this one lacks, and returns how many entries they hold."""
-    known = {_identity(line.content) for line in read_lines(places) if isinstance(line.content, dict)}
-    new = {
-        identity: msgspec.json.encode(content)
-        for line in other.splitlines()
-        for content in _contents(line)
-        if isinstance(content, dict) and (identity := _identity(content)) not in known
-    }
-    if new:
-        append_line(places, b"\n".join(new.values()))
-    return len(new)
-
-
-def _identity(entry: dict[str, Any]) -> bytes:
-    """Hash an entry's id, or the whole entry if it was written by hand and has none."""
-    return sha256(msgspec.json.encode(entry.get("id") or entry, order="sorted")).digest()
-
-
-def read_lines(places: Places) -> Iterator[Line]:
-    """Yield every line but the blank ones. One in which several writes ran together is yielded once for each."""
-    try:
-        file = places.board.open("rb")
-    except FileNotFoundError:
-        return
-    with file:
-        for number, line in enumerate(iter(lambda: file.readline(_LINE_LIMIT), b""), 1):
-            if len(line) == _LINE_LIMIT and not line.endswith(b"\n"):
-                _skip_line(file)
-                yield Line(number, "is longer than 1 MiB")
-            else:
-                yield from (Line(number, content) for content in _contents(line))
-
-
-def _skip_line(file: BinaryIO) -> None:
-    while (rest := file.readline(_LINE_LIMIT)) and not rest.endswith(b"\n"):
-        pass
-
-
-def _contents(line: bytes) -> Iterator[dict[str, Any] | str]:
-    if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
-        return
-    if isinstance(content := _object(line), str):
-        # Other tools append straight after a torn line, or after a last line that an editor did not end.
-        for start in islice(_OBJECT_START.finditer(line, 1), _OBJECTS_IN_A_LINE):
-            if isinstance(last := _object(line[start.start() :]), dict):
-                yield from _contents(line[: start.start()])
-                content = last
-                break
-    yield content
-
-
-def _object(data: bytes) -> dict[str, Any] | str:
-    try:
-        data.decode()
-        value = records.parse(data)
-    except UnicodeDecodeError:
-        return "is not UTF-8 text"
-    except ValueError:
-        return "is not valid JSON"
-    return value if isinstance(value, dict) else "is not a JSON object"

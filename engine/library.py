@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ..schemas import paths
@@ -17,13 +18,14 @@ from ..schemas.errors import BackloreError, NotFound, UsageError
 from ..schemas.places import Places, from_here
 from ..schemas.sync import Outcome, Progress
 from .model import sessions as known
-from .model.filters import FilterArguments, Filters, Results, Subset
+from .model.filters import FilterArguments, Filters, Results, Subset, Time
 from .model.projects import Project, projects_of
 from .model.sessions import Figures, Session
 from .store import layout
 from .store.snapshot import LISTED, VISIBLE, Snapshot, open_snapshot
 
 if TYPE_CHECKING:
+    from ..schemas.everyday import CommitBlame, ExportedTable, FileBlame, Quota, Recap
     from ..schemas.hub import Board, Digest, Shared
     from ..schemas.maintenance import Finding, StatusResult
     from ..schemas.recall import Continuation, Handoff, Lessons
@@ -178,12 +180,46 @@ class Library:
         write = self.export_format(format).write
         return write(Document(self.snapshot, self.session(session), tool_output=tool_output, mask=mask))
 
+    def export_tables(
+        self, folder: str | os.PathLike[str], *, mask: bool = True, **filters: Unpack[FilterArguments]
+    ) -> "list[ExportedTable]":
+        """Write the seven resources of the typed query into a folder, as Parquet files. It needs pyarrow."""
+        from .export.parquet import write_tables
+
+        return list(write_tables(self._subset(filters), Path(folder), masked=mask))
+
     @staticmethod
     def export_format(name: str) -> "Format":
         """Find a format by its name or its suffix."""
         from .export.formats import format_named
 
         return format_named(name)
+
+    # Marks
+
+    def mark(
+        self,
+        session: str | Session,
+        *,
+        starred: bool | None = None,
+        add_tags: str | Iterable[str] = (),
+        remove_tags: str | Iterable[str] = (),
+        title: str | None = None,
+    ) -> Session:
+        """Star, tag or rename a session, and return it as it is then. An empty title brings its own back."""
+        from .model.marking import mark
+
+        return mark(self.snapshot, self.session(session), starred, add_tags, remove_tags, title)
+
+    def tags(self) -> dict[str, int]:
+        """Return each tag with the number of sessions that have it, the most used first."""
+        from .model.marking import tag_counts
+
+        return tag_counts(self.snapshot)
+
+    def branches(self, **filters: Unpack[FilterArguments]) -> list[str]:
+        """Return the branches that sessions were on, the latest first."""
+        return known.branches(self.snapshot, self._subset(filters).sessions)
 
     # Search and recall
 
@@ -262,6 +298,28 @@ class Library:
 
         return file_history(self._subset(filters), path, (), limit)
 
+    def blame(self, target: str | os.PathLike[str], folder: str = ".") -> "FileBlame | CommitBlame":
+        """Return who wrote `FILE`, `FILE:LINE` or `FILE:LINE-LINE` as it is now, or who made a commit.
+
+        A relative path and git start in `folder`.
+        """
+        from .recall.blame import blame_file, lines_named
+        from .recall.commits import blame_commit
+
+        here = Path(os.path.abspath(os.path.expanduser(folder)))
+        if named := lines_named(os.fspath(target), here):
+            return blame_file(self._subset({}), *named)
+        return blame_commit(self._subset({}), os.fspath(target).strip(), here)
+
+    def recap(self, **filters: Unpack[FilterArguments]) -> "Recap":
+        """Return a stand-up by project. Without `since`, it starts with the last day of work before today."""
+        from .recall.recap import last_working_day, recap
+
+        subset = self._subset(filters)
+        if subset.filters.since is None:
+            subset = self._subset(filters | FilterArguments(since=last_working_day(subset)))
+        return recap(subset)
+
     def changed_files(self, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "list[Change]":
         """Return the last change of each recently changed file, newest first."""
         from .recall.file_history import recently_changed
@@ -303,23 +361,32 @@ class Library:
 
     # Usage
 
-    def cost(self, by: str = "day", *, limit: int | None = None, **filters: Unpack[FilterArguments]) -> "Costs":
-        """Return tokens and their estimated price by day, week, month, project, model, agent or session."""
+    def cost(
+        self, by: str | Sequence[str] = "day", *, limit: int | None = None, **filters: Unpack[FilterArguments]
+    ) -> "Costs":
+        """Return tokens and their estimated price by one or more groupings, such as `branch` or `day,model`."""
         from .usage.cost import costs
 
         return costs(self._subset(filters), by, limit)
 
     def spending(self, by: Sequence[str], **filters: Unpack[FilterArguments]) -> "dict[tuple[str, ...], Spending]":
-        """Return the same as `cost`, by several of its groupings at once and in no order."""
-        from .usage.cost import cost_grouping, spending_by
+        """Return the same as `cost`, with a key's part for each grouping as it is given, and in no order."""
+        from .usage.cost import spending_by
+        from .usage.groupings import grouping_names
 
-        return spending_by(self._subset(filters), list(map(cost_grouping, by)))
+        return spending_by(self._subset(filters), [grouping_names(name)[0] for name in by])
 
     @staticmethod
     def total(parts: "Iterable[Spending]") -> "Spending":
         from .usage.cost import Spending
 
         return sum(parts, Spending())
+
+    def quota(self, *, agent: str | None = None, since: Time = None, until: Time = None, limit: int = 10) -> "Quota":
+        """Return each agent's current windows of five hours and of a week, and the newest past ones."""
+        from .usage.quota import quota
+
+        return quota(self._subset({"agent": agent, "since": since, "until": until}), limit)
 
     def tools(self, **filters: Unpack[FilterArguments]) -> "list[ToolUse]":
         """Return how often each tool and skill was used and failed, the most used first."""

@@ -15,8 +15,13 @@ def main() -> None:
         gc.disable()
         answer_event()
         os._exit(0)
+    if sys.argv[1:] == ["statusline"]:
+        # An agent runs this several times a second.
+        from .hooks.statusline import print_status_line
+
+        return print_status_line()
     from .cli.app import run
 
     status = run(sys.argv[1:])
     gc.freeze()
-    sys.exit(status)
+    return sys.exit(status)

@@ -3,7 +3,19 @@
 from typing import Any, NamedTuple
 
 from ..engine.compat.insights.recipes.run import RECIPES
-from ..schemas import evidence, hub, maintenance, query, recall, recipes, report_requests, reports, sync, turn_reports
+from ..schemas import (
+    everyday,
+    evidence,
+    hub,
+    maintenance,
+    query,
+    recall,
+    recipes,
+    report_requests,
+    reports,
+    sync,
+    turn_reports,
+)
 from ..schemas.config import Config
 from ..schemas.errors import UsageError
 from ..schemas.json_text import json_schema
@@ -48,6 +60,11 @@ FORMATS = {
     "costs": Format(recall.CostReport, "cost --json"),
     "handoff": Format(recall.Handoff, "handoff --json"),
     "lessons": Format(recall.Lessons, "lessons --json"),
+    "blame": Format(everyday.FileBlame | everyday.CommitBlame, "blame --json"),
+    "recap": Format(everyday.Recap, "recap --json"),
+    "quota": Format(everyday.Quota, "quota --json"),
+    "marked": Format(everyday.Marked, "star, tag and rename --json"),
+    "tables": Format(list[everyday.ExportedTable], "export --parquet --json"),
     "continued": Format(recall.Continued, "continue --json"),
     "shared": Format(hub.Shared, "share --json"),
     "board": Format(hub.Board, "context --json"),

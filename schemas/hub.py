@@ -35,6 +35,8 @@ class ListedSession(HubSession):
     project: str | None
     started_at: str
     ended_at: str
+    starred: bool
+    tags: list[str]
 
 
 class SessionList(Struct):

@@ -6,6 +6,7 @@ They may belong to another machine or system, so nothing here touches a disk.
 import posixpath
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 # Agents put their worktrees here, inside the main folder.
@@ -54,6 +55,13 @@ def located(normalized: str, cwd: str | None) -> str:
 
 def last_segment(path: str) -> str:
     return normalize(path).rstrip("/").rpartition("/")[2] or path
+
+
+def telling_end(path: str, others: Iterable[str]) -> str:
+    """Return the fewest last parts of a path that tell it from the others."""
+    parts, rivals = path.split("/"), [other.split("/") for other in others if other != path]
+    ends = (parts[-n:] for n in range(1, len(parts)) if all(rival[-n:] != parts[-n:] for rival in rivals))
+    return "/".join(next(ends, parts)) or path
 
 
 def repository_name(address: str, folder: str) -> str:

@@ -67,6 +67,15 @@ def period_in(text: str, clock: int) -> Period | None:
     return None
 
 
+def period_named(text: str, clock: int) -> tuple[int, int] | None:
+    """Return the start and the end of the latest period that a whole text is the name of."""
+    name = re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", text.lower())
+    for words in (name, f"in {name}", f"last {name}" if name in _WEEKDAYS else ""):
+        if (period := period_in(words, clock)) and period.words == words:
+            return period.ranges[0]
+    return None
+
+
 def _relative(found: re.Match[str], today: date) -> tuple[int, int]:
     if count := (found["count"] or "").lower():
         return _unit_before(today, _COUNTS.get(count) or int(count), _UNITS.get(found["ago"], found["ago"].lower()))

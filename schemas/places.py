@@ -69,6 +69,16 @@ class Places(NamedTuple):
         return self.hub / "shared.jsonl"
 
     @property
+    def marks(self) -> Path:
+        """Return the journal of the stars, tags and titles that the user gave to sessions."""
+        return self.state / "marks.jsonl"
+
+    @property
+    def limits(self) -> Path:
+        """Return the journal of the limits that an agent stated only to its status line."""
+        return self.state / "limits.jsonl"
+
+    @property
     def last_sync(self) -> Path:
         return self.state / "last-sync.json"
 

@@ -1,6 +1,6 @@
 """This module defines the requests and the items of Backlore's own recipes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
@@ -9,7 +9,9 @@ from .recipes import RecipeFilters, RecipeRequest
 
 MOST_HITS = 1000
 Period = Literal["day", "week", "month"]
-CostGrouping = Literal[Period, "project", "model", "agent", "session"]
+CostGrouping = Literal[Period, "project", "model", "agent", "session", "branch", "pr", "subagent", "skill", "host"]
+_ONE_GROUPING = f"(?:{'|'.join(get_args(CostGrouping))})"
+CostGroupings = Annotated[str, Meta(pattern=f"^{_ONE_GROUPING}(?:,{_ONE_GROUPING})*$")]
 FailureGrouping = Literal["command", "error"]
 TouchAction = Literal["read", "edit", "write", "delete", "move"]
 
@@ -149,7 +151,7 @@ class FileTouch(Wire):
 
 
 class CostFilters(RecipeFilters):
-    by: CostGrouping | None = None
+    by: CostGroupings | None = None
 
 
 class CostRequest(RecipeRequest):
@@ -171,8 +173,10 @@ class CostRow(Wire):
     responses: int
     total_tokens: int
     usd: float | None
-    # A day, a week's Monday, a month, a project's folder, a model, an agent or a session.
+    # A day, a week's Monday, a project's folder, a session and so on. Several have a comma between them.
     key: str
+    # The same by the name of each grouping; empty in the total.
+    keys: dict[str, str]
     title: str | None
     response_count: Decimal
     tokens: Tokens
@@ -186,7 +190,7 @@ class CostRow(Wire):
 class CostReport(Wire):
     """`backlore cost --json` prints this report."""
 
-    by: CostGrouping
+    by: CostGroupings
     rows: list[CostRow]
     # Of all rows, before the limit.
     row_count: Decimal

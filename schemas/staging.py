@@ -66,6 +66,7 @@ class Rows(Struct, tag=True):
     # (id of a row of failures, line, gists, topics), for one whose output came after its end was told
     failure_lines: list[Row] = []
     milestones: list[Row] = []
+    limits: list[Row] = []
     seen: list[Row] = []
     anchors: list[Row] = []
     leaf_titles: list[Row] = []

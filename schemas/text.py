@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 # Whole escape sequences first, so that coloured tool output does not leave "[31m" behind. Then every other control
 # character, and the marks that reorder text.
@@ -35,6 +35,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def price_text(dollars: SupportsFloat | None, *, is_partial: bool = False) -> str:
+    """Return an estimated price for people. `is_partial` says that some of the responses have none."""
+    if dollars is None:
+        return "unpriced"
+    price = "<$0.01" if 0 < float(dollars) < 0.005 else f"${float(dollars):,.2f}"
+    return f"{price} + unpriced" if is_partial else price
+
+
+def duration_text(milliseconds: int) -> str:
+    """Return a length of time in its two largest units, such as "2 h 5 min"."""
+    hours, minutes = divmod(round(milliseconds / 60_000), 60)
+    parts = [(hours // 24, "d"), (hours % 24, "h")] if hours >= 48 else [(hours, "h"), (minutes, "min")]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 min"
+
+
 class Moment(NamedTuple):
     """This marks a number as a time in a table."""
 
@@ -56,6 +71,20 @@ class Table(NamedTuple):
     def without(self, column: str) -> "Table":
         n = self.columns.index(column)
         return Table(self.columns[:n] + self.columns[n + 1 :], [row[:n] + row[n + 1 :] for row in self.rows], self.note)
+
+    def as_csv(self) -> str:
+        """Return the table for a spreadsheet. An apostrophe stands before each text that it would run as a formula."""
+        import csv
+        import io
+
+        def inert(cell: Cell) -> Cell:
+            if not isinstance(cell, str):
+                return cell
+            return f"'{text}" if (text := clean(cell)).lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+
+        csv.writer(file := io.StringIO()).writerows([self.columns, *(map(inert, row) for row in self.rows)])
+        # Without the mark, Excel reads anything but ASCII in a legacy encoding.
+        return file.getvalue() if file.getvalue().isascii() else f"\ufeff{file.getvalue()}"
 
 
 def joined(*parts: object) -> str:

@@ -13,6 +13,7 @@ DAY = 24 * HOUR
 END_OF_TIME = 221_845_392_000_000
 _EPOCH = datetime(1970, 1, 1)
 _UNITS = {"s": 1000, "m": 60_000, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY, "y": 365 * DAY}
+_AGE = r"(?:LAST |PAST )?(\d{1,9}) ?(S|MO|M|H|D|W|Y|(?:SECOND|MINUTE|MIN|HOUR|DAY|WEEK|MONTH|YEAR)S?)(?: AGO)?"
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # PowerShell writes /Date(1793350369000)/.
 _EPOCH_NUMBER = re.compile(r"/DATE\((\d{1,15})(?:[+-]\d{4})?\)/|(\d{9,19}(?:\.\d+)?)")
@@ -55,24 +56,32 @@ def recorded_time(value: object) -> int | None:
 
 
 def typed_time(text: str, clock: int, *, end: bool = False) -> int:
-    """Parse a time as people type it: 7d, yesterday, 2026-10-30 or 2026-10-30 16:00.
+    """Parse a time as people type it: 7d, yesterday, last month, 2026-10-30 or 2026-10-30 16:00.
 
-    With `end`, a day means its end.
+    A day or a longer period means its start, and with `end` its end.
     """
-    spelling = text.strip().upper()
-    if age := re.fullmatch(r"(\d{1,9}) ?(S|MO|M|H|D|W|Y)", spelling):
-        return max(0, clock - int(age[1]) * _UNITS[age[2].lower()])
+    spelling = " ".join(text.upper().split())
+    if spelling == "NOW":
+        return clock
+    if age := re.fullmatch(_AGE, spelling):
+        return max(0, clock - int(age[1]) * _UNITS["mo" if age[2].startswith("MO") else age[2][0].lower()])
     try:
-        if spelling in ("TODAY", "YESTERDAY"):
-            today = datetime.fromtimestamp(clock / 1000).date()
-            spelling = (today - timedelta(days=spelling == "YESTERDAY")).isoformat()
-        parts = re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[T ]+(.+))?", spelling)
-        if parts:
+        if parts := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[T ]+(.+))?", spelling):
             moment = datetime.fromisoformat(f"{parts[1]}-{parts[2]:0>2}-{parts[3]:0>2}T{parts[4] or '00:00'}")
             return round((moment + timedelta(days=end and not parts[4])).timestamp() * 1000)
     except (ValueError, OverflowError, OSError):
         pass
-    raise UsageError(f"{text!r} is not a time.", "Write an age such as 7d, 12h or 2w, or a date such as 2026-10-30.")
+    from .periods import period_named
+
+    if period := period_named(spelling, clock):
+        return period[end]
+    try:
+        at = written_time(spelling)
+        is_day = ":" not in spelling and not _EPOCH_NUMBER.fullmatch(spelling)
+        return typed_time(local_text(at)[:10], clock, end=end) if is_day else at
+    except ValueError as error:
+        next_step = "Write it like 7d, 12h, yesterday, last month or 2026-10-30."
+        raise UsageError(f"{text[:100]!r} {error}.", next_step) from None
 
 
 def age_text(at: int, clock: int) -> str:

@@ -3,11 +3,13 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
 from ...schemas import tool_inputs
+from ...schemas.errors import BytesLost
 from ...schemas.facts import FileAction
 from ...schemas.tool_inputs import argument
 from ..store import events, records
@@ -53,6 +55,24 @@ def diffs_at(snapshot: Snapshot, invocation: int) -> list[FileDiff]:
     changes = snapshot.value(f"SELECT 1 FROM files WHERE id = ? AND {CHANGES_A_FILE} LIMIT 1", (invocation,))
     event = events.event_at(snapshot, invocation) if changes else None
     return diffs_of(events.content_of(snapshot, event).value) if event else []
+
+
+def applied_lines(snapshot: Snapshot, result: int) -> list[str]:
+    """Return the diff of whole lines that a result's record holds in jsdiff's form, or nothing if it has none."""
+
+    def hunks_in(value: Any, depth: int) -> Iterator[str]:
+        if type(value) is dict and "newStart" in value and type(value.get("lines")) is list:
+            yield from ("@@", *(line for line in value["lines"] if type(line) is str and line[:1] in " +-"))
+        elif depth and type(value) in (dict, list):
+            for inner in value.values() if type(value) is dict else value:
+                yield from hunks_in(inner, depth - 1)
+
+    if not (event := events.event_at(snapshot, result)) or event.length > records.LIFT_ABOVE:
+        return []
+    with suppress(BytesLost):
+        record = snapshot.content(event.session).resolve("/", event.source, event.offset, event.length, tool=False)
+        return list(hunks_in(record.value, 3))
+    return []
 
 
 def diffs_of(arguments: Any) -> list[FileDiff]:

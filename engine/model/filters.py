@@ -12,13 +12,16 @@ from apsw import format_sql_value as quoted
 from ...schemas import paths, times
 from ...schemas.agents import INBOX, provider_named, required_provider
 from ...schemas.errors import UsageError
+from ...schemas.facts import POSITION_BITS, Milestone
 from ...schemas.places import from_here
 from ..store.rollups import EVENT_NULL_NUMBERS, time_of
 from ..store.snapshot import LISTED, VISIBLE, Snapshot, through_spans
+from .marking import tag_names
 from .projects import Project, projects_of
 from .sessions import Session, find_session, with_subagents
 
 Row = TypeVar("Row")
+Time = str | datetime | int | None
 
 
 class FilterArguments(TypedDict, total=False):
@@ -31,10 +34,14 @@ class FilterArguments(TypedDict, total=False):
     host: str | None
     # With its sub-agents.
     session: str | Session | None
+    # The sessions that were on it at some time. Cost counts only what was spent while they were.
     branch: str | None
-    # An age such as `7d`, `yesterday`, a date, a datetime, or epoch milliseconds.
-    since: str | datetime | int | None
-    until: str | datetime | int | None
+    # Several tags, in a list or between commas, must all be there.
+    tag: str | list[str] | None
+    starred: bool | None
+    # An age such as `7d`, a period such as `last month`, a date, a datetime, or epoch milliseconds.
+    since: Time
+    until: Time
 
 
 class Filters(NamedTuple):
@@ -45,16 +52,22 @@ class Filters(NamedTuple):
     branch: str | None = None
     since: int | None = None
     until: int | None = None
+    tag: str | None = None
+    starred: bool | None = None
 
     @classmethod
     def parse(cls, arguments: FilterArguments) -> "Filters":
         if unknown := arguments.keys() - cls._fields:
             raise TypeError(f"{min(unknown)!r} is no filter; they are {', '.join(cls._fields)}.")
         given: dict[str, Any] = {
-            name: value for name, value in arguments.items() if value is not None and str(value).strip()
+            name: value
+            for name, value in arguments.items()
+            if value is not None and value is not False and str(value).strip()
         }
         if isinstance(project := given.get("project"), str | os.PathLike):
             given["project"] = from_here(project)
+        if "tag" in given:
+            given["tag"] = ",".join(tag_names(given["tag"])) or None
         if isinstance(session := given.get("session"), Session):
             given["session"] = session.name
         for name in {"since", "until"} & given.keys():
@@ -150,7 +163,8 @@ class Subset:
     def newest_sessions(self, *conditions: str) -> list[tuple[int, int, str | None]]:
         """Return when each listed session that fits was last active, its id and its folder's key, newest first."""
         first, last = (f"ifnull(s.{column}, s.modified_at)" for column in ("started_at", "ended_at"))
-        chosen = " AND ".join([LISTED, *self.conditions, *self.overlap(first, last), *conditions])
+        marked = _marked(self.snapshot, self.filters) or "1"
+        chosen = " AND ".join([LISTED, *self.conditions, marked, *self.overlap(first, last), *conditions])
         return self.snapshot.rows(f"SELECT {last}, id, project_key FROM sessions s WHERE {chosen} ORDER BY 1 DESC, key")
 
     def rows(self, table: str) -> str:
@@ -226,4 +240,21 @@ def _session_conditions(snapshot: Snapshot, filters: Filters) -> Iterator[str]:
     if filters.session is not None:
         yield with_subagents(f"id = {find_session(snapshot, filters.session).id}")
     if filters.branch is not None:
-        yield f"s.id IN (SELECT id FROM session_details WHERE branch = {quoted(filters.branch.strip())})"
+        name = quoted(filters.branch.strip())
+        switched = f"SELECT id >> {POSITION_BITS} FROM milestones WHERE kind = {Milestone.BRANCH} AND name = {name}"
+        yield with_subagents(f"s.id IN (SELECT id FROM session_details WHERE branch = {name} UNION {switched})")
+    if marked := _marked(snapshot, filters):
+        yield with_subagents(marked)
+
+
+def _marked(snapshot: Snapshot, filters: Filters) -> str | None:
+    """Return the condition for the session `s` itself to have the wanted star and tags, if any are wanted."""
+    if not (filters.tag or filters.starred):
+        return None
+    wanted = {tag.casefold() for tag in tag_names(filters.tag or "")}
+    keys = (
+        key
+        for key, marks in snapshot.marks.items()
+        if (marks.starred or not filters.starred) and wanted <= {tag.casefold() for tag in marks.tags}
+    )
+    return f"s.key IN ({listed(keys)})"

@@ -11,10 +11,11 @@ from apsw import format_sql_value as quoted
 from ...schemas import times
 from ...schemas.agents import AGENTS, provider_named, session_name
 from ...schemas.errors import NotFound, UsageError
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Scope, State
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Milestone, Scope, State
 from ...schemas.text import excerpt
 from ..store.archive import HeldSession
-from ..store.snapshot import VISIBLE, Snapshot
+from ..store.marks import Marks
+from ..store.snapshot import TITLE, VISIBLE, Snapshot
 
 # Over the session `s`: that a row's `id` is one of its own.
 OF_SESSION = f"BETWEEN s.id << {POSITION_BITS} AND (s.id << {POSITION_BITS}) + {POSITION_MASK}"
@@ -42,6 +43,8 @@ class Session(NamedTuple):
     started_at: int
     ended_at: int
     title: str
+    starred: bool
+    tags: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -55,6 +58,11 @@ class Session(NamedTuple):
     def is_subagent(self) -> bool:
         return self.scope == Scope.SUBAGENT
 
+    @property
+    def marks_text(self) -> str:
+        """This is the star and the tags as lists show them, such as "★ #release"."""
+        return " ".join(["★"] * self.starred + [f"#{tag}" for tag in self.tags])
+
 
 _Named = TypeVar("_Named", Session, HeldSession)
 
@@ -64,12 +72,15 @@ def select_sessions(snapshot: Snapshot, condition: str, bindings: Any = None) ->
     rows = snapshot.rows(
         f"""
         SELECT id, key, provider, native_id, scope, source_state, cwd, host, parent_key,
-            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), ifnull(title, prompt_title)
+            ifnull(started_at, modified_at), ifnull(ended_at, modified_at), ifnull({TITLE}, prompt_title)
         FROM sessions s WHERE {VISIBLE} AND {condition}
         """,
         bindings,
     )
-    return [Session._make([*row, title_of(title, None, row[2], row[-1])]) for *row, title in rows]
+    return [
+        Session._make([*row, title_of(title, None, row[2], row[-1]), *snapshot.marks.get(row[1], Marks())[:2]])
+        for *row, title in rows
+    ]
 
 
 def subagents_of(snapshot: Snapshot, session: Session) -> list[Session]:
@@ -188,6 +199,18 @@ def figures(snapshot: Snapshot, session: Session) -> Figures:
         {"session": session.id},
     )
     return Figures._make(row)
+
+
+def branches(snapshot: Snapshot, chosen: str) -> list[str]:
+    """Return the branches that the sessions `s` which fit `chosen` were on, the latest first."""
+    rows = snapshot.rows(f"""
+        SELECT name FROM (
+            SELECT name, at FROM sessions s CROSS JOIN milestones m ON m.id {OF_SESSION}
+            WHERE {chosen} AND kind = {Milestone.BRANCH}
+            UNION ALL SELECT branch, started_at FROM sessions s CROSS JOIN session_details d ON d.id = s.id
+            WHERE {chosen} AND branch != 'HEAD')
+        GROUP BY name ORDER BY max(at) DESC""")
+    return [name for (name,) in rows]
 
 
 def parent_of(snapshot: Snapshot, session: Session) -> Session | None:

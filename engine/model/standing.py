@@ -59,6 +59,24 @@ class Achieved(NamedTuple):
     subject: str | None
 
 
+def achieved_by(snapshot: Snapshot, condition: str) -> list[Achieved]:
+    """Return the commits and pull requests `m` of the sessions `s` that fit, each once, the latest first."""
+    found: dict[tuple[int, str], Achieved] = {}
+    for row in snapshot.rows(f"""
+        SELECT m.id, m.kind, m.name, m.subject FROM sessions s CROSS JOIN milestones m ON m.id {OF_SESSION}
+        WHERE {condition} AND m.kind != {Milestone.BRANCH} ORDER BY m.at, m.id"""):
+        one = Achieved._make(row)
+        # An amended commit has a new hash and its old subject. A pull request is named again without its title.
+        key = one.kind, (one.kind == Milestone.COMMIT and one.subject) or one.name
+        found[key] = one if one.subject else found.get(key, one)
+    return list(found.values())[::-1]
+
+
+def is_bare_reply(text: str) -> bool:
+    """Tell whether a prompt is a mere "yes" or "2", which says nothing without the question."""
+    return len(text) <= _PROMPT_CHARACTERS and bool(_BARE_REPLY.fullmatch(text.strip()))
+
+
 class Standing:
     """It includes copied history, since a continued session has its goal there, and leaves out undone prompts."""
 
@@ -78,7 +96,7 @@ class Standing:
         for id_ in self.events(f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.USER}"):
             event = events.event_at(self._snapshot, id_)
             text, is_long = events.content_of(self._snapshot, event).head(_PROMPT_CHARACTERS) if event else ("", False)
-            is_bare = not is_long and bool(_BARE_REPLY.fullmatch(text.strip()))
+            is_bare = not is_long and is_bare_reply(text)
             found.append(Request(id_, is_bare, is_long or not (is_bare or _NO_GOAL.fullmatch(text.strip()))))
         goal = next((one for one in found if one.is_goal), found[0] if found else None)
         return [one._replace(is_goal=one is goal) for one in found]
@@ -142,11 +160,7 @@ class Standing:
 
     def achieved(self) -> list[Achieved]:
         """Return the commits and the pull requests, each once, the latest first."""
-        rows = self._snapshot.rows(f"""
-            SELECT m.id, m.kind, m.name, m.subject FROM sessions s CROSS JOIN milestones m ON m.id {OF_SESSION}
-            WHERE {self.family} AND m.kind != {Milestone.BRANCH} ORDER BY m.at, m.id""")
-        # An amended commit has a new hash and its old subject.
-        return list({row[3] or row[2]: Achieved._make(row) for row in rows}.values())[::-1]
+        return achieved_by(self._snapshot, self.family)
 
     def files(self) -> list[FileChange]:
         """Return the changed files, the latest first."""

@@ -12,6 +12,7 @@ from ..store import revisions
 from ..store.keys import row_key_sql
 from ..store.revisions import BASE
 from ..store.rollups import EVENT_NULL_NUMBERS, NULL_NUMBERS, TOKEN_NUMBERS
+from ..store.snapshot import TITLE
 
 FieldType = Literal["str", "enum", "key", "time", "num", "bool", "content", "array", "text"]
 _SCALAR_OPERATORS = ("eq", "ne", "in", "not-in", "exists")
@@ -141,7 +142,7 @@ _SESSION_FIELDS = [
         Field("projectKey", "key", "s.project_key", "One for each working directory.", nullable=True),
         Field("project.path", "str", "s.cwd", "The working directory, as recorded.", nullable=True),
         Field("session.id", "str", "s.native_id", "The provider's own id."),
-        Field("session.title", "str", "s.title", "A name that was given or generated.", nullable=True),
+        Field("session.title", "str", TITLE, "A name that was given or generated.", nullable=True),
         Field("session.parentKey", "key", "s.parent_key", "What it was forked from or spawned by.", nullable=True),
         Field("session.startedAt", "time", "s.started_at", "The session's earliest event.", nullable=True),
         Field("session.endedAt", "time", "s.ended_at", "The session's latest event.", nullable=True),

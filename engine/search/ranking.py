@@ -12,7 +12,7 @@ from ...schemas.facts import POSITION_BITS, SPAN_BITS, Place, Scope
 from ...schemas.times import DAY
 from ..model.sessions import OF_SESSION
 from ..store.rollups import TEXT_MARKS
-from ..store.snapshot import LISTED, Snapshot
+from ..store.snapshot import LISTED, TITLE, Snapshot
 from ..store.text_writer import TEXT_TABLES
 from .lookup import HistoryLookup, Matches, Where
 from .passages import Text
@@ -209,11 +209,11 @@ class Ranking:
         starts = {spelling.split()[0][:4] for word in rarest for spelling in word.spellings}
         rows = self._snapshot.rows(
             f"""WITH titled AS MATERIALIZED (
-                    SELECT title, (SELECT (s.id << {POSITION_BITS}) + prompt FROM turns
+                    SELECT {TITLE} AS named, (SELECT (s.id << {POSITION_BITS}) + prompt FROM turns
                                    WHERE id {OF_SESSION} AND prompt NOT NULL AND NOT copied) AS event
-                    FROM sessions s WHERE title NOT NULL AND ({" OR ".join(["title LIKE ?"] * len(starts))})
+                    FROM sessions s WHERE named NOT NULL AND ({" OR ".join(["named LIKE ?"] * len(starts))})
                     ORDER BY id DESC LIMIT {_TITLES})
-                SELECT title, event, p.slot, p.id
+                SELECT named, event, p.slot, p.id
                 FROM titled CROSS JOIN spans p ON p.id = (SELECT max(id) FROM spans WHERE id <= event)""",
             [f"%{start}%" for start in starts],
         )

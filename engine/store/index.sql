@@ -242,9 +242,20 @@ CREATE TABLE milestones (
     kind INTEGER NOT NULL,
     name TEXT NOT NULL,  -- a branch, a hash as it was printed (empty if none was), or an address
     at INTEGER,
-    subject TEXT,  -- of a commit
+    subject TEXT,  -- of a commit, or the title of a pull request
     copied INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (id, kind, name)
+) WITHOUT ROWID;
+
+-- What a log states of its account's limits, each time that it changes, at the event that tells of it.
+CREATE TABLE limits (
+    id INTEGER NOT NULL,
+    minutes INTEGER NOT NULL,  -- the length of the window
+    name TEXT NOT NULL,  -- empty for the account's general limit
+    at INTEGER NOT NULL,
+    used_percent REAL NOT NULL,
+    resets_at INTEGER NOT NULL,
+    PRIMARY KEY (id, minutes, name)
 ) WITHOUT ROWID;
 
 -- Rollups. A row stands for `n` rows of one span that agree in every column from `scope` on, and in which columns

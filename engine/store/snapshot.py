@@ -17,11 +17,14 @@ from ...schemas.places import Places
 from . import database, keys, layout
 from .archive import Archive, SessionBytes
 from .content import SessionContent
+from .marks import read_marks
 
 TIME_LIMIT_SECONDS = 120
 # In SQL, `s` is always a row of sessions, `p` one of spans, and `b` one of the table that is asked about.
 VISIBLE = f"s.eligibility = {Eligibility.ELIGIBLE}"
 LISTED = f"{VISIBLE} AND NOT s.housekeeping"
+# The name that the user gave the session, else its log's; NULL if it has neither.
+TITLE = "ifnull((SELECT title FROM given_titles WHERE key = s.key), s.title)"
 SPANS = f"spans p CROSS JOIN sessions s ON s.id = p.id >> {POSITION_BITS}"
 
 
@@ -42,6 +45,8 @@ class Snapshot:
             if not self.seq:
                 raise NotIndexed("The store holds no session yet.")
             self.secret = layout.read_secret(places)
+            self.db.execute("CREATE TEMP TABLE given_titles (key TEXT PRIMARY KEY, title TEXT) WITHOUT ROWID")
+            self.load_marks()
         except BaseException:
             self.db.close()
             raise
@@ -55,9 +60,18 @@ class Snapshot:
     def begin_request(self) -> None:
         """Set the clock and the time limit. A server calls this when it serves another page from a held snapshot."""
         self.clock = times.now()
-        self._deadline = time.monotonic() + TIME_LIMIT_SECONDS
+        self.renew_time_limit()
         while self._temporary:
             self.db.execute(f"DROP TABLE IF EXISTS {self._temporary.pop()}")
+
+    def renew_time_limit(self) -> None:
+        self._deadline = time.monotonic() + TIME_LIMIT_SECONDS
+
+    def load_marks(self) -> None:
+        self.marks = read_marks(self.places)
+        titles = [(key, marks.title) for key, marks in self.marks.items() if marks.title]
+        self.db.execute("DELETE FROM given_titles")
+        self.db.executemany("INSERT INTO given_titles VALUES (?, ?)", titles)
 
     def close(self) -> None:
         self.db.close(True)

@@ -46,6 +46,7 @@ _INSERTS = {
     "errors": f"INSERT INTO errors VALUES ({'?, ' * 10}0)",
     "failures": f"INSERT INTO failures VALUES ({'?, ' * 8}0)",
     "milestones": f"INSERT OR IGNORE INTO milestones VALUES ({'?, ' * 5}0)",
+    "limits": "INSERT OR IGNORE INTO limits VALUES (?, ?, ?, ?, ?, ?)",
     "seen": "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)",
     "anchors": "INSERT OR REPLACE INTO anchors VALUES (?, ?)",
     "leaf_titles": "INSERT INTO leaf_titles VALUES (?, ?, ?)",

@@ -5,31 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from datetime import date, timedelta
 from decimal import Decimal
 from functools import cache
-from typing import NamedTuple, cast, get_args
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from ...schemas.agents import AGENTS, session_name
 from ...schemas.config import load_config
-from ...schemas.errors import UsageError
-from ...schemas.facts import POSITION_BITS, Scope
-from ...schemas.recall import CostGrouping
+from ...schemas.facts import POSITION_BITS
 from ..model.filters import Subset
 from ..model.prices import Tariff, tariff_of
-from ..model.projects import projects_of
 from ..store.rollups import BILLED_SEARCHES, NULL_NUMBERS, WHOLE_INPUT, time_of
-from ..store.snapshot import VISIBLE, Snapshot, through_spans
+from ..store.snapshot import Snapshot, through_spans
+from .groupings import PERIODS, UNKNOWN, Grouping, Groupings, grouping_names
 
-UNKNOWN = "unknown"
-PERIODS: dict[str, Callable[[date], str]] = {
-    "day": date.isoformat,
-    "week": lambda day: (day - timedelta(days=day.weekday())).isoformat(),
-    "month": lambda day: day.isoformat()[:7],
-}
-# Every time zone's midnight lies on a quarter of an hour.
-_QUARTER_HOUR = 900_000
 _KINDS = ("uncached_input", "cached_input", "cache_write_input", "output")
+# The columns that `pricer` needs, over the row `b` of tokens.
+PRICED_COLUMNS = f"""b.id, b.scope, b.model, b.billing, 1, {time_of("b")}, {time_of("b")}, 0, 0, {WHOLE_INPUT},
+    one_hour_write, {BILLED_SEARCHES}, {", ".join(_KINDS)}"""
 # By model and billing terms.
 _Tariffs = Callable[[str | None, str | None], Tariff | None]
 
@@ -37,7 +29,9 @@ _Tariffs = Callable[[str | None, str | None], Tariff | None]
 class _Batch(NamedTuple):
     """A batch holds responses of one span, one model and the same terms that state the same numbers."""
 
-    span: int
+    # Of the first.
+    id: int
+    scope: int
     model: str | None
     billing: str | None
     responses: int
@@ -91,40 +85,55 @@ _SUMMED = [name for name in Spending.__slots__ if name != "unpriced_models"]
 
 
 class Costs(NamedTuple):
-    by: CostGrouping
-    # By day, a week's Monday, month, project's folder, model, agent or session's name.
-    rows: dict[str, Spending]
+    # One grouping, or several with commas between them.
+    by: str
+    # By day, a week's Monday, month, project's folder, session's name and so on. With several groupings, by a tuple.
+    rows: dict[Any, Spending]
     # Of all rows, whatever the limit.
     row_count: int
     total: Spending
 
 
-def costs(subset: Subset, by: str, limit: int | None) -> Costs:
-    """Return costs by group: periods newest first, and all else dearest first."""
-    grouping = cost_grouping(by)
-    groups = {key: spent for (key,), spent in spending_by(subset, [grouping]).items()}
-    if grouping in PERIODS:
-        keys = sorted(groups, reverse=True)
-    else:
-        keys = sorted(groups, key=lambda key: (-(groups[key].dollars or 0), -groups[key].tokens, key))
-    return Costs(grouping, {key: groups[key] for key in keys[:limit]}, len(groups), sum(groups.values(), Spending()))
+def costs(subset: Subset, by: str | Sequence[str], limit: int | None) -> Costs:
+    """Return costs by group, and within that by the next: periods newest first, and all else dearest first."""
+    names = grouping_names(by)
+    groups = spending_by(subset, names)
+    keys = list(groups)
+    for depth, name in reversed(list(enumerate(names, 1))):
+        sums = defaultdict[tuple[str, ...], Spending](Spending)
+        for key, spent in groups.items():
+            sums[key[:depth]].add(spent)
+        if name in PERIODS:
+            ranked = sorted(sums, reverse=True)
+        else:
+            ranked = [key for *_, key in sorted((-(one.dollars or 0), -one.tokens, key) for key, one in sums.items())]
+        places = {key: place for place, key in enumerate(ranked)}
+        keys = [key for *_, key in sorted((places[key[:depth]], n, key) for n, key in enumerate(keys))]
+    rows = {key if len(names) > 1 else key[0]: groups[key] for key in keys[:limit]}
+    return Costs(",".join(names), rows, len(groups), sum(groups.values(), Spending()))
 
 
-def cost_grouping(by: str) -> CostGrouping:
-    if (name := by.strip().lower()) not in get_args(CostGrouping):
-        raise UsageError(f"Cost is grouped by {', '.join(get_args(CostGrouping))}, not by {by!r}.")
-    return cast(CostGrouping, name)
-
-
-def spending_by(subset: Subset, by: Sequence[str]) -> dict[tuple[str, ...], Spending]:
-    """Group spending by any of day, week, month, project, model, agent and session. Days are the local time zone's."""
-    configured = load_config(subset.snapshot.places).prices
-    tariffs = cache(lambda model, billing: tariff_of(model, billing, configured))
-    names = [_namer(subset.snapshot, grouping) for grouping in by]
+def spending_by(subset: Subset, by: Sequence[str | Grouping]) -> dict[tuple[str, ...], Spending]:
+    """Sum spending by several groupings at once. Days are the local time zone's."""
+    tariffs, known, branch = _tariffs(subset.snapshot), Groupings(subset.snapshot), subset.filters.branch
+    groupings = [known.by(one) if isinstance(one, str) else one for one in (*by, *(["branch"] if branch else []))]
     groups = defaultdict[tuple[str, ...], Spending](Spending)
-    for batch in _batches(subset, tariffs, by_day=any(grouping in PERIODS for grouping in by)):
-        groups[tuple([name(batch) for name in names])].add(_priced(batch, tariffs(batch.model, batch.billing)))
+    for batch in _batches(subset, tariffs, groupings):
+        key = tuple([grouping.name(batch) for grouping in groupings])
+        if not branch or key[-1] == branch.strip():
+            groups[key[: len(by)]].add(_priced(batch, tariffs(batch.model, batch.billing)))
     return dict(groups)
+
+
+def pricer(snapshot: Snapshot) -> Callable[[Sequence[Any]], Decimal | None]:
+    """Return a function that prices one response, given its `PRICED_COLUMNS`."""
+    tariffs = _tariffs(snapshot)
+    return lambda row: _priced(batch := _Batch._make(row), tariffs(batch.model, batch.billing)).dollars
+
+
+def _tariffs(snapshot: Snapshot) -> _Tariffs:
+    configured = load_config(snapshot.places).prices
+    return cache(lambda model, billing: tariff_of(model, billing, configured))
 
 
 def _priced(batch: _Batch, tariff: Tariff | None) -> Spending:
@@ -142,75 +151,54 @@ def _priced(batch: _Batch, tariff: Tariff | None) -> Spending:
     return spent
 
 
-def _batches(subset: Subset, tariffs: _Tariffs, *, by_day: bool) -> Iterator[_Batch]:
-    """Yield batches whose responses have one rate and one day. Where the rollup cannot show that, they are read."""
+def _batches(subset: Subset, tariffs: _Tariffs, groupings: list[Grouping]) -> Iterator[_Batch]:
+    """Yield batches whose responses have one rate and one group. Where the rollup cannot show that, they are read."""
+    periods, changes = (
+        [one.period for one in groupings if one.period],
+        [one.changes for one in groupings if one.changes],
+    )
+    grain = math.gcd(Grouping._field_defaults["grain"], *(one.grain for one in groupings))
 
     def is_uniform(batch: _Batch) -> bool:
         first, last, tariff = batch.first_at, batch.last_at, tariffs(batch.model, batch.billing)
-        if batch.undated or first < subset.after or last >= subset.before or (by_day and _day(first) != _day(last)):
+        if batch.undated or first < subset.after or last >= subset.before:
+            return False
+        if any(period(first) != period(last) for period in periods):
             return False
         if tariff is None:
             return True
         in_base_tier = not tariff.thresholds or batch.most_input <= tariff.thresholds[0]
         return in_base_tier and tariff.period(first) == tariff.period(last)
 
-    rolled = defaultdict[tuple[int, str | None, str | None], list[_Batch]](list)
-    for row in subset.snapshot.db.execute(f"""
-        SELECT p.id, model, billing, n, at, b.last_at, n * (at IS NULL), n * ({NULL_NUMBERS} > 0), most_input,
-               one_hour_write, billed_searches, {", ".join(_KINDS)}
+    rolled = defaultdict[tuple[int, int, str | None, str | None], list[_Batch]](list)
+    for span, last_id, *row in subset.snapshot.db.execute(f"""
+        SELECT p.id, p.last_id, b.id, b.scope, model, billing, n, at, b.last_at, n * (at IS NULL),
+               n * ({NULL_NUMBERS} > 0), most_input, one_hour_write, billed_searches, {", ".join(_KINDS)}
         FROM {through_spans("token_counts")} WHERE {subset.spans}"""):
-        rolled[row[:3]].append(_Batch._make(row))
-    for group, batches in rolled.items():
-        yield from batches if all(map(is_uniform, batches)) else _read(subset, group, tariffs(*group[1:]))
+        rolled[span, last_id, row[2], row[3]].append(_Batch._make(row))
+    for (span, last_id, model, billing), batches in rolled.items():
+        first_id = min(batch.id for batch in batches)
+        cuts = sorted({id_ for ids in changes for id_ in ids(span >> POSITION_BITS) if first_id < id_ <= last_id})
+        if not cuts and all(map(is_uniform, batches)):
+            yield from batches
+        else:
+            for start, end in pairwise([span, *cuts, last_id + 1]):
+                yield from _read(subset, (start, end, model, billing), tariffs(model, billing), grain)
 
 
-def _read(subset: Subset, group: tuple[int, str | None, str | None], tariff: Tariff | None) -> Iterator[_Batch]:
-    at = time_of("b")
-    grain = math.gcd(_QUARTER_HOUR, *(tariff.changes if tariff else ()))
+def _read(
+    subset: Subset, group: tuple[int, int, str | None, str | None], tariff: Tariff | None, grain: int
+) -> Iterator[_Batch]:
+    """Sum the responses from one id up to another that have one model and the same terms."""
+    at, grain = time_of("b"), math.gcd(grain, *(tariff.changes if tariff else ()))
     tier = " + ".join([f"({WHOLE_INPUT} > {size})" for size in tariff.thresholds] if tariff else ()) or "0"
     rows = subset.snapshot.rows(
-        f"""SELECT ?1, model, billing, count(*), min({at}), max({at}), sum(at IS NULL), sum({NULL_NUMBERS} > 0),
-                   max({WHOLE_INPUT}), sum(one_hour_write), sum({BILLED_SEARCHES}),
+        f"""SELECT min(id), scope, model, billing, count(*), min({at}), max({at}), sum(at IS NULL),
+                   sum({NULL_NUMBERS} > 0), max({WHOLE_INPUT}), sum(one_hour_write), sum({BILLED_SEARCHES}),
                    {", ".join(f"sum({kind})" for kind in _KINDS)}
             FROM tokens b
-            WHERE id BETWEEN ?1 AND (SELECT last_id FROM spans WHERE id = ?1) AND model IS ?2 AND billing IS ?3
-              AND NOT copied AND {subset.during(at)}
-            GROUP BY {at} / {grain}, 2 * ({tier}) + (uncached_input IS NULL AND output IS NULL)""",
+            WHERE id >= ?1 AND id < ?2 AND model IS ?3 AND billing IS ?4 AND NOT copied AND {subset.during(at)}
+            GROUP BY {at} / {grain}, scope, 2 * ({tier}) + (uncached_input IS NULL AND output IS NULL)""",
         group,
     )
     return map(_Batch._make, rows)
-
-
-def _day(at: int) -> date:
-    return date.fromtimestamp(at // 1000)
-
-
-def _namer(snapshot: Snapshot, grouping: str) -> Callable[[_Batch], str]:
-    if period := PERIODS.get(grouping):
-        return lambda batch: period(_day(batch.first_at))
-    if grouping == "model":
-        return lambda batch: batch.model or UNKNOWN
-    projects = projects_of(snapshot).by_key if grouping == "project" else {}
-    names = {}
-    for id_, (provider, native_id, project_key) in _owners(snapshot).items():
-        if grouping == "project":
-            names[id_] = projects[project_key].path if project_key else UNKNOWN
-        else:
-            names[id_] = AGENTS[provider].hub_id if grouping == "agent" else session_name(provider, native_id)
-    return lambda batch: names[batch.span >> POSITION_BITS]
-
-
-def _owners(snapshot: Snapshot) -> dict[int, tuple[str, str, str]]:
-    """Map each session to the one whose spending it is: itself, or for a sub-agent the topmost that the store has."""
-    rows = snapshot.rows(f"""
-        SELECT id, (SELECT s.id FROM sessions s WHERE s.key = own.parent_key AND own.scope = {Scope.SUBAGENT}
-                                                  AND {VISIBLE}), provider, native_id, project_key
-        FROM sessions own WHERE id IN (SELECT id FROM sessions s WHERE {VISIBLE})""")
-    parents, facts = {row[0]: row[1] for row in rows}, {row[0]: row[2:] for row in rows}
-    owners = {}
-    for id_ in facts:
-        ancestors = [id_]
-        while (parent := parents[ancestors[-1]]) is not None and parent not in ancestors:
-            ancestors.append(parent)
-        owners[id_] = facts[ancestors[-1]]
-    return owners

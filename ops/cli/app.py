@@ -13,6 +13,10 @@ NOTHING_FOUND = 3
 
 
 def run(arguments: list[str]) -> int:
+    if not arguments and "_BACKLORE_COMPLETE" in os.environ:
+        from .completion import complete
+
+        complete()
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["list", *arguments]
     for stream in (sys.stdout, sys.stderr):

@@ -19,7 +19,7 @@ def backup(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write. An earlier backup is replaced.")],
     force: Annotated[bool, typer.Option("--force", help="Replace FILE even if it has what the store lacks.")] = False,
 ) -> None:
-    """Write the archive, the board and the config into one file that only you can read.
+    """Write the archive, the board, your marks and the config into one file that only you can read.
 
     A sync or a watcher may run meanwhile. The file is not encrypted.
     """

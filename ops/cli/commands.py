@@ -11,23 +11,26 @@ from ...schemas.errors import UsageError
 
 # The commands by what a person wants to do, each with its module. A module offers its commands as `app`.
 _GROUPS = {
-    "Find what was said and done": {"search": "search", "list": "sessions", "show": "sessions", "serve": "serve"},
+    "Find what was said and done": {"search": "search", "list": "sessions", "show": "sessions", "serve": "serve"}
+    | dict.fromkeys(["blame", "recap"], "everyday"),
+    "Mark sessions": dict.fromkeys(["star", "tag", "rename"], "marks"),
     "Carry on work": dict.fromkeys(["fix", "lessons", "handoff"], "recall")
-    | dict.fromkeys(["resume", "continue", "export"], "export"),
-    "Count and analyse": {"cost": "recall", "recipe": "recipes", "stats": "hub"},
+    | {"resume": "resume", "continue": "resume", "export": "export"},
+    "Count and analyse": {"cost": "cost", "quota": "everyday", "recipe": "recipes", "stats": "hub"},
     "Leave and read notes": dict.fromkeys(["share", "context", "digest"], "hub"),
     "Keep the store current": {"sync": "sync", "watch": "watch", "service": "watch", "remote": "remote"},
-    "Give your agents access": dict.fromkeys(["setup", "mcp", "hook"], "mcp"),
+    "Give your agents access": dict.fromkeys(["setup", "mcp", "hook"], "mcp") | {"statusline": "everyday"},
     "Keep it safe": {"backup": "backup", "import": "backup", "restore": "restore"},
     "Check and mend": {"status": "maintenance", "doctor": "status", "reindex": "maintenance", "paths": "hub"},
     "Take things out": dict.fromkeys(["exclude", "erase", "reset"], "maintenance"),
-    "For scripts": {"insights": "insights", "fields": "recipes", "schema": "recipes", "scan": "hub"},
+    "For scripts and shells": {"insights": "insights", "fields": "recipes", "schema": "recipes", "scan": "hub"}
+    | {"completion": "completion"},
 }
 COMMANDS = {command: module for group in _GROUPS.values() for command, module in group.items()}
 # These never read the index, or bring it up to date themselves.
 _NEED_NO_UPGRADE = {
     *("sync", "reindex", "reset", "watch", "mcp", "hook", "import"),
-    *("backup", "service", "setup", "share", "paths", "schema", "fields"),
+    *("backup", "service", "setup", "share", "paths", "schema", "fields", "completion", "statusline"),
 }
 _ABOUT = """One local, private store of everything that your coding agents did.
 
@@ -42,7 +45,7 @@ class _Grouped(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for heading, names in _GROUPS.items():
             present = [name for name in names if name in self.commands]
-            if listed := [(f"{name:<8}", self.commands[name].get_short_help_str(84)) for name in present]:
+            if listed := [(f"{name:<10}", self.commands[name].get_short_help_str(84)) for name in present]:
                 with formatter.section(heading):
                     formatter.write_dl(listed)
 

@@ -1,4 +1,4 @@
-"""This module defines `backlore resume`, `continue` and `backlore export`."""
+"""This module defines `backlore export`."""
 
 import signal
 import sys
@@ -9,56 +9,25 @@ from typing import Annotated
 
 import typer
 
-from ...engine.library import Library
+from ...engine.library import FilterArguments, Library
 from ...schemas.errors import UsageError
 from ...schemas.places import replacing
-from ...schemas.text import clean, counted
-from .options import Json, SessionArgument, require_outside, typed_path
-from .terminal import print_json, size_text
+from ...schemas.text import clean
+from . import options
+from .options import require_outside, typed_path
+from .terminal import page, print_json, size_text, table_lines
 
 app = typer.Typer()
+_EXAMPLES = """\b
+Examples:
+  backlore export codex:01a2ae3f-2e --out session.html
+  backlore export --parquet exports/me --since 2026-01-01
+"""
 
 
-@app.command(epilog='Example: eval "$(backlore resume codex:01a2ae3f-2e)"')
-def resume(session: SessionArgument) -> None:
-    """Print the command that resumes a session in its agent."""
-    from ...coordinator.agents import resume_command, resume_notes
-
-    with Library.open() as library:
-        found = library.session(session)
-        print(resume_command(library, found), flush=True)
-        for note in resume_notes(library, found):
-            print(clean(note), file=sys.stderr)
-
-
-@app.command("continue", epilog='Example: eval "$(backlore continue claude-code:06d2b2bb --in codex)"')
-def continue_(
-    session: SessionArgument,
-    agent: Annotated[str, typer.Option("--in", metavar="AGENT", help="codex or claude-code.")],
-    budget: Annotated[int, typer.Option(metavar="TOKENS", help="The most that the history may take.")] = 60_000,
-    json: Json = False,
-) -> None:
-    """Write a session as a new one of another agent, and print the command that resumes it.
-
-    It holds the conversation and what the tools did, with likely secrets masked. No file is overwritten.
-    """
-    from ...coordinator.agents import continue_session
-    from .syncing import sync_if_stale
-
-    sync_if_stale(session)
-    with Library.open() as library:
-        done = continue_session(library, library.session(session), agent, budget)
-    if json:
-        print_json(done)
-        return
-    print(done.command, flush=True)
-    cut = f" A hand-off stands in for {counted(done.left_out_turns, 'earlier turn')}." if done.left_out_turns else ""
-    print(clean(f"Wrote {done.file}.{cut}"), file=sys.stderr)
-
-
-@app.command(epilog="Example: backlore export codex:01a2ae3f-2e --out session.html")
+@app.command(epilog=_EXAMPLES)
 def export(
-    session: SessionArgument,
+    session: options.OptionalSession = None,
     format_: Annotated[
         str | None,
         typer.Option(
@@ -70,23 +39,56 @@ def export(
     ] = None,
     no_tool_output: Annotated[bool, typer.Option("--no-tool-output", help="Keep the calls, not their output.")] = False,
     no_mask: Annotated[bool, typer.Option("--no-mask", help="Leave likely secrets as they are.")] = False,
+    parquet: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write the history as seven tables instead. It takes filters.")
+    ] = None,
+    agent: options.Agent = None,
+    project: options.Project = None,
+    host: options.Host = None,
+    branch: options.Branch = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    json: Annotated[bool, typer.Option("--json", help="With --parquet, list the tables as JSON.")] = False,
 ) -> None:
-    """Write a session as Markdown, JSON or one HTML file.
+    """Write a session as Markdown, JSON or HTML, or all history as Parquet.
 
     Likely secrets are masked. That is a guess by their shape, so read an export before you pass it on.
     """
+    filters = FilterArguments(agent=agent, project=project, host=host, branch=branch, since=since, until=until)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if parquet is not None:
+        if format_ or out or no_tool_output:
+            raise UsageError("--parquet takes none of --format, --out and --no-tool-output.", "Leave them out.")
+        _export_tables(typed_path(parquet, "--parquet"), filters | {"session": session}, mask=not no_mask, json=json)
+        return
+    if session is None or any(filters.values()):
+        problem = "export takes either a session, or --parquet DIR with any filters."
+        raise UsageError(problem, "Run `backlore export --help`.")
+    format_ = format_ or ("json" if json else None)
     target = None if out in (None, "-") else typed_path(out, "--out")
     chosen = format_ or "markdown"
     if target and not format_:
         with suppress(UsageError):
             chosen = Library.export_format(target.suffix).suffix
     Library.export_format(chosen)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Library.open() as library:
         if target and target.exists():
             require_outside(library.places, target, "Give --out another file.")
         content = map(str.encode, library.export(session, chosen, tool_output=not no_tool_output, mask=not no_mask))
         _deliver(content, target)
+
+
+def _export_tables(folder: Path, filters: FilterArguments, *, mask: bool, json: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder.", "Give --parquet a folder; it is made if it does not exist.")
+    with Library.open() as library:
+        require_outside(library.places, folder, "Give --parquet another folder.")
+        tables = library.export_tables(folder, mask=mask, **filters)
+    if json:
+        print_json(tables)
+    else:
+        rows = [(table.file, table.rows, size_text(Path(table.file).stat().st_size)) for table in tables]
+        page(table_lines(("file", "rows", "size"), rows, cut=False))
 
 
 def _deliver(content: Iterable[bytes], target: Path | None) -> None:

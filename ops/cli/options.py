@@ -8,19 +8,45 @@ import typer
 
 from ...schemas.errors import UsageError
 from ...schemas.places import Places
+from . import completion
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent: codex, claude-code, dsh, …")]
+Agent = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Only this agent: codex, claude-code, dsh, …", autocompletion=completion.agents),
+]
 Project = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="Only this folder and those below it (. for here), or a project's name."),
+    typer.Option(
+        metavar="DIR",
+        help="Only this folder and those below it (. for here), or a project's name.",
+        autocompletion=completion.projects,
+    ),
 ]
 Host = Annotated[str | None, typer.Option(metavar="NAME", help="Only this SSH host, or `local`.")]
 SESSION_HELP = "agent:id or the id, or a unique prefix of either."
-SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help=SESSION_HELP)]
-SessionName = Annotated[str | None, typer.Option("--session", metavar="ID", help="Only this session.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time on: 7d, 12h, yesterday, 2026-10-30.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time; a date includes its day.")]
+SessionArgument = Annotated[
+    str, typer.Argument(metavar="SESSION", help=SESSION_HELP, autocompletion=completion.sessions)
+]
+OptionalSession = Annotated[
+    str | None, typer.Argument(metavar="[SESSION]", help=SESSION_HELP, autocompletion=completion.sessions)
+]
+SessionName = Annotated[
+    str | None, typer.Option("--session", metavar="ID", help="Only this session.", autocompletion=completion.sessions)
+]
+Branch = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only work on this Git branch.", autocompletion=completion.branches)
+]
+Tag = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only sessions with this tag.", autocompletion=completion.tags)
+]
+Starred = Annotated[bool, typer.Option("--starred", help="Only starred sessions.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help='From then on: 7d, yesterday, "last month", 2026-10-30.')
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Up to this time; a day, a week or a month counts whole.")
+]
 
 
 def typed_path(text: str, option: str) -> Path:

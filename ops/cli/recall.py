@@ -1,4 +1,4 @@
-"""This module defines `backlore fix`, `lessons`, `cost` and `handoff`."""
+"""This module defines `backlore fix`, `lessons` and `handoff`."""
 
 import sys
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from ...schemas.agents import Caller
 from ...schemas.errors import UsageError
 from ...schemas.text import clean, counted
 from ..fix_text import case_lines
-from . import options
-from .terminal import page, paint, print_json, table_lines
+from . import completion, options
+from .terminal import page, paint, print_json
 
 if TYPE_CHECKING:
     from ...engine.library import Case, Results
@@ -37,6 +37,7 @@ def fix(
     agent: options.Agent = None,
     project: options.Project = None,
     host: options.Host = None,
+    branch: options.Branch = None,
     since: options.Since = None,
     until: options.Until = None,
     json: options.Json = False,
@@ -46,7 +47,7 @@ def fix(
     Paths, numbers, colours and surrounding output may differ. Cures come first, and equal ones once. The exit status is
     3 if no failure is alike.
     """
-    filters = FilterArguments(agent=agent, project=project, host=host, since=since, until=until)
+    filters = FilterArguments(agent=agent, project=project, host=host, branch=branch, since=since, until=until)
     error = [" ".join(words)] if words and words != ["-"] else _piped_text()
     with Library.open() as library:
         if json:
@@ -62,6 +63,7 @@ def fix(
 @app.command(epilog="Example: backlore lessons >> AGENTS.md")
 def lessons(
     project: Annotated[str, typer.Option(metavar="DIR", help="A project's folder or name.")] = ".",
+    branch: options.Branch = None,
     since: options.Since = None,
     json: options.Json = False,
 ) -> None:
@@ -70,7 +72,7 @@ def lessons(
     Each line is borne out by at least two sessions, and cites one. No file is written.
     """
     with Library.open() as library:
-        found = library.lessons(project=project, since=since)
+        found = library.lessons(project=project, branch=branch, since=since)
     if json:
         print_json(found)
     elif found.markdown:
@@ -82,48 +84,16 @@ def lessons(
         raise typer.Exit(3)
 
 
-@app.command(epilog="Example: backlore cost --by model --since 30d")
-def cost(
-    by: Annotated[
-        str, typer.Option(metavar="GROUP", help="day, week, month, project, model, agent or session.")
-    ] = "day",
-    agent: options.Agent = None,
-    project: options.Project = None,
-    host: options.Host = None,
-    session: options.SessionName = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Rows to show.  [default: 31, or all with --json]")
-    ] = None,
-    json: options.Json = False,
-) -> None:
-    """Show tokens and their estimated price.
-
-    Days are those of your time zone, and a sub-agent counts with the session that started it. A model without a price
-    is shown as unpriced; config.toml can price it.
-    """
-    filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
-    with Library.open() as library:
-        found = library.cost(by, limit=limit or (None if json else 31), **filters)
-        report, table = Insights(library).costs(found)
-    if json:
-        print_json(report)
-    elif not found.rows:
-        print("No response with recorded tokens fits. Widen the filters, or run `backlore sync`.")
-    else:
-        more = found.row_count - len(found.rows)
-        left_out = more and f"The total includes {counted(more, 'more row')}: add --limit {found.row_count}."
-        notes = [paint(note, "dim") for note in (left_out, table.note) if note]
-        page([*table_lines(table.columns, table.rows), "", *notes])
-    if not found.rows:
-        raise typer.Exit(3)
-
-
 @app.command(epilog='Example: codex "$(backlore handoff --budget 1500)"')
 def handoff(
     session: Annotated[
-        str | None, typer.Argument(metavar="[SESSION]", help="[default: this folder's latest]", show_default=False)
+        str | None,
+        typer.Argument(
+            metavar="[SESSION]",
+            help="[default: this folder's latest]",
+            show_default=False,
+            autocompletion=completion.sessions,
+        ),
     ] = None,
     budget: Annotated[int, typer.Option(metavar="TOKENS", help="The most that the brief may take.")] = 2000,
     share: Annotated[bool, typer.Option("--share", help="Also put it on the board.")] = False,

@@ -37,6 +37,9 @@ def recipe(
     project: options.Project = None,
     host: options.Host = None,
     session: options.SessionName = None,
+    branch: options.Branch = None,
+    tag: options.Tag = None,
+    starred: options.Starred = False,
     since: options.Since = None,
     until: options.Until = None,
     by: Annotated[str | None, typer.Option(metavar="GROUP", help="What a row is, where there is a choice.")] = None,
@@ -51,6 +54,7 @@ def recipe(
         _list_recipes(json)
         return
     filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    filters |= FilterArguments(branch=branch, tag=tag, starred=starred)
     name = recipe_named(name.strip().lower().replace("_", "-")).name
     with Library.open() as library:
         insights = Insights(library)

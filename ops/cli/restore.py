@@ -42,10 +42,11 @@ Examples:
 
 @app.command(epilog=_EXAMPLES)
 def restore(
-    session: Annotated[str | None, typer.Argument(metavar="[SESSION]", help=options.SESSION_HELP)] = None,
+    session: options.OptionalSession = None,
     all_: Annotated[bool, typer.Option("--all", help="Every session of the archive.")] = False,
     project: options.Project = None,
     agent: options.Agent = None,
+    branch: options.Branch = None,
     to: Annotated[
         str | None,
         typer.Option(
@@ -63,7 +64,7 @@ def restore(
     """
     from ...coordinator.restore import Restorer
 
-    is_bulk = all_ or project is not None or agent is not None
+    is_bulk = all_ or project is not None or agent is not None or branch is not None
     if is_bulk == (session is not None):
         raise UsageError("restore takes either a session, or --all, --project or --agent.")
     if is_bulk and (list_ or version is not None):
@@ -72,16 +73,16 @@ def restore(
     if folder and os.path.lexists(folder) and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Give --to a folder; it is made if it does not exist.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Restorer(places, _roots(places), folder) as restorer:
+    with Restorer(places, agent_folders(places), folder) as restorer:
         if session is None:
-            _restore_many(restorer, {"agent": agent, "project": project}, folder)
+            _restore_many(restorer, {"agent": agent, "project": project, "branch": branch}, folder)
         elif list_:
             _list_versions(restorer.versions(restorer.find(session)))
         else:
             _restore_one(restorer, session, version, folder)
 
 
-def _roots(places: Places) -> dict[str, list[str]]:
+def agent_folders(places: Places) -> dict[str, list[str]]:
     """Return the agents' folders. A mistake in the config only warns, so that it keeps no user from a log."""
     from ...coordinator.roots import local_roots
     from ...schemas.config import Config, load_config

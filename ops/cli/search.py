@@ -39,6 +39,9 @@ def search(
     project: options.Project = None,
     host: options.Host = None,
     session: options.SessionName = None,
+    branch: options.Branch = None,
+    tag: options.Tag = None,
+    starred: options.Starred = False,
     since: options.Since = None,
     until: options.Until = None,
     places: Annotated[
@@ -58,6 +61,7 @@ def search(
     """
     text = " ".join(words)
     filters = FilterArguments(agent=agent, project=project, host=host, session=session, since=since, until=until)
+    filters |= FilterArguments(branch=branch, tag=tag, starred=starred)
     with Library.open() as library:
         hits = library.search(text, places=places or (), tool=tool, file=file, limit=limit, exact=exact, **filters)
         if json:

@@ -27,6 +27,9 @@ def list_(
     agent: options.Agent = None,
     project: options.Project = None,
     host: options.Host = None,
+    branch: options.Branch = None,
+    tag: options.Tag = None,
+    starred: options.Starred = False,
     since: options.Since = None,
     until: options.Until = None,
     local: Annotated[bool, typer.Option("--local", help="Only this machine's.")] = False,
@@ -38,6 +41,7 @@ def list_(
     from ...engine.compat.hub.catalog import Catalog
 
     filters = FilterArguments(agent=agent, project=project, host=host, since=since, until=until)
+    filters |= FilterArguments(branch=branch, tag=tag, starred=starred)
     with Library.open() as library:
         guard_version(library.places)
         catalog, lines = Catalog(library), []
@@ -59,7 +63,7 @@ def list_(
 
 @app.command(epilog="Example: backlore show codex:01a2ae3f-2e --around 31")
 def show(
-    session: Annotated[str | None, typer.Argument(metavar="SESSION", help=options.SESSION_HELP)] = None,
+    session: options.OptionalSession = None,
     id_: Annotated[str | None, typer.Option("--id", metavar="SESSION", help="The same as the argument.")] = None,
     around: Annotated[int | None, typer.Option(min=0, metavar="POSITION", help="Open at a search hit.")] = None,
     start: Annotated[

@@ -28,11 +28,8 @@ def transcript_lines(
     name, figures = library.short_name(session), library.figures(session)
     started = times.local_text(session.started_at)[:16].replace("T", " ")
     yield paint(fit(session.title, None), "bold")
-    about = joined(session.name, session.host, session.cwd, figures.model, started, counted(figures.prompts, "prompt"))
-    yield paint(
-        about,
-        "dim",
-    )
+    about = (session.name, session.host, session.cwd, figures.model, started, counted(figures.prompts, "prompt"))
+    yield paint(joined(*about, session.marks_text), "dim")
     if note := _SOURCE_NOTES.get(session.source_state):
         yield paint(note, "yellow")
     if page.has_earlier:

@@ -37,7 +37,7 @@ _INSTEAD_OF_COMMANDS = {
     "fix": "Give the error's message as `error`.",
     "insights": "Correct the arguments; the tool's description lists what they may be.",
     "fields": "The description of `query` lists the fields.",
-    "recipe": "The description of `recipe` lists the recipes.",
+    "recipe": "The description of `recipe` lists the recipes; `file-history` also knows files that are gone.",
 }
 _SEARCH = (
     "Search the prompts, answers, thinking, tool input and tool output of all past sessions. Ask in your own words, "
@@ -49,6 +49,9 @@ _FIX = (
     "its cure: an edit, a corrected command or a step of set-up. Call it before debugging."
 )
 _HANDOFF = "A brief from which to carry on a past session: its goal, open tasks, commits, failures and last answer."
+_BLAME = "Why is this code here? The session, prompt, edit and the agent's reason behind lines of a file, or a commit."
+_RECAP = "A stand-up by project: what was asked, committed and left open. By default since the last day of work."
+_QUOTA = "How much of each agent's five-hour and weekly limit is used, at what pace, and when it resets."
 _QUERY = (
     "Exact records (`select`) or counts (`groupBy`, `metrics`). where: {field, op, value}, {and: […]}, {or: […]} or "
     "{not: …}; op: eq, ne, in, not-in, exists, lt, lte, gt, gte, between, prefix, contains, or match on `text`; values "
@@ -85,6 +88,9 @@ def serve_everyday(places: Places) -> None:
         _tool("read", _READ, arguments.Read, on_store(answers.read)),
         _tool("fix", _FIX, arguments.Fix, on_store(answers.fix)),
         _tool("handoff", _HANDOFF, arguments.HandOff, on_store(answers.handoff)),
+        _tool("blame", _BLAME, arguments.Blame, on_store(answers.blame)),
+        _tool("recap", _RECAP, arguments.Recap, on_store(answers.recap)),
+        _tool("quota", _QUOTA, arguments.Quota, on_store(answers.quota)),
         _tool("recipe", recipes, arguments.RunRecipe, on_store(answers.recipe)),
         _tool("query", _QUERY + field_listing(" ", "Fields of all"), arguments.Query, on_store(answers.query)),
         _tool("evidence", _EVIDENCE, arguments.Evidence, on_store(answers.evidence)),

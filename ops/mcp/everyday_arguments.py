@@ -1,6 +1,6 @@
 """This module defines the arguments of the tools of `backlore mcp`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from msgspec import Meta, field
 
@@ -16,14 +16,14 @@ class Narrowed(Wire, kw_only=True):
     project: Annotated[str, Meta(description="A folder (. for the current one) or a project's name.")] = ""
     agent: str = ""
     session: str = ""
-    since: Annotated[str, Meta(description="7d, 12h, yesterday or 2026-10-30.")] = ""
+    branch: str = ""
+    tag: str = ""
+    since: Annotated[str, Meta(description="7d, yesterday, last month or 2026-10-30.")] = ""
     until: str = ""
 
     @property
     def filters(self) -> FilterArguments:
-        return FilterArguments(
-            project=self.project, agent=self.agent, session=self.session, since=self.since, until=self.until
-        )
+        return cast(FilterArguments, {name: getattr(self, name) for name in Narrowed.__struct_fields__})
 
 
 class Search(Narrowed):
@@ -55,10 +55,29 @@ class HandOff(Wire):
     budget: Annotated[int, Meta(ge=100, le=20_000, description="Tokens.")] = 2000
 
 
+class Blame(Wire):
+    target: Annotated[str, Meta(description="FILE, FILE:LINE, FILE:LINE-LINE or a commit.")]
+    cwd: Annotated[str, Meta(description="Default: the folder in which the server runs.")] = ""
+
+
+class Recap(Narrowed):
+    pass
+
+
+class Quota(Wire):
+    agent: str = ""
+    limit: Annotated[int, Meta(ge=0, le=50, description="Past windows.")] = 0
+
+
 class RunRecipe(Narrowed):
     name: str
     text: Annotated[str, Meta(description="A file's path or words, where the recipe asks for one.")] = ""
-    by: Annotated[str, Meta(description="For cost: day, week, month, project, model, agent or session.")] = ""
+    by: Annotated[
+        str,
+        Meta(
+            description="For cost: day, month, project, model, agent, session, branch, pr, skill, … or two: day,model."
+        ),
+    ] = ""
     limit: Limit = 15
 
 

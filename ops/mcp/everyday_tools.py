@@ -15,7 +15,9 @@ from ...schemas.insights import Coverage, parse_request
 from ...schemas.places import Places, from_here
 from ...schemas.quoting import quoted
 from ...schemas.text import Cell, Moment, clean, excerpt, joined
+from ..blame_text import blame_lines, is_known
 from ..fix_text import case_lines
+from ..quota_text import current_lines, past_table
 from . import everyday_arguments as arguments
 from .serving import caller
 
@@ -166,6 +168,29 @@ def handoff(library: Library, given: arguments.HandOff) -> Reply:
         "\n".join([brief, "## Earlier sessions here", *listed]),
         "For another one, ask again with it as `session`.",
     )
+
+
+def blame(library: Library, given: arguments.Blame) -> Reply:
+    found = library.blame(given.target, given.cwd or ".")
+    text = "\n".join(blame_lines(library, found, lambda plain, *_: plain, with_text=False))
+    if not is_known(found):
+        return Reply(text)
+    more = "Ask about fewer lines to see the rest. " if size(text) > QUOTED_BYTES else ""
+    return Reply(cut(text, QUOTED_BYTES), f"{more}Next: `read` with a session, and a number as `around`.")
+
+
+def recap(library: Library, given: arguments.Recap) -> Reply:
+    if not (text := library.recap(**given.filters).markdown.rstrip()):
+        return Reply("", "No session was active then.")
+    return Reply(cut(text, QUOTED_BYTES), "Name a `project` to see the rest." if size(text) > QUOTED_BYTES else "")
+
+
+def quota(library: Library, given: arguments.Quota) -> Reply:
+    found = library.quota(agent=given.agent, limit=given.limit)
+    table = past_table(found)
+    past = [" | ".join(map(_cell, row)) for row in (table.columns, *table.rows)] if found.past else []
+    lines = list(current_lines(found)) or ["No window is running."]
+    return Reply("\n".join(fitting([*lines, *past])), table.note)
 
 
 def recipe(library: Library, given: arguments.RunRecipe) -> Reply:

@@ -16,6 +16,7 @@ _BRANCH = re.compile(
 _COMMIT = re.compile(r"^\[[^\]\n]+ ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _HASH = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
 _MESSAGE = re.compile(r"""\bcommit\b[^\n]*? (?:-[a-z]*m|--message)[ =]?["'](?:\$\(cat <<-?\S+\n\s*)?([^\n"']+)""")
+_TITLE = re.compile(r"""\b[pm]r create\b.*? (?:--title|-t)[ =](["'])(?!\$)([^\n]+?)(?<!\\)\1""", re.DOTALL)
 _PULL_REQUEST = re.compile(r"https://[\w.-]+/[\w./-]+/(?:pull|merge_requests)/\d+")
 _COMMITTING = {"commit", "cherry-pick", "revert", "rebase", "merge"}
 _TELLING_THE_BRANCH = {"status", "checkout", "switch", "commit"}
@@ -39,6 +40,11 @@ def note_milestones(log: EventLog, position: int, command: str, output: Content,
         hashes = _HASH.findall(text) if len(text) < _SUBJECT_CHARACTERS else []
         commits = [] if "nothing to commit" in text else [(hashes[-1] if hashes else "", message[1])]
     for hash_, subject in commits:
-        log.milestone(Milestone.COMMIT, hash_, subject.strip()[:_SUBJECT_CHARACTERS].replace("\0", ""), position)
+        log.milestone(Milestone.COMMIT, hash_, _subject(subject), position)
     for address in _PULL_REQUEST.findall(text)[-1:] if opens else ():
-        log.milestone(Milestone.PULL_REQUEST, address, None, position)
+        title = _TITLE.search(command)
+        log.milestone(Milestone.PULL_REQUEST, address, title and _subject(title[2]), position)
+
+
+def _subject(text: str) -> str:
+    return text.strip()[:_SUBJECT_CHARACTERS].replace("\0", "")

@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
+from ...engine.model import titles
 from ...engine.store import records
 from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, literal
 from ...engine.store.keys import digest, short_hash
 from ...schemas.facts import Completeness, Kind, Lifecycle, Role, Scope
 from ...schemas.sources import Version
-from . import drift, titles
+from . import drift
 from .calls import Calls, canonical_name
 from .events import EventLog
 from .state import RecordingState, Turn
@@ -212,6 +213,18 @@ class Recorder(EventLog):
         counted = self.seen.get(short_hash(f"={response}"))
         if counted is not None and type(count) is int and 0 < count < 1 << 20:
             self.rows.tool_searches.append((self.base + (counted >> _COUNT_BITS), count))
+
+    def limit(self, name: object, minutes: object, used_percent: object, resets_at: int | None) -> None:
+        """Record at the next event how much of a window is used. The account's general limit has no name."""
+        if type(minutes) is not int or not 0 < minutes < 1 << 24 or self.at is None or resets_at is None:
+            return
+        if not isinstance(used_percent, int | float) or not 0 <= used_percent <= 1000:
+            return
+        stated = text_or_none(name, 100) or "", self.at, float(used_percent), resets_at
+        # Every response repeats it.
+        if (mark := short_hash(f"{minutes} {stated[0]} {stated[2]} {resets_at // 60_000}")) not in self.state.limits:
+            self.state.limits = [*self.state.limits[-1:], mark]
+            self.rows.limits.append((self.base + self.lane.position, minutes, *stated))
 
     def unknown(self, kind: str, value: object) -> None:
         """Note a record, or a part of one, that the adapter does not understand, unless it is mere bookkeeping."""

@@ -26,7 +26,7 @@ from ...model.sessions import OF_SESSION, Session, plain_id, session_at, title_o
 from ...model.transcript import CONVERSATION
 from ...store import layout
 from ...store.events import TOOL_KINDS
-from ...store.snapshot import Snapshot
+from ...store.snapshot import TITLE, Snapshot
 
 # A stored session's id, or a session that only a fragment lists.
 Listed = int | HubSession
@@ -90,11 +90,12 @@ class Catalog:
     def listed_session(self, listed: Listed) -> ListedSession:
         session = self.session(listed)
         started, ended = (times.recorded_time(at) or 0 for at in (session.created_at, session.updated_at))
+        starred, tags = False, ()
         if isinstance(listed, int) and self.snapshot:
             stored = session_at(self.snapshot, listed)
-            started, ended = stored.started_at, stored.ended_at
+            started, ended, starred, tags = stored.started_at, stored.ended_at, stored.starred, stored.tags
         common = common_keys(self.snapshot, f"{session.agent}:{session.id}", session.cwd, started, ended)
-        return ListedSession(*msgspec.structs.astuple(session), **common)
+        return ListedSession(*msgspec.structs.astuple(session), **common, starred=starred, tags=list(tags))
 
     def row(self, listed: Listed) -> tuple[str, Moment, str, str]:
         """Return a session's name, time, place and title for a table."""
@@ -104,6 +105,7 @@ class Catalog:
         else:
             session = session_at(self.library.snapshot, listed)
             name, at, mark = self.library.short_name(session), session.ended_at, "↳ " if session.is_subagent else ""
+            mark += f"{session.marks_text} " if session.marks_text else ""
             project = self.library.project_name(session)
         place = ":".join(filter(None, (session.host, project)))
         return name, Moment(at), place or "-", mark + session.title
@@ -125,12 +127,12 @@ class Catalog:
                 )
                 agents = listed(agent.provider for agent in AGENTS.values() if wanted in agent.hub_id)
                 prompts = f"(SELECT group_concat(text, char(10)) FROM ({_FIRST_PROMPTS}))"
-                texts = f"concat_ws(char(10), title, prompt_title, cwd, native_id, {prompts})"
+                texts = f"concat_ws(char(10), {TITLE}, title, prompt_title, cwd, native_id, {prompts})"
                 conditions.append(f"(provider IN ({agents}) OR has_wanted({texts}))")
             found += [(at, id_) for at, id_, _ in Subset(self.snapshot, filters).newest_sessions(*conditions)]
         elif filters.agent is not None:
             required_provider(filters.agent)
-        if remote is not False and self.unstored:
+        if remote is not False and self.unstored and not (filters.branch or filters.tag or filters.starred):
             found += [(updated_at(session), session) for session in self._unstored_that_fit(filters, wanted)]
         return [one for _, one in sorted(found, key=lambda pair: -pair[0])]
 

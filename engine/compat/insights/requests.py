@@ -81,7 +81,12 @@ class Insights:
         from .recipes.tables import Names
 
         report = costs_json(self._snapshot, found)
-        return report, cost_table(Names(self._snapshot), [*report.rows, report.total], report.by)
+        return report, cost_table(Names(self._snapshot), [*report.rows, report.total])
+
+    def costs_csv(self, found: "Costs") -> str:
+        from .recipes.own import cost_sheet, costs_json
+
+        return cost_sheet(costs_json(self._snapshot, found)).as_csv()
 
     def report(self, name: str, *arguments: Any) -> object:
         """Run one of the reports that predate `query`, such as `overview` or `turn_evidence`."""

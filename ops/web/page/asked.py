@@ -11,7 +11,7 @@ from ....engine.library import FilterArguments, Library, Session
 from ....schemas.errors import UsageError
 from ..replies import json_reply, number, reading
 
-_FILTERS = ("agent", "project", "host", "session", "since", "until")
+_FILTERS = ("agent", "project", "host", "session", "branch", "tag", "starred", "since", "until")
 
 
 class Asked:

@@ -152,6 +152,7 @@ class CodexAdapter(Adapter):
             elif not self._calls.read_completed(kind, item, "payload/item/"):
                 self._skip(kind, item)
         elif kind == "token_count":
+            self._read_limits(as_dict(event.get("rate_limits")))
             if not state.has_usage_records:
                 self._read_token_count(as_dict(event.get("info")))
         elif kind in ("task_started", "turn_started"):
@@ -304,6 +305,18 @@ class CodexAdapter(Adapter):
         total, state.last_counted = info.get("total_token_usage"), numbers
         snapshot = _numbers(total) if type(total) is dict else (state.last_counted, out.lane.position)
         out.usage(snapshot, state.model, self._usage(numbers), unique=False, revisable=False)
+
+    def _read_limits(self, limits: Record) -> None:
+        out, name = self.out, limits.get("limit_id")
+        # A fork opens with what its parent was told, under a new time.
+        if out.inherited or (out.facts.parent and not self.state.model_has_spoken):
+            return
+        for window in (as_dict(limits.get(slot)) for slot in ("primary", "secondary")):
+            # Earlier clients gave the seconds that were left.
+            at, left = count_or_none(window.get("resets_at")), count_or_none(window.get("resets_in_seconds"))
+            resets_at = recorded_time(at * 1000 if at else None if left is None else (out.at or 0) + left * 1000)
+            label = None if name == "codex" else limits.get("limit_name") or name
+            out.limit(label, window.get("window_minutes"), window.get("used_percent"), resets_at)
 
     def _usage(self, numbers: list[int | None]) -> Usage:
         given, cached, written, output, reasoning, total = numbers

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast
 
+from msgspec import structs
+
 from .....schemas import paths, times
 from .....schemas.errors import RequestInvalid
 from .....schemas.facts import State
@@ -24,7 +26,7 @@ from .....schemas.recall import (
     Tokens,
     TouchAction,
 )
-from .....schemas.text import Cell, Table
+from .....schemas.text import Cell, Table, price_text
 from ....model.attempts import Attempt
 from ....model.cures import Cure
 from ....model.diffs import FileDiff
@@ -36,7 +38,8 @@ from ....recall.file_history import Touch, file_history
 from ....recall.fix import Case, fix
 from ....recall.recurring import FailureGroup, failure_grouping, recurring_failures
 from ....store.snapshot import Snapshot
-from ....usage.cost import Costs, Spending, cost_grouping, costs
+from ....usage.cost import Costs, Spending, costs
+from ....usage.groupings import grouping_names
 from .base import Answer, Recipe, RecipeScope, decimal, derived, needing_text, timestamp
 from .tables import Names, moment, number
 
@@ -133,16 +136,18 @@ def _touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
 
 
 def costs_json(snapshot: Snapshot, found: Costs) -> CostReport:
-    def row(key: str, spent: Spending, *, is_session: bool = False) -> CostRow:
+    def row(keys: dict[str, str], spent: Spending) -> CostRow:
+        session = _session_in(keys)
         counts = (spent.uncached_input, spent.cache_read, spent.cache_write, spent.output)
         uncached, read, written, output = map(decimal, counts)
         return CostRow(
-            session=key if is_session else None,
+            session=session,
             responses=spent.responses,
             total_tokens=spent.tokens,
             usd=None if spent.dollars is None else round(float(spent.dollars), 6),
-            key=key,
-            title=titles.get(key),
+            key=",".join(keys.values()) or "total",
+            keys=keys,
+            title=titles.get(session or ""),
             response_count=str(spent.responses),
             tokens=Tokens(uncached, read, written, output, str(spent.tokens)),
             estimated_usd=None if spent.dollars is None else f"{spent.dollars:.6f}",
@@ -151,9 +156,14 @@ def costs_json(snapshot: Snapshot, found: Costs) -> CostReport:
             unpriced_models=sorted(spent.unpriced_models),
         )
 
-    titles = {one.name: one.title for one in _sessions(snapshot, found.rows if found.by == "session" else ())}
-    rows = [row(key, spent, is_session=found.by == "session") for key, spent in found.rows.items()]
-    return CostReport(found.by, rows, str(found.row_count), row("total", found.total))
+    names = found.by.split(",")
+    keyed = [dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in found.rows]
+    titles = {one.name: one.title for one in _sessions(snapshot, filter(None, map(_session_in, keyed)))}
+    return CostReport(found.by, list(map(row, keyed, found.rows.values())), str(found.row_count), row({}, found.total))
+
+
+def _session_in(keys: dict[str, str]) -> str | None:
+    return next((keys[name] for name in ("subagent", "session") if ":" in keys.get(name, "")), None)
 
 
 def _sessions(snapshot: Snapshot, names: Iterable[str]) -> list[Session]:
@@ -232,14 +242,17 @@ def _file_table(names: Names, items: list[FileTouch]) -> Table:
     return table if len({item.path for item in items}) > 1 else table.without("file")
 
 
-def cost_table(names: Names, rows: list[CostRow], by: str = "group") -> Table:
+def cost_table(names: Names, rows: list[CostRow]) -> Table:
     def cells(row: CostRow) -> tuple[Cell, ...]:
         counts = (row.tokens.uncached_input, row.tokens.cache_read, row.tokens.cache_write, row.tokens.output)
-        return short.get(row.key, row.key), row.responses, *map(number, counts), _price(row), row.title or ""
+        keys = [short.get(key, key) for key in row.keys.values()] or [row.key, *[""] * (len(by) - 1)]
+        return *keys, row.responses, *map(number, counts), _price(row), row.title or ""
 
-    sessions = _sessions(names.snapshot, (row.session for row in rows if row.session))
+    by = list(rows[0].keys) or ["group"]
+    named = (row.keys[name] for row in rows for name in ("session", "subagent") if name in row.keys)
+    sessions = _sessions(names.snapshot, named)
     short = {session.name: short_name(names.snapshot, session) for session in sessions}
-    columns = (by, "responses", "input", "cache read", "cache write", "output", "price", "title")
+    columns = (*by, "responses", "input", "cache read", "cache write", "output", "price", "title")
     note = "Prices are estimates at API list rates."
     if unpriced := sorted({model for row in rows for model in row.unpriced_models}):
         note += f' No price is known for {", ".join(unpriced)}; add [prices."{unpriced[0]}"] to config.toml.'
@@ -248,10 +261,19 @@ def cost_table(names: Names, rows: list[CostRow], by: str = "group") -> Table:
 
 
 def _price(row: CostRow) -> str:
-    if row.usd is None:
-        return "unpriced"
-    price = "<$0.01" if 0 < row.usd < 0.005 else f"${row.usd:,.2f}"
-    return f"{price} + unpriced" if row.unpriced_models else price
+    return price_text(row.usd, is_partial=bool(row.unpriced_models))
+
+
+def cost_sheet(report: CostReport) -> Table:
+    """Return costs with exact numbers and no total, for a spreadsheet to sum."""
+
+    def cells(row: CostRow) -> tuple[Cell, ...]:
+        counts = (*structs.astuple(row.tokens), row.unpriced_token_count)
+        return *row.keys.values(), row.responses, *map(number, counts), row.estimated_usd, row.title
+
+    kinds = ("uncached_input", "cache_read", "cache_write", "output", "total_tokens", "unpriced_tokens")
+    table = Table((*report.by.split(","), "responses", *kinds, "usd", "title"), list(map(cells, report.rows)))
+    return table if {"session", "subagent"} & set(table.columns) else table.without("title")
 
 
 _recipe = partial(Recipe, subagents=True)
@@ -304,7 +326,7 @@ OWN = (
         request=CostRequest,
         provenance=(ProvenanceField("items.*.estimatedUsd", "estimated", "list-price@1"),),
         asks=("by",),
-        ask=lambda asked, request: request["filters"].update(by=cost_grouping(asked.by or "day")),
+        ask=lambda asked, request: request["filters"].update(by=",".join(grouping_names(asked.by or "day"))),
         example="--by model",
     ),
 )

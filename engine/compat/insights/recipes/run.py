@@ -1,6 +1,8 @@
 """This module runs a recipe: it validates, runs, judges the coverage, and fills in details while there is room."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -55,7 +57,7 @@ def run_recipe(
     `narrowed` adds people's filters on sessions. Without `details`, the items' long lists stay empty.
     """
     recipe = recipe_named(name)
-    request = _checked(recipe, request_json)
+    request = _checked(recipe, _with_exact_windows(request_json, snapshot.clock))
     answer = recipe.run(RecipeScope(snapshot, request, narrowed or Filters(), subagents=recipe.subagents))
     response = RecipeResponse(
         format="threadshare-insights-recipe@v1",
@@ -84,6 +86,26 @@ def run_recipe(
             )
         response.coverage.degraded, response.coverage.diagnostics = True, [_PARTIAL]
     return response
+
+
+def _with_exact_windows(request: Any, clock: int) -> Any:
+    """Turn a window's bounds into timestamps where they are typed as people do, such as `last month` or a date."""
+
+    def exact(window: Any) -> Any:
+        if type(window) is not dict:
+            return window
+        typed = {key: text for key, text in window.items() if type(text) is str and not re.search(r"\dT\d", text)}
+        with suppress(UsageError):
+            bounds = {key: times.typed_time(text, clock) for key, text in typed.items()}
+            # From "last month" to "last month" can only mean that month.
+            if bounds.keys() >= {"after", "before"} and bounds["after"] == bounds["before"]:
+                bounds["before"] = times.typed_time(typed["before"], clock, end=True)
+            return window | {key: times.utc_text(at) for key, at in bounds.items()}
+        return window
+
+    if type(request) is not dict:
+        return request
+    return request | {key: exact(request[key]) for key in ("window", "comparisonWindow") if key in request}
 
 
 def _checked(recipe: Recipe, request_json: Any) -> RecipeRequest:

@@ -1,0 +1,219 @@
+"""This module finds which edit wrote each line of a text, although lines have moved or been reformatted since.
+
+Both are read as tokens, without the white space, quotes and punctuation that formatters change. A line belongs to an
+edit only if edits explain every token of it, so a line that merely resembles an agent's belongs to none.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+_TOKEN = re.compile(r"\w+|[^\w\s(),;'\"`\\]")
+# Evidence is counted in the characters of tokens. So much is no accident; less will do for what occurs once.
+_STRONG, _UNIQUE, _WHOLE_HUNK = 60, 20, 4
+_MOST_PLACES = 40
+# How many lines may have been put between two of an edit's.
+_GAP = 4
+
+
+class Edit(NamedTuple):
+    """An edit is what one call did to one file."""
+
+    call: int
+    at: int
+    path: str
+    # As in a unified diff.
+    lines: list[str]
+    # It wrote a whole file, and so also the lines that were there before.
+    is_rewrite: bool = False
+    # It is of another file, from which the lines would have moved here.
+    is_elsewhere: bool = False
+
+
+class _Line(NamedTuple):
+    # One character for each token; empty if the text lacks one of them.
+    code: str
+    weight: int
+    is_added: bool
+
+
+class _Hunk:
+    def __init__(self, edit: Edit, lines: list[_Line]) -> None:
+        self.edit, self.lines = edit, lines
+        # For each of its lines that was found, the token at which it starts.
+        self.placed: dict[int, int] = {}
+
+
+class _Run(NamedTuple):
+    """A run is some lines of a hunk that follow each other in the text too."""
+
+    hunk: _Hunk
+    places: dict[int, int]
+    weight: int
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.places) == len(self.hunk.lines)
+
+
+class Authorship:
+    def __init__(self, lines: list[str]) -> None:
+        self._lines, self._codes = lines, dict[str, str]()
+        coded = ["".join(map(self._new_code, _TOKEN.findall(line))) for line in lines]
+        self._text, self._starts = "".join(coded), [0, *accumulate(map(len, coded))]
+        self._edges = sorted(set(self._starts))
+        self._hunks: list[_Hunk] = []
+        self._runs: list[_Run] = []
+        self._writers: list[Edit | None] = []
+        # Tokens that an edit shows as context.
+        self._context = bytearray()
+
+    def add(self, edit: Edit) -> None:
+        for hunk in self._hunks_of(edit):
+            if runs := list(self._runs_of(hunk)):
+                self._hunks.append(hunk)
+                self._runs += runs
+
+    def authors(self) -> list[Edit | None]:
+        """Return for each line the edit that wrote it, or None."""
+        self._writers, self._context = [None] * len(self._text), bytearray(len(self._text))
+        for hunk in self._hunks:
+            hunk.placed = {}
+        # An edit that still stands whole is the latest word on its lines. Among the others, the longest match wins.
+        runs = sorted(self._runs, key=_precedence, reverse=True)
+        for run in runs:
+            self._take(run)
+        for hunk in sorted(self._hunks, key=lambda hunk: -hunk.edit.at):
+            self._fill_gaps(hunk)
+        for run in runs:
+            if run.is_whole:
+                # It may have replaced every occurrence.
+                self._claim(run.hunk, run.places)
+        return self._by_line()
+
+    def _new_code(self, token: str) -> str:
+        return self._codes.setdefault(token, chr(len(self._codes)))
+
+    def _hunks_of(self, edit: Edit) -> Iterator[_Hunk]:
+        lines: list[_Line] = []
+        for line in (*edit.lines, "@@"):
+            if line.startswith("@@"):
+                yield from [_Hunk(edit, lines)] if any(one.is_added and one.code for one in lines) else []
+                lines = []
+            elif not line.startswith("-") and (tokens := _TOKEN.findall(line, 1)):
+                is_known = all(token in self._codes for token in tokens)
+                code = "".join(map(self._codes.__getitem__, tokens)) if is_known else ""
+                lines.append(_Line(code, sum(map(len, tokens)), line[0] == "+"))
+
+    def _runs_of(self, hunk: _Hunk) -> Iterator[_Run]:
+        """Yield the runs that are evidence enough."""
+        runs, seen = list[_Run](), set[tuple[int, int]]()
+        for n, line in enumerate(hunk.lines):
+            for start in islice(self._places_of(line), _MOST_PLACES) if line.weight >= _WHOLE_HUNK else ():
+                if (n, start) not in seen:
+                    places = self._extended(hunk, n, start)
+                    seen.update(places.items())
+                    runs.append(_Run(hunk, places, sum(hunk.lines[one].weight for one in places)))
+        for run in runs:
+            if run.weight >= _STRONG:
+                yield run
+            elif not hunk.edit.is_elsewhere:
+                is_unique = run.weight >= _UNIQUE and not any(_rivals(run, other) for other in runs)
+                yield from [run] if run.is_whole or is_unique else []
+
+    def _places_of(self, line: _Line) -> Iterator[int]:
+        """Yield where a line stands in the text, beginning one of the text's lines."""
+        start = self._text.find(line.code) if line.code else -1
+        while start >= 0:
+            yield from [start] if self._is_edge(start) else []
+            start = self._text.find(line.code, start + 1)
+
+    def _extended(self, hunk: _Hunk, n: int, start: int) -> dict[int, int]:
+        places, end = {n: start}, start + len(hunk.lines[n].code)
+        for later in range(n + 1, len(hunk.lines)):
+            if not ((code := hunk.lines[later].code) and self._text.startswith(code, end)):
+                break
+            places[later], end = end, end + len(code)
+        for earlier in reversed(range(n)):
+            if not ((code := hunk.lines[earlier].code) and self._text.endswith(code, 0, start)):
+                break
+            places[earlier] = start = start - len(code)
+        return places
+
+    def _take(self, run: _Run) -> None:
+        """Claim a run, unless most of it has a better place or its place has a better claim."""
+        hunk, edit = run.hunk, run.hunk.edit
+        places = {n: start for n, start in run.places.items() if n not in hunk.placed}
+        added = [start for n, start in places.items() if hunk.lines[n].is_added]
+        if 2 * len(places) > len(run.places) and (not added or any(self._is_free(at, edit) for at in added)):
+            hunk.placed |= places
+            self._claim(hunk, places)
+
+    def _is_free(self, token: int, edit: Edit) -> bool:
+        writer = self._writers[token]
+        return writer is None or (writer.is_rewrite and edit.at < writer.at and not edit.is_elsewhere)
+
+    def _claim(self, hunk: _Hunk, places: dict[int, int]) -> None:
+        for n, start in places.items():
+            line = hunk.lines[n]
+            for token in range(start, start + len(line.code)):
+                if not line.is_added:
+                    self._context[token] = 1
+                elif self._is_free(token, hunk.edit):
+                    self._writers[token] = hunk.edit
+
+    def _fill_gaps(self, hunk: _Hunk) -> None:
+        """Place the lines that say too little by themselves, where they stand close to their neighbours."""
+        for step in (1, -1):
+            anchor = None
+            for n in range(len(hunk.lines))[::step]:
+                line = hunk.lines[n]
+                if n not in hunk.placed and anchor is not None and abs(n - anchor) <= _GAP and line.code:
+                    near = self._near(hunk.placed[anchor], len(hunk.lines[anchor].code), line, step)
+                    for start in islice(near, 1):
+                        hunk.placed[n] = start
+                        self._claim(hunk, {n: start})
+                anchor = n if n in hunk.placed else anchor
+
+    def _near(self, anchor: int, length: int, line: _Line, step: int) -> Iterator[int]:
+        """Yield the unclaimed whole lines that equal this one, just after or before the anchor."""
+        if step > 0:
+            first = bisect_left(self._edges, anchor + length)
+            starts = self._edges[first : first + _GAP]
+        else:
+            last = bisect_right(self._edges, anchor)
+            starts = [end - len(line.code) for end in reversed(self._edges[max(0, last - _GAP) : last])]
+        for start in starts:
+            is_whole_line = self._is_edge(start) and self._is_edge(start + len(line.code))
+            if is_whole_line and self._text.startswith(line.code, start):
+                yield from [] if line.is_added and self._writers[start] else [start]
+
+    def _is_edge(self, token: int) -> bool:
+        return self._edges[min(bisect_left(self._edges, token), len(self._edges) - 1)] == token
+
+    def _by_line(self) -> list[Edit | None]:
+        authors: list[Edit | None] = []
+        above = None
+        for n, text in enumerate(self._lines):
+            if tokens := range(self._starts[n], self._starts[n + 1]):
+                is_explained = all(self._writers[token] or self._context[token] for token in tokens)
+                writers = filter(None, self._writers[tokens.start : tokens.stop])
+                authors.append(above := max(writers, key=lambda edit: edit.at, default=None) if is_explained else None)
+            else:
+                # A bracket or a quote alone goes with what it closes, or with the edit around it.
+                is_inside = self._writers[tokens.start : tokens.start + 1] == [above] and bool(text.strip())
+                authors.append(above if is_inside or text.lstrip().startswith(")") else None)
+        return authors
+
+
+def _precedence(run: _Run) -> tuple[bool, bool, int, int]:
+    edit = run.hunk.edit
+    stands_whole = run.is_whole and run.weight >= _UNIQUE and not edit.is_rewrite
+    return not edit.is_elsewhere, stands_whole, edit.at if stands_whole else run.weight, edit.at
+
+
+def _rivals(run: _Run, other: _Run) -> bool:
+    """Tell whether another run has one of this one's lines elsewhere, with as much evidence."""
+    return other is not run and other.weight >= run.weight and not other.places.keys().isdisjoint(run.places)

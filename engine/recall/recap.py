@@ -1,0 +1,196 @@
+"""A recap is a stand-up: for each project what was asked, what was done, what is left open, and its time and cost."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import pairwise
+
+from ...schemas import paths, times
+from ...schemas.everyday import ProjectRecap, Recap, RecapItem
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone
+from ...schemas.secrets import mask
+from ...schemas.text import clean, code_span, counted, duration_text, excerpt, joined, price_text
+from ..model.attempts import attempt_at, error_line
+from ..model.diffs import CHANGES_A_FILE
+from ..model.filters import Subset, listed
+from ..model.projects import Project, projects_of
+from ..model.reruns import FailedCommand
+from ..model.sessions import Session, main_session, session_at, with_subagents
+from ..model.standing import Standing, achieved_by
+from ..model.titles import names_a_subject, title_from
+from ..store.rollups import time_of
+from ..store.snapshot import LISTED, SPANS, Snapshot
+from ..usage.cost import Spending, spending_by
+from ..usage.groupings import UNKNOWN
+
+# A longer pause between two events is a break.
+_PAUSE_MINUTES = 10
+_MOST_SHOWN = {"Asked": 6, "Done": 8, "Open": 3}
+# Only so many of a project's latest sessions are read for what they left open.
+_SESSIONS_FOLLOWED = 10
+_CHARACTERS = 110
+_MARKUP = re.compile(r"(`[^`]*`)|([\\`*<\[\]]|(?<!\w)_|_(?!\w))")
+
+
+def last_working_day(subset: Subset) -> int:
+    """Return the start of the last day before today on which anything was done, as Friday is on a Monday."""
+    today = times.typed_time("today", subset.snapshot.clock)
+    before = min(today, subset.before)
+    last = subset.snapshot.value(
+        f"""SELECT max(iif(p.last_at < {before}, p.last_at, p.first_at)) FROM {SPANS}
+            WHERE p.first_at < {before} AND {LISTED} AND {subset.sessions}"""
+    )
+    return times.typed_time("today", last) if last else min(today, subset.before - 1)
+
+
+def recap(subset: Subset) -> Recap:
+    snapshot, at = subset.snapshot, "ifnull(b.at, b.near)"
+    # For each project and main session, the minutes in which something happened.
+    worked = defaultdict[Project | None, dict[Session, set[int]]](dict)
+    for id_, minutes in snapshot.rows(f"""
+        SELECT s.id, group_concat(DISTINCT {at} / 60000) {subset.rows("events")}
+        AND NOT b.copied AND b.content NOT NULL AND {LISTED} GROUP BY s.id ORDER BY min({at})"""):
+        session = main_session(snapshot, session_at(snapshot, id_))
+        project = projects_of(snapshot).of(session.cwd) if session.cwd else None
+        worked[project].setdefault(session, set()).update(map(int, minutes.split(",")))
+    spent = spending_by(subset, ["project"])
+    projects = [
+        _project_recap(subset, project, sessions, spent.get((project.path if project else UNKNOWN,), Spending()))
+        for project, sessions in worked.items()
+    ]
+    projects.sort(key=lambda project: -project.active_minutes)
+    every = set[int]().union(*(minutes for sessions in worked.values() for minutes in sessions.values()))
+    total, end = sum(spent.values(), Spending()), max(subset.after + 1, min(subset.before, snapshot.clock))
+    whole = Recap(times.utc_text(subset.after), times.utc_text(end), _active(every), _usd(total), projects, "")
+    whole.markdown = "".join(f"{line}\n" for line in _lines(whole, every, total)) if projects else ""
+    return whole
+
+
+def _project_recap(
+    subset: Subset, project: Project | None, sessions: dict[Session, set[int]], spent: Spending
+) -> ProjectRecap:
+    snapshot, longest = subset.snapshot, sorted(sessions, key=lambda session: -_active(sessions[session]))
+    family = with_subagents(f"id IN ({listed(session.id for session in sessions)})")
+    done = [
+        _item(snapshot, Milestone.names[one.kind], one.subject or "", one.id, one.name or None)
+        for one in reversed(achieved_by(snapshot, f"{family} AND NOT m.copied AND {subset.during('m.at')}"))
+    ]
+    files = snapshot.value(f"""
+        SELECT count(DISTINCT ifnull(b.relative_path, b.path)) {subset.rows("files")}
+        AND {family} AND {CHANGES_A_FILE} AND b.phase = {FilePhase.CONFIRMED} AND NOT b.copied""")
+    latest = sorted(sessions, key=lambda session: -session.ended_at)[:_SESSIONS_FOLLOWED]
+    return ProjectRecap(
+        project=project and project.path,
+        name=project.name if project else "No project",
+        sessions=len(sessions),
+        active_minutes=_active(set().union(*sessions.values())),
+        total_tokens=spent.tokens,
+        usd=_usd(spent),
+        unpriced_tokens=spent.unpriced_tokens,
+        changed_files=files,
+        asked=_distinct(item for session in longest for item in _asked(subset, session)),
+        done=_distinct(sorted(done, key=lambda item: item.kind == "commit")),
+        open=_distinct(item for session in latest for item in _open(subset, session)),
+    )
+
+
+def _asked(subset: Subset, session: Session) -> Iterator[RecapItem]:
+    """Yield what a session was about: its title if it began within the times, else its first request within them."""
+    turns = subset.snapshot.rows(
+        f"""SELECT b.id - (b.id & {POSITION_MASK}) + b.prompt, substr(problem, 1, 2000)
+            FROM turns b CROSS JOIN turn_texts x ON x.id = b.id
+            WHERE b.id BETWEEN ?1 AND ?1 + {POSITION_MASK} AND b.prompt NOT NULL AND b.scope = {session.scope}
+              AND NOT b.copied AND NOT b.rolled_back AND {subset.during(time_of("b"))} ORDER BY b.id""",
+        (session.id << POSITION_BITS,),
+    )
+    requests = ((id_, title) for id_, text in turns if names_a_subject(title := title_from(text)))
+    first = turns[0][0] if turns else session.id << POSITION_BITS
+    id_, text = (first, session.title) if session.started_at >= subset.after else next(requests, (first, session.title))
+    yield _item(subset.snapshot, "asked", _without_cut_word(text), id_)
+
+
+def _without_cut_word(title: str) -> str:
+    """End a title that was cut with its last whole sentence, or else with its last whole word."""
+    if not title.endswith("…"):
+        return title
+    sentences = re.match(r".{30,}(?:[.!?](?= )|[。！？])", title)
+    return sentences[0] if sentences else re.sub(r"(?<=.{40})[,;:]? \S{0,20}…$", " …", title)
+
+
+def _open(subset: Subset, session: Session) -> Iterator[RecapItem]:
+    """Yield the tasks and the failing checks from within the times that a session has not settled since."""
+    snapshot, standing = subset.snapshot, Standing(subset.snapshot, session)
+
+    def is_within(id_: int) -> bool:
+        return bool(snapshot.value(f"SELECT {subset.during('ifnull(at, near)')} FROM events WHERE id = ?", (id_,)))
+
+    for task in sorted(standing.plan.open_tasks, key=lambda task: not task.is_started):
+        if is_within(task.call):
+            yield _item(snapshot, "task", task.text, task.call)
+    for result in filter(is_within, standing.still_failing()):
+        line, command = error_line(snapshot, result), attempt_at(snapshot, result).command or ""
+        step = next((job.step.text for job in FailedCommand(command, line, None).suspects), command)
+        yield _item(snapshot, "failing", ": ".join(filter(None, (excerpt(mask(step), 40), line))), result)
+
+
+def _item(snapshot: Snapshot, kind: str, text: str, id_: int, reference: str | None = None) -> RecapItem:
+    session, text = session_at(snapshot, id_ >> POSITION_BITS).name, excerpt(mask(clean(text[:2000])), _CHARACTERS)
+    return RecapItem(kind, text, reference, session, id_ & POSITION_MASK)  # pyright: ignore[reportArgumentType]
+
+
+def _distinct(items: Iterable[RecapItem]) -> list[RecapItem]:
+    first: dict[str | None, RecapItem] = {}
+    for item in items:
+        first.setdefault(item.text.casefold() or item.reference, item)
+    return list(first.values())
+
+
+def _active(minutes: set[int]) -> int:
+    """Count the minutes in which something happened, and those of the short pauses between them."""
+    return bool(minutes) + sum(b - a if b - a <= _PAUSE_MINUTES else 1 for a, b in pairwise(sorted(minutes)))
+
+
+def _usd(spent: Spending) -> float | None:
+    return None if spent.dollars is None else round(float(spent.dollars), 6)
+
+
+def _lines(whole: Recap, minutes: set[int], total: Spending) -> Iterator[str]:
+    first, last = (datetime.fromtimestamp(60 * minute) for minute in (min(minutes), max(minutes)))
+    days = dict.fromkeys(f"{day:%a} {day.day} {day:%b %Y}" for day in (first, last))
+    yield f"# {' to '.join(days)}"
+    if len(whole.projects) > 1:
+        sessions = sum(project.sessions for project in whole.projects)
+        yield f"\n{_figures(sessions, whole.active_minutes, whole.usd, total.unpriced_tokens)}"
+    for project in whole.projects:
+        others = [other.project for other in whole.projects if other is not project and other.project]
+        name = paths.telling_end(project.project, others) if project.project else project.name
+        figures = _figures(project.sessions, project.active_minutes, project.usd, project.unpriced_tokens)
+        changed = project.changed_files and f"{counted(project.changed_files, 'file')} changed"
+        yield f"\n## {_as_text(name)}\n\n{joined(figures, changed)}"
+        for (heading, most), items in zip(
+            _MOST_SHOWN.items(), (project.asked, project.done, project.open), strict=True
+        ):
+            yield from [f"\n**{heading}**\n"] if items else []
+            shown = items if len(items) <= most + 1 else items[:most]
+            yield from (f"- {_item_text(item)}" for item in shown)
+            yield from [f"- and {len(items) - most} more"] if len(shown) < len(items) else []
+
+
+def _figures(sessions: int, minutes: int, usd: float | None, unpriced_tokens: int) -> str:
+    price = usd is not None and price_text(usd, is_partial=bool(unpriced_tokens))
+    return joined(counted(sessions, "session"), duration_text(minutes * 60_000), price)
+
+
+def _item_text(item: RecapItem) -> str:
+    if item.kind == "pull-request":
+        return f"[PR #{(item.reference or '').rpartition('/')[2]}]({item.reference}) {_as_text(item.text)}".strip()
+    if item.kind == "commit":
+        return f"{_as_text(item.text)} ({item.reference[:8]})" if item.reference else _as_text(item.text)
+    return f"Failing: {code_span(item.text, 2 * _CHARACTERS)}" if item.kind == "failing" else _as_text(item.text)
+
+
+def _as_text(text: str) -> str:
+    """Escape what Markdown would take for HTML, a link, emphasis or a heading. Code spans stay."""
+    escaped = _MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", excerpt(clean(text), 2 * _CHARACTERS))
+    return re.sub(r"^(?=[#>+-])", r"\\", escaped)
