@@ -121,6 +121,8 @@ def measure_lines(log: Path, chance: random.Random, misses: bool) -> Counter[str
                         counts[verdict] += 1
                         if misses and verdict not in ("right", "foreign", "there before"):
                             print(verdict, file.name, line.number, text[:100], author, found, file=sys.stderr)
+    if misses:
+        print("==", log.stem, dict(counts), file=sys.stderr)
     return counts
 
 

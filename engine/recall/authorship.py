@@ -6,16 +6,17 @@ edit only if edits explain every token of it, so a line that merely resembles an
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-_TOKEN = re.compile(r"\w+|[^\w\s(),;'\"`\\]")
+_TOKEN = re.compile(r"\w+|```|[^\w\s(),;'\"`\\]")
 # Evidence is counted in the characters of tokens. So much is no accident; less will do for what occurs once.
 _STRONG, _UNIQUE, _WHOLE_HUNK = 60, 20, 4
 _MOST_PLACES = 40
-# How many lines may have been put between two of an edit's.
-_GAP = 4
+# How many lines, and how many tokens, may have been put between two lines of an edit.
+_GAP, _GAP_TOKENS = 4, 60
 
 
 class Edit(NamedTuple):
@@ -30,6 +31,8 @@ class Edit(NamedTuple):
     is_rewrite: bool = False
     # It is of another file, from which the lines would have moved here.
     is_elsewhere: bool = False
+    # That file is gone, so this one may be the same under a new name.
+    is_gone: bool = False
 
 
 class _Line(NamedTuple):
@@ -37,11 +40,15 @@ class _Line(NamedTuple):
     code: str
     weight: int
     is_added: bool
+    # The same edit removed it, so it was only moved or indented.
+    is_kept: bool
+    # The number of the hunk's tokens before it.
+    offset: int
 
 
 class _Hunk:
     def __init__(self, edit: Edit, lines: list[_Line]) -> None:
-        self.edit, self.lines = edit, lines
+        self.edit, self.lines, self.weight = edit, lines, sum(line.weight for line in lines)
         # For each of its lines that was found, the token at which it starts.
         self.placed: dict[int, int] = {}
 
@@ -52,10 +59,18 @@ class _Run(NamedTuple):
     hunk: _Hunk
     places: dict[int, int]
     weight: int
+    # The weight of all the hunk's lines that stand about here.
+    support: int = 0
 
     @property
     def is_whole(self) -> bool:
         return len(self.places) == len(self.hunk.lines)
+
+    @property
+    def origin(self) -> int:
+        """This is the token at which the whole hunk would start."""
+        n, start = next(iter(self.places.items()))
+        return start - self.hunk.lines[n].offset
 
 
 class Authorship:
@@ -82,7 +97,13 @@ class Authorship:
         for hunk in self._hunks:
             hunk.placed = {}
         # An edit that still stands whole is the latest word on its lines. Among the others, the longest match wins.
-        runs = sorted(self._runs, key=_precedence, reverse=True)
+        renamed = {run.hunk.edit.path for run in self._runs if run.hunk.edit.is_gone and run.weight >= _STRONG}
+        runs = [
+            run
+            for run in self._runs
+            if run.weight >= _STRONG or not run.hunk.edit.is_elsewhere or run.hunk.edit.path in renamed
+        ]
+        runs.sort(key=_precedence, reverse=True)
         for run in runs:
             self._take(run)
         for hunk in sorted(self._hunks, key=lambda hunk: -hunk.edit.at):
@@ -97,7 +118,8 @@ class Authorship:
         return self._codes.setdefault(token, chr(len(self._codes)))
 
     def _hunks_of(self, edit: Edit) -> Iterator[_Hunk]:
-        lines: list[_Line] = []
+        removed = {tuple(_TOKEN.findall(line, 1)) for line in edit.lines if line.startswith("-")}
+        lines, offset = list[_Line](), 0
         for line in (*edit.lines, "@@"):
             if line.startswith("@@"):
                 yield from [_Hunk(edit, lines)] if any(one.is_added and one.code for one in lines) else []
@@ -105,7 +127,8 @@ class Authorship:
             elif not line.startswith("-") and (tokens := _TOKEN.findall(line, 1)):
                 is_known = all(token in self._codes for token in tokens)
                 code = "".join(map(self._codes.__getitem__, tokens)) if is_known else ""
-                lines.append(_Line(code, sum(map(len, tokens)), line[0] == "+"))
+                lines.append(_Line(code, sum(map(len, tokens)), line[0] == "+", tuple(tokens) in removed, offset))
+                offset += len(tokens)
 
     def _runs_of(self, hunk: _Hunk) -> Iterator[_Run]:
         """Yield the runs that are evidence enough."""
@@ -116,12 +139,19 @@ class Authorship:
                     places = self._extended(hunk, n, start)
                     seen.update(places.items())
                     runs.append(_Run(hunk, places, sum(hunk.lines[one].weight for one in places)))
+        runs.sort(key=lambda run: run.origin)
+        origins = [run.origin for run in runs]
+        for number, (run, origin) in enumerate(zip(runs, origins, strict=True)):
+            near = runs[bisect_left(origins, origin - _GAP_TOKENS) : bisect_right(origins, origin + _GAP_TOKENS)]
+            # A line counts once, and only beside the run: a copy of the same block says nothing for it.
+            beside = {n for other in near if other.places.keys().isdisjoint(run.places) for n in other.places}
+            runs[number] = run._replace(support=run.weight + sum(hunk.lines[n].weight for n in beside))
+        best = {n: run.support for run in sorted(runs, key=lambda run: run.support) for n in run.places}
+        ties = Counter(n for run in runs for n in run.places if run.support == best[n])
         for run in runs:
-            if run.weight >= _STRONG:
+            is_unique = all(run.support == best[n] and ties[n] == 1 for n in run.places)
+            if run.weight >= _STRONG or run.is_whole or (is_unique and run.weight >= _UNIQUE):
                 yield run
-            elif not hunk.edit.is_elsewhere:
-                is_unique = run.weight >= _UNIQUE and not any(_rivals(run, other) for other in runs)
-                yield from [run] if run.is_whole or is_unique else []
 
     def _places_of(self, line: _Line) -> Iterator[int]:
         """Yield where a line stands in the text, beginning one of the text's lines."""
@@ -153,16 +183,19 @@ class Authorship:
 
     def _is_free(self, token: int, edit: Edit) -> bool:
         writer = self._writers[token]
-        return writer is None or (writer.is_rewrite and edit.at < writer.at and not edit.is_elsewhere)
+        return writer is None or (
+            writer.is_rewrite and edit.at < writer.at and edit.is_elsewhere <= writer.is_elsewhere
+        )
 
     def _claim(self, hunk: _Hunk, places: dict[int, int]) -> None:
         for n, start in places.items():
             line = hunk.lines[n]
+            writer = hunk.edit._replace(is_rewrite=True) if line.is_kept else hunk.edit
             for token in range(start, start + len(line.code)):
                 if not line.is_added:
                     self._context[token] = 1
                 elif self._is_free(token, hunk.edit):
-                    self._writers[token] = hunk.edit
+                    self._writers[token] = writer
 
     def _fill_gaps(self, hunk: _Hunk) -> None:
         """Place the lines that say too little by themselves, where they stand close to their neighbours."""
@@ -203,17 +236,13 @@ class Authorship:
                 authors.append(above := max(writers, key=lambda edit: edit.at, default=None) if is_explained else None)
             else:
                 # A bracket or a quote alone goes with what it closes, or with the edit around it.
-                is_inside = self._writers[tokens.start : tokens.start + 1] == [above] and bool(text.strip())
+                below = self._writers[tokens.start] if tokens.start < len(self._writers) else None
+                is_inside = text.strip() and above and below and above.call == below.call
                 authors.append(above if is_inside or text.lstrip().startswith(")") else None)
         return authors
 
 
-def _precedence(run: _Run) -> tuple[bool, bool, int, int]:
+def _precedence(run: _Run) -> tuple[bool, bool, int, int, int]:
     edit = run.hunk.edit
-    stands_whole = run.is_whole and run.weight >= _UNIQUE and not edit.is_rewrite
-    return not edit.is_elsewhere, stands_whole, edit.at if stands_whole else run.weight, edit.at
-
-
-def _rivals(run: _Run, other: _Run) -> bool:
-    """Tell whether another run has one of this one's lines elsewhere, with as much evidence."""
-    return other is not run and other.weight >= run.weight and not other.places.keys().isdisjoint(run.places)
+    stands_whole = run.support == run.hunk.weight >= _UNIQUE and not edit.is_rewrite
+    return not edit.is_elsewhere, stands_whole, edit.at if stands_whole else run.support, run.weight, edit.at

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from .authorship import Authorship, Edit
 from .edits import Edits
 
 MOST_BYTES = 1 << 20
-_LOOKUPS = 40
+# For looking lines up among the edits of other files.
+_LOOKUP_SECONDS = 2
 # As editors, compilers and GitHub spell it. A column is ignored.
 _LINES = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:(?:[-,–]|\.\.)L?(\d{1,9})|:\d+)?:?")
 _PROMPT_CHARACTERS, _REASON_CHARACTERS = 400, 300
@@ -54,18 +56,19 @@ def blame_file(subset: Subset, file: Path, first: int | None, last: int | None) 
     return FileBlame(str(file), blamed, [origin_of(subset.snapshot, *key) for key in edits])
 
 
-def authors_of(subset: Subset, file: Path, lines: list[str], wanted: Collection[int]) -> list[Edit | None]:
+def authors_of(
+    subset: Subset, file: Path, lines: list[str], wanted: Collection[int], seconds: float = _LOOKUP_SECONDS
+) -> list[Edit | None]:
     """Return the edit behind each line of a file's text. The wanted lines are sought in other files' edits too."""
     authorship, edits = Authorship(lines), Edits(subset, file)
     for path in dict.fromkeys([str(file), os.path.realpath(file)]):
         for edit in edits.of_file(path):
             authorship.add(edit)
-    authors, lookups = authorship.authors(), _LOOKUPS
+    authors, deadline = authorship.authors(), time.monotonic() + seconds
     # A line that was asked for may say too little to be looked up, while its neighbours do.
     around = {near for n in wanted if not authors[n] for near in range(max(0, n - 3), min(n + 4, len(lines)))}
     for n in sorted(around, key=lambda n: (-len(set(terms.tokens(lines[n]))), n)):
-        if lookups and not authors[n]:
-            lookups -= 1
+        if not authors[n] and time.monotonic() < deadline:
             found = list(edits.that_wrote(lines[n]))
             for edit in found:
                 authorship.add(edit)

@@ -35,6 +35,8 @@ class _Commit(NamedTuple):
     written_at: int | None = None
     committed_at: int | None = None
     checkout: Path | None = None
+    # Without git: the first event that lists it.
+    listed_in: int | None = None
 
 
 class _Made(NamedTuple):
@@ -84,6 +86,8 @@ def _making_of(
             near = sorted((abs((one.at or 0) - written), one) for one in made)
             is_telling = len(commit.subject) > _TELLING_SUBJECT
             made = [one for apart, one in near if apart <= (DAY if is_telling and is_here(one) else _SLACK)]
+        elif listed := commit.listed_in:
+            made = [one for one in reversed(made) if listed & ~POSITION_MASK <= one.id <= listed] or made
         if made and (written is not None or len({one.id >> POSITION_BITS for one in made}) == 1):
             return made[0], "subject"
     if project and (number := _SQUASHED.search(commit.subject or "")):
@@ -111,12 +115,12 @@ def _from_logs(subset: Subset, hash_: str) -> _Commit:
         re.MULTILINE,
     )
     found = f"""e.id IN (SELECT {EVENT_OF_DOCUMENT} FROM other_text(?) t CROSS JOIN spans p ON {SPAN_OF_DOCUMENT}
-                        ORDER BY t.rowid LIMIT {_OUTPUTS_READ})"""
+                        ORDER BY t.rowid LIMIT {_OUTPUTS_READ}) ORDER BY e.at"""
     match = f"{terms.phrase(hash_[:7])}* AND ({terms.PLACE_TERMS[Place.OUTPUT]} OR {terms.PLACE_TERMS[Place.ERROR]})"
     for event in list(events.select_events(subset.snapshot, found, (match,))):
         for line in listed.finditer(events.content_of(subset.snapshot, event).head(MOST_BYTES)[0]):
             if line["hash"].startswith(hash_) or hash_.startswith(line["hash"]):
-                return _Commit(hash_, line["subject"].strip())
+                return _Commit(hash_, line["subject"].strip(), listed_in=event.id)
     return _Commit(hash_)
 
 
@@ -142,7 +146,7 @@ def _edits_in(subset: Subset, commit: _Commit) -> list[tuple[int, str]]:
     before = Subset(subset.snapshot, subset.filters._replace(until=commit.committed_at + _SLACK))
     edits = {}
     for path, lines, added in _additions(commit.hash, commit.checkout):
-        authors = authors_of(before, commit.checkout / path, lines, added)
+        authors = authors_of(before, commit.checkout / path, lines, added, seconds=0.2)
         edits |= {(edit.call, edit.path): edit.at for n in added if (edit := authors[n])}
     return sorted(edits, key=edits.__getitem__)
 

@@ -1,5 +1,6 @@
 """This module finds the calls that may have written a file's lines: its own edits, and those of other files."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,7 +44,7 @@ class Edits:
                 {time_of("b")}, s.cwd
             {self._subset.rows("files")} AND {in_span} AND {named} AND {CHANGES_A_FILE}
             AND b.phase = {FilePhase.CONFIRMED} AND NOT b.copied ORDER BY 3 DESC LIMIT {_MOST_EDITS}""")
-        known_lines: dict[str, None] = {}
+        known_lines, is_gone = dict[str, None](), not any(map(os.path.exists, same))
         for call, result, at, cwd in reversed(rows):
             for diff in (diffs := diffs_at(self._snapshot, call)):
                 source, target = (
@@ -53,7 +54,7 @@ class Edits:
                     applied = applied_lines(self._snapshot, result) if len(diffs) == 1 else []
                     lines = applied or _with_whole_line(diff.lines, known_lines)
                     known_lines.update(dict.fromkeys(line[1:] for line in lines if line[:1] in "+ "))
-                    yield Edit(call, at, target, lines, diff.action == "write" and not applied, is_elsewhere)
+                    yield Edit(call, at, target, lines, diff.action == "write" and not applied, is_elsewhere, is_gone)
                     yield from self.of_file(source, is_elsewhere=is_elsewhere)
 
     def that_wrote(self, line: str) -> Iterator[Edit]:
@@ -99,6 +100,8 @@ class Edits:
     def _may_be_source(self, path: str, cwd: str | None) -> bool:
         """Another project's file counts only if it has the same place there, as in a clone that no log links."""
         if self._project is None or (cwd and self._projects.of(cwd) == self._project) or path == self._path:
+            return True
+        if cwd and self._path.startswith(f"{paths.normalize(cwd)}/") and not self._projects.is_home(cwd):
             return True
         return path.endswith(self._in_checkout) and self._in_checkout.count("/") > 1
 

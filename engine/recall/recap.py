@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from ...schemas import paths, times
 from ...schemas.everyday import ProjectRecap, Recap, RecapItem
@@ -19,6 +19,7 @@ from ..model.reruns import FailedCommand
 from ..model.sessions import Session, main_session, session_at, with_subagents
 from ..model.standing import Standing, achieved_by
 from ..model.titles import names_a_subject, title_from
+from ..model.toolbox import CHECKS
 from ..store.rollups import time_of
 from ..store.snapshot import LISTED, SPANS, Snapshot
 from ..usage.cost import Spending, spending_by
@@ -130,8 +131,14 @@ def _open(subset: Subset, session: Session) -> Iterator[RecapItem]:
             yield _item(snapshot, "task", task.text, task.call)
     for result in filter(is_within, standing.still_failing()):
         line, command = error_line(snapshot, result), attempt_at(snapshot, result).command or ""
-        step = next((job.step.text for job in FailedCommand(command, line, None).suspects), command)
-        yield _item(snapshot, "failing", ": ".join(filter(None, (excerpt(mask(step), 40), line))), result)
+        # An experiment that failed is nothing for a stand-up.
+        checks = (
+            job
+            for job in FailedCommand(command, line, None).suspects
+            if job.purpose in CHECKS or job.leaves_work_undone
+        )
+        for job in islice(checks, 1):
+            yield _item(snapshot, "failing", ": ".join(filter(None, (excerpt(mask(job.step.text), 30), line))), result)
 
 
 def _item(snapshot: Snapshot, kind: str, text: str, id_: int, reference: str | None = None) -> RecapItem:
