@@ -19,9 +19,10 @@ def main() -> None:
         # An agent runs this several times a second.
         from .hooks.statusline import print_status_line
 
-        return print_status_line()
+        print_status_line()
+        sys.exit(0)
     from .cli.app import run
 
     status = run(sys.argv[1:])
     gc.freeze()
-    return sys.exit(status)
+    sys.exit(status)

@@ -214,17 +214,22 @@ class Recorder(EventLog):
         if counted is not None and type(count) is int and 0 < count < 1 << 20:
             self.rows.tool_searches.append((self.base + (counted >> _COUNT_BITS), count))
 
-    def limit(self, name: object, minutes: object, used_percent: object, resets_at: int | None) -> None:
-        """Record at the next event how much of a window is used. The account's general limit has no name."""
-        if type(minutes) is not int or not 0 < minutes < 1 << 24 or self.at is None or resets_at is None:
-            return
-        if not isinstance(used_percent, int | float) or not 0 <= used_percent <= 1000:
-            return
-        stated = text_or_none(name, 100) or "", self.at, float(used_percent), resets_at
-        # Every response repeats it.
-        if (mark := short_hash(f"{minutes} {stated[0]} {stated[2]} {resets_at // 60_000}")) not in self.state.limits:
-            self.state.limits = [*self.state.limits[-1:], mark]
-            self.rows.limits.append((self.base + self.lane.position, minutes, *stated))
+    def limits(self, name: object, windows: Iterable[tuple[object, object, int | None]]) -> None:
+        """Record at the next event each window's minutes, percentage used and reset. The general limit has no name."""
+        label, stated = (
+            text_or_none(name, 100) or "",
+            [
+                (minutes, float(used), resets_at)
+                for minutes, used, resets_at in windows
+                if type(minutes) is int and 0 < minutes < 1 << 24 and resets_at
+                if isinstance(used, int | float) and 0 <= used <= 1000
+            ],
+        )
+        # Every response repeats them.
+        mark = short_hash(f"{label} {[(*window, resets_at // 60_000) for *window, resets_at in stated]}")
+        if stated and self.at is not None and mark != self.state.last_limits:
+            id_, self.state.last_limits = self.base + self.lane.position, mark
+            self.rows.limits += [(id_, minutes, label, self.at, *rest) for minutes, *rest in stated]
 
     def unknown(self, kind: str, value: object) -> None:
         """Note a record, or a part of one, that the adapter does not understand, unless it is mere bookkeeping."""

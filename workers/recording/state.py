@@ -91,5 +91,5 @@ class RecordingState(Struct, array_like=True):
     branch: str | None = None
     # The log states the branch as it changes, so the output of git is not needed for that.
     logs_its_branch: bool = False
-    # Hashes of the last limits that were recorded.
-    limits: list[int] = []
+    # A hash of the limits that were last recorded.
+    last_limits: int | None = None

@@ -311,12 +311,13 @@ class CodexAdapter(Adapter):
         # A fork opens with what its parent was told, under a new time.
         if out.inherited or (out.facts.parent and not self.state.model_has_spoken):
             return
+        windows = []
         for window in (as_dict(limits.get(slot)) for slot in ("primary", "secondary")):
             # Earlier clients gave the seconds that were left.
             at, left = count_or_none(window.get("resets_at")), count_or_none(window.get("resets_in_seconds"))
             resets_at = recorded_time(at * 1000 if at else None if left is None else (out.at or 0) + left * 1000)
-            label = None if name == "codex" else limits.get("limit_name") or name
-            out.limit(label, window.get("window_minutes"), window.get("used_percent"), resets_at)
+            windows.append((window.get("window_minutes"), window.get("used_percent"), resets_at))
+        out.limits(None if name == "codex" else limits.get("limit_name") or name, windows)
 
     def _usage(self, numbers: list[int | None]) -> Usage:
         given, cached, written, output, reasoning, total = numbers
