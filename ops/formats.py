@@ -64,7 +64,7 @@ FORMATS = {
     "recap": Format(everyday.Recap, "recap --json"),
     "quota": Format(everyday.Quota, "quota --json"),
     "marked": Format(everyday.Marked, "star, tag and rename --json"),
-    "tables": Format(list[everyday.ExportedTable], "export --parquet --json"),
+    "tables": Format(everyday.ExportedTables, "export --parquet --json"),
     "continued": Format(recall.Continued, "continue --json"),
     "shared": Format(hub.Shared, "share --json"),
     "board": Format(hub.Board, "context --json"),

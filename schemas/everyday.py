@@ -132,3 +132,7 @@ class ExportedTable(Answer):
     resource: str
     file: str
     rows: int
+
+
+class ExportedTables(Answer):
+    tables: list[ExportedTable]

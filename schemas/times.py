@@ -14,6 +14,7 @@ END_OF_TIME = 221_845_392_000_000
 _EPOCH = datetime(1970, 1, 1)
 _UNITS = {"s": 1000, "m": 60_000, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY, "y": 365 * DAY}
 _AGE = r"(?:LAST |PAST )?(\d{1,9}) ?(S|MO|M|H|D|W|Y|(?:SECOND|MINUTE|MIN|HOUR|DAY|WEEK|MONTH|YEAR)S?)(?: AGO)?"
+_NO_TIME = "is not a time"
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # PowerShell writes /Date(1793350369000)/.
 _EPOCH_NUMBER = re.compile(r"/DATE\((\d{1,15})(?:[+-]\d{4})?\)/|(\d{9,19}(?:\.\d+)?)")
@@ -81,7 +82,8 @@ def typed_time(text: str, clock: int, *, end: bool = False) -> int:
         return typed_time(local_text(at)[:10], clock, end=end) if is_day else at
     except ValueError as error:
         next_step = "Write it like 7d, 12h, yesterday, last month or 2026-10-30."
-        raise UsageError(f"{text[:100]!r} {error}.", next_step) from None
+        cause = "" if str(error) == _NO_TIME else f": it {error}"
+        raise UsageError(f"{text[:100]!r} {_NO_TIME}{cause}.", next_step) from None
 
 
 def age_text(at: int, clock: int) -> str:
@@ -110,7 +112,7 @@ def written_time(value: object) -> int:
     elif (at := recorded_time(text)) is None:
         at = recorded_time(_as_iso(text))
     if at is None or at >= END_OF_TIME:
-        raise ValueError("is not a time")
+        raise ValueError(_NO_TIME)
     return at
 
 

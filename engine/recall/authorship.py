@@ -93,7 +93,8 @@ class Authorship:
 
     def authors(self) -> list[Edit | None]:
         """Return for each line the edit that wrote it, or None."""
-        self._writers, self._context = [None] * len(self._text), bytearray(len(self._text))
+        self._writers = [None] * len(self._text)
+        self._context = bytearray(len(self._text))
         for hunk in self._hunks:
             hunk.placed = {}
         # An edit that still stands whole is the latest word on its lines. Among the others, the longest match wins.

@@ -11,6 +11,7 @@ import typer
 
 from ...engine.library import FilterArguments, Library
 from ...schemas.errors import UsageError
+from ...schemas.everyday import ExportedTables
 from ...schemas.places import replacing
 from ...schemas.text import clean
 from . import options
@@ -85,7 +86,7 @@ def _export_tables(folder: Path, filters: FilterArguments, *, mask: bool, json: 
         require_outside(library.places, folder, "Give --parquet another folder.")
         tables = library.export_tables(folder, mask=mask, **filters)
     if json:
-        print_json(tables)
+        print_json(ExportedTables(tables))
     else:
         rows = [(table.file, table.rows, size_text(Path(table.file).stat().st_size)) for table in tables]
         page(table_lines(("file", "rows", "size"), rows, cut=False))

@@ -68,7 +68,7 @@ def _show(library: Library, session: Session, *, json: bool) -> None:
 
 def _list_tags(counts: dict[str, int], *, json: bool) -> None:
     if json:
-        print_json([{"tag": name, "sessions": count} for name, count in counts.items()])
+        print_json({"tags": [{"tag": name, "sessions": count} for name, count in counts.items()]})
     elif counts:
         page(table_lines((), [(f"#{name}", counted(count, "session")) for name, count in counts.items()], cut=False))
     else:

@@ -94,11 +94,11 @@ def test_an_ambiguous_date_is_refused(samples):
 
 
 def test_duckdb_over_the_tables_gives_the_totals_of_cost(samples, tmp_path):
-    tables = samples.json("export", "--parquet", tmp_path / "team/ana", "--json")
+    tables = samples.json("export", "--parquet", tmp_path / "team/ana", "--json")["tables"]
     for table in tables:
         counted = {"kind": "aggregate", "groupBy": [], "metrics": [{"name": "n", "op": "count"}]}
         request = {"resource": table["resource"], "shape": counted, "orderBy": [{"field": "n", "direction": "asc"}]}
-        rows = duckdb.execute("SELECT count(*) FROM read_parquet(?)", [table["file"]]).fetchone()[0]
+        [(rows,)] = duckdb.execute("SELECT count(*) FROM read_parquet(?)", [table["file"]]).fetchall()
         assert rows == table["rows"] == int(samples.query(request | {"limit": 1})["groups"][0]["metrics"]["n"])
     found = duckdb.sql(f"""
         SELECT agent, count(*), sum(usd) FROM '{tmp_path}/team/*/token_usage.parquet'

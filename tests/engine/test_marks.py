@@ -29,7 +29,7 @@ def test_marks_show_and_filter(lore, marked):
     assert "★ #billing #事故 The wombat incident" in lore.run("list").stdout
     assert [hit["title"] for hit in lore.search("pool", "--starred")] == ["The wombat incident"]
     assert lore.json("search", "wombat", "--json")["hits"][0]["session"] == f"claude-code:{marked.id}"
-    assert lore.json("tag", "--json") == [{"tag": "billing", "sessions": 2}, {"tag": "事故", "sessions": 1}]
+    assert lore.json("tag", "--json")["tags"] == [{"tag": "billing", "sessions": 2}, {"tag": "事故", "sessions": 1}]
     assert lore.json("cost", "--json", "--tag", "事故")["total"]["responses"] == 1
 
     lore.run("star", marked.id, "--remove")
