@@ -158,7 +158,7 @@ def test_another_tool_s_fragments_are_listed_once(lore):
         assert server.get(f"{HUB}/list")["groups"] == index["groups"]
     for session in listed["sessions"]:
         assert session.pop("session") == f"{session['agent']}:{session['id']}"
-        del session["project"], session["startedAt"], session["endedAt"]
+        del session["project"], session["startedAt"], session["endedAt"], session["starred"], session["tags"]
     assert listed == {"total": 3, "sessions": sessions_of(index)}
     remote, here, untitled = listed["sessions"]
     assert remote.keys() == SESSION_KEYS
