@@ -14,7 +14,6 @@ _MATCHES = {
     "subject": "Committed in (the log has its subject, but not this hash)",
     "pull-request": "Its pull request was opened in",
 }
-_UNKNOWN = "A person, a program or a session that the store lacks wrote"
 _LINE_CHARACTERS, _PROMPT_CHARACTERS, _RANGES = 200, 240, 12
 
 
@@ -36,16 +35,16 @@ def blame_lines(library: Library, blame: FileBlame | CommitBlame, paint: Paint, 
         yield f"{paint(mark.ljust(width), 'cyan')} {paint(number, 'dim')}  {paint(text[:_LINE_CHARACTERS])}".rstrip()
     for number, edit in enumerate(blame.edits):
         yield from [""] if number or with_text else []
-        is_moved = edit.path and paths.last_segment(edit.path) != paths.last_segment(blame.path)
+        is_moved = edit.path != paths.normalize(blame.path)
         about = joined(_ranges(blame, number), edit.tool, is_moved and f"written in {edit.path}")
         yield from _origin_lines(library, edit, f"[{number + 1}] ", about, paint)
     if not written:
         yield "That is blank."
     elif not known:
         these = "this line" if len(written) == 1 else f"these {len(written):,} lines"
-        yield f"No log shows an agent writing {these}. {_UNKNOWN} {'it' if len(written) == 1 else 'them'}."
+        yield f"No log shows an agent writing {these}."
     elif known < len(written):
-        yield f"\nAgents wrote {known:,} of {counted(len(written), 'line')}. {_UNKNOWN} the rest."
+        yield f"\nAgents wrote {known:,} of {counted(len(written), 'line')}. No log explains the rest."
 
 
 def _commit_lines(library: Library, blame: CommitBlame, paint: Paint) -> Iterator[str]:
@@ -55,7 +54,8 @@ def _commit_lines(library: Library, blame: CommitBlame, paint: Paint) -> Iterato
         yield from _origin_lines(library, blame.made_by, "", "", paint)
     else:
         yield f"No log shows an agent making this commit{'' if blame.edits else ', or writing its lines'}."
-    yield from [f"\n{counted(len(blame.edits), 'edit')} behind it:"] if blame.edits else []
+    how = "behind its lines" if blame.edits_from == "lines" else "there since the session's last commit"
+    yield from [f"\n{counted(len(blame.edits), 'edit')} {how}:"] if blame.edits else []
     for _, of_prompt in groupby(blame.edits, lambda edit: (edit.session, edit.prompt_position)):
         edits = list(of_prompt)
         yield from _origin_lines(library, edits[0], "", "", paint)

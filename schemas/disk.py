@@ -4,6 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from .sources import LOCAL, Fetched, Span
@@ -136,6 +137,16 @@ def note_unreachable(disk: Disk, path: str, error: OSError) -> None:
     """Record why a path cannot be read, unless it simply does not exist."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         disk.unreachable[path] = error.strerror or str(error)
+
+
+def in_main_checkout(path: Path) -> Path:
+    """Return what a path in a linked git worktree stands for in the main one. Any other path stays."""
+    for folder in (path, *path.parents):
+        if (mark := folder / ".git").exists():
+            link = mark.read_text("utf-8", "replace")[:4096].removeprefix("gitdir:").strip() if mark.is_file() else ""
+            main, found, _ = link.rpartition("/.git/worktrees/")
+            return Path(os.path.normpath(folder / main / path.relative_to(folder))) if found else path
+    return path
 
 
 def is_text(name: str) -> bool:

@@ -56,8 +56,9 @@ class CommitBlame(Answer, tag_field="kind", tag="commit"):
     # The call that made the commit or opened its pull request; null if no log has one.
     made_by: Origin | None
     matched_by: Literal["hash", "subject", "pull-request"] | None
-    # The calls that wrote its lines. Where git does not have the commit, the session's edits since its last commit.
     edits: list[Origin]
+    # They wrote its lines; or, without git, they are the session's in that checkout since its last commit there.
+    edits_from: Literal["lines", "session"]
 
 
 class RecapItem(Answer):
@@ -108,7 +109,7 @@ class Window(Answer):
     total_tokens: int
     usd: float | None
     unpriced_tokens: int
-    # The greatest that the agent stated, and when; null if it stated none.
+    # The latest that the agent stated, or of a past window the greatest, and when; null if it stated none.
     used_percent: float | None = None
     stated_at: Timestamp | None = None
     # The pace of a current window, since its start.

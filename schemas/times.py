@@ -64,7 +64,7 @@ def typed_time(text: str, clock: int, *, end: bool = False) -> int:
     spelling = " ".join(text.upper().split())
     if spelling == "NOW":
         return clock
-    if age := re.fullmatch(_AGE, spelling):
+    if age := re.fullmatch(_AGE, re.sub(r"^PAST (?=[A-Z])", "1 ", spelling)):
         return max(0, clock - int(age[1]) * _UNITS["mo" if age[2].startswith("MO") else age[2][0].lower()])
     try:
         if parts := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[T ]+(.+))?", spelling):

@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ...schemas.agents import AGENTS, session_name
 from ...schemas.errors import BackloreError
 from ...schemas.everyday import ExportedTable
 from ...schemas.places import replacing
 from ...schemas.secrets import mask
-from ..model.filters import Subset
+from ..model.filters import Subset, listed
 from ..model.projects import projects_of
 from ..query.registry import RESOURCES, Field, Resource
 from ..store.rollups import time_of
 from ..store.snapshot import TITLE
 from ..usage.cost import PRICED_COLUMNS, pricer
+from ..usage.groupings import Groupings
 
 # Rows are Python objects only in a batch. A row group of the file gathers batches, which Arrow holds compactly.
 _BATCH_ROWS, _BATCH_CHARACTERS, _GROUP_BYTES = 500, 256 << 10, 3 << 20
@@ -85,10 +86,12 @@ def _columns(subset: Subset, resource: Resource, *, masked: bool) -> Iterator[_C
         yield _Column("repository", "str", "s.project_key", lambda key: key and projects[key].repository)
         yield _Column("branch", "str", "(SELECT nullif(branch, 'HEAD') FROM session_details WHERE id = s.id)")
     if resource.name == "token-usage":
-        price = pricer(subset.snapshot)
+        price, branch_at = pricer(subset.snapshot), Groupings(subset.snapshot).branch_at
+        subset.snapshot.db.create_scalar_function("branch_at", lambda *id_: branch_at(cast(int, id_[0])))
         subset.snapshot.db.create_scalar_function(
             "price", lambda *row: None if (usd := price(row)) is None else f"{usd:.{_PLACES}f}"
         )
+        yield _Column("branch", "str", "branch_at(b.id)")
         yield _Column("counted_at", "time", time_of("b"))
         yield _Column("usd", "usd", f"price({PRICED_COLUMNS})", lambda usd: usd and Decimal(usd))
 
@@ -107,6 +110,8 @@ def _batches(subset: Subset, resource: Resource, columns: list[_Column]) -> Iter
         source = f"FROM sessions s WHERE {' AND '.join([subset.sessions, *during])}"
     else:
         source = f"{subset.rows(resource.table)} AND {'1' if resource.name == 'event' else 'NOT b.copied'}"
+    if resource.name == "token-usage" and subset.filters.branch:
+        source += f" AND branch_at(b.id) = {listed([subset.filters.branch.strip()])}"
     texts = [n for n, column in enumerate(columns) if column.type == "str"]
     rows, size, snapshot = list[Any](), 0, subset.snapshot
     for row in snapshot.db.execute(f"SELECT {', '.join(c.sql for c in columns)} {source}", {"clock": snapshot.clock}):

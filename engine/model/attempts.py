@@ -7,6 +7,7 @@ import re
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from ...schemas import paths, tool_inputs
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, SIDE_LOG_POSITION, Harmless, Milestone, State
 from ..store import events
 from ..store.snapshot import VISIBLE, Snapshot
@@ -130,6 +131,13 @@ def error_line(snapshot: Snapshot, result: int) -> str | None:
 def output_at(snapshot: Snapshot, result: int) -> Output:
     event = events.event_at(snapshot, result)
     return Output(events.content_of(snapshot, event).texts() if event else ())
+
+
+def call_folder(snapshot: Snapshot, use: int, cwd: str | None) -> str:
+    """Return the folder that a call names for its command, else its session's."""
+    event = events.event_at(snapshot, use)
+    named = event and tool_inputs.argument(events.content_of(snapshot, event).value, tool_inputs.DIRECTORY)
+    return paths.located(paths.normalize((named or ".").removeprefix("file://")), cwd)
 
 
 def branch_at(snapshot: Snapshot, id_: int) -> str | None:

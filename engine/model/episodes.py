@@ -9,12 +9,22 @@ from typing import NamedTuple
 
 from apsw import format_sql_value as quoted
 
-from ...schemas import paths, tool_inputs
+from ...schemas import paths
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Harmless, State
 from ..store import events
 from ..store.content import flatten
 from ..store.snapshot import VISIBLE, Snapshot
-from .attempts import branch_at, is_noise, log_end, loses_lines, outcome_of, output_at, split_gists, turn_end
+from .attempts import (
+    branch_at,
+    call_folder,
+    is_noise,
+    log_end,
+    loses_lines,
+    outcome_of,
+    output_at,
+    split_gists,
+    turn_end,
+)
 from .diffs import CHANGES_A_FILE
 from .error_lines import LINES_OF_A_RANK
 from .failures import fault_of, file_at_fault, hides_status, jobs_of
@@ -277,9 +287,7 @@ class Episodes:
         return (paths.relative_to(folder, top) if is_of_project else None) or folder
 
     def _read_folder(self, use: int) -> str:
-        cwd, event = self._session(use >> POSITION_BITS).cwd, events.event_at(self._snapshot, use)
-        named = event and tool_inputs.argument(events.content_of(self._snapshot, event).value, tool_inputs.DIRECTORY)
-        return paths.located(paths.normalize((named or ".").removeprefix("file://")), cwd)
+        return call_folder(self._snapshot, use, self._session(use >> POSITION_BITS).cwd)
 
 
 def _with_jobs(runs: Iterable[Run], *, skips_stashed: bool) -> Iterator[tuple[Run, list[Job]]]:

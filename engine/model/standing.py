@@ -68,7 +68,7 @@ def achieved_by(snapshot: Snapshot, condition: str) -> list[Achieved]:
         one = Achieved._make(row)
         # An amended commit has a new hash and its old subject. A pull request is named again without its title.
         key = one.kind, (one.kind == Milestone.COMMIT and one.subject) or one.name
-        found[key] = one if one.subject else found.get(key, one)
+        found[key] = one if one.subject and one.name else found.get(key, one)
     return list(found.values())[::-1]
 
 

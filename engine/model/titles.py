@@ -30,7 +30,7 @@ _SMALL_TALK = re.compile(
 )
 
 
-def title_from(prompt: str) -> str:
+def title_from(prompt: str, characters: int = _TITLE_CHARACTERS) -> str:
     """Return the heading with which a prompt opens, or else its first words, without markup."""
     text = clean(prompt[:_READ_CHARACTERS]).replace(BRIEF_HEADING, "# ", 1)
     if preamble := _PLAN_PREAMBLE.match(text):
@@ -38,10 +38,10 @@ def title_from(prompt: str) -> str:
     while heading := _HEADING.match(text):
         title = _plain(heading[1])
         if not _SECTION.fullmatch(title):
-            return excerpt(_PLAN_LABEL.sub("", title), _TITLE_CHARACTERS)
+            return excerpt(_PLAN_LABEL.sub("", title), characters)
         text = text[heading.end() :]
     # Pasted code says less than the words around it.
-    return excerpt(_plain(_CODE_BLOCK.sub(" ", text)) or _plain(text) or prompt[:_READ_CHARACTERS], _TITLE_CHARACTERS)
+    return excerpt(_plain(_CODE_BLOCK.sub(" ", text)) or _plain(text) or prompt[:_READ_CHARACTERS], characters)
 
 
 def names_a_subject(title: str) -> bool:

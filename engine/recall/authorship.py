@@ -1,17 +1,35 @@
 """This module finds which edit wrote each line of a text, although lines have moved or been reformatted since.
 
-Both are read as tokens, without the white space, quotes and punctuation that formatters change. A line belongs to an
-edit only if edits explain every token of it, so a line that merely resembles an agent's belongs to none.
+Both are read as tokens, without the white space, quotes and punctuation that formatters change. Where the tokens
+agree, that punctuation must differ only as a formatter would make it. A line belongs to an edit only if edits explain
+every token of it, so a line that merely resembles an agent's belongs to none.
 """
 
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-_TOKEN = re.compile(r"\w+|```|[^\w\s(),;'\"`\\]")
+_TOKEN = re.compile(r"\w+|```|\|\||[^\w\s(),;|'\"`\\]")
+# What formatters change within a line, each with what stands for it. White space and quotes are uniform by then.
+_STYLES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r'\\(?="|$)', ""),
+        (r'(?<!");|;(?!")', ","),
+        (r",+(?=[)\]}]|$)|^[|)]+|\(+$", ""),
+        (r'"(\w+)":', r"\1:"),
+        (r"\((\w+)\)=>", r"\1=>"),
+        (r"^(return|if|elif|while|assert|[\w.]+=)\(((?:[^()]|\([^()]*\))+)\)(:?)$", r"\1\2\3"),
+    )
+]
+_UNIFORM = str.maketrans("'`", '""', " \t\r\f\u00a0")
+_WRAPPING = str.maketrans("", "", "()|")
+# Markdown's formatters also change bullets, emphasis and rules.
+_MARKDOWN = str.maketrans("*_+-", "    ")
 # Evidence is counted in the characters of tokens. So much is no accident; less will do for what occurs once.
 _STRONG, _UNIQUE, _WHOLE_HUNK = 60, 20, 4
 _MOST_PLACES = 40
@@ -44,6 +62,7 @@ class _Line(NamedTuple):
     is_kept: bool
     # The number of the hunk's tokens before it.
     offset: int
+    text: str
 
 
 class _Hunk:
@@ -74,8 +93,9 @@ class _Run(NamedTuple):
 
 
 class Authorship:
-    def __init__(self, lines: list[str]) -> None:
-        self._lines, self._codes = lines, dict[str, str]()
+    def __init__(self, lines: list[str], *, is_markdown: bool = False) -> None:
+        self._plain = (lambda line: line.translate(_MARKDOWN)) if is_markdown else str
+        self._lines, self._codes = (lines := list(map(self._plain, lines))), dict[str, str]()
         coded = ["".join(map(self._new_code, _TOKEN.findall(line))) for line in lines]
         self._text, self._starts = "".join(coded), [0, *accumulate(map(len, coded))]
         self._edges = sorted(set(self._starts))
@@ -119,17 +139,29 @@ class Authorship:
         return self._codes.setdefault(token, chr(len(self._codes)))
 
     def _hunks_of(self, edit: Edit) -> Iterator[_Hunk]:
-        removed = {tuple(_TOKEN.findall(line, 1)) for line in edit.lines if line.startswith("-")}
+        removed = {tuple(_TOKEN.findall(self._plain(line[1:]))) for line in edit.lines if line.startswith("-")}
         lines, offset = list[_Line](), 0
         for line in (*edit.lines, "@@"):
             if line.startswith("@@"):
                 yield from [_Hunk(edit, lines)] if any(one.is_added and one.code for one in lines) else []
                 lines = []
-            elif not line.startswith("-") and (tokens := _TOKEN.findall(line, 1)):
+            elif not line.startswith("-") and (tokens := _TOKEN.findall(text := self._plain(line[1:]))):
                 is_known = all(token in self._codes for token in tokens)
                 code = "".join(map(self._codes.__getitem__, tokens)) if is_known else ""
-                lines.append(_Line(code, sum(map(len, tokens)), line[0] == "+", tuple(tokens) in removed, offset))
+                lines.append(_Line(code, sum(map(len, tokens)), line[0] == "+", tuple(tokens) in removed, offset, text))
                 offset += len(tokens)
+
+    def _stands_at(self, line: _Line, start: int) -> bool:
+        if not (line.code and start >= 0 and self._text.startswith(line.code, start)):
+            return False
+        first, last = (bisect_right(self._starts, token) - 1 for token in (start, start + len(line.code) - 1))
+        if (self._starts[first], self._starts[last + 1]) != (start, start + len(line.code)):
+            # It was joined with others, and the punctuation between them is the formatter's.
+            return True
+        if first == last:
+            return _unstyled(line.text) == _unstyled(self._lines[first])
+        split = "".join(one.removesuffix("\\") for one in self._lines[first : last + 1])
+        return _unstyled(line.text, is_split=True) == _unstyled(split, is_split=True)
 
     def _runs_of(self, hunk: _Hunk) -> Iterator[_Run]:
         """Yield the runs that are evidence enough."""
@@ -158,19 +190,19 @@ class Authorship:
         """Yield where a line stands in the text, beginning one of the text's lines."""
         start = self._text.find(line.code) if line.code else -1
         while start >= 0:
-            yield from [start] if self._is_edge(start) else []
+            yield from [start] if self._is_edge(start) and self._stands_at(line, start) else []
             start = self._text.find(line.code, start + 1)
 
     def _extended(self, hunk: _Hunk, n: int, start: int) -> dict[int, int]:
         places, end = {n: start}, start + len(hunk.lines[n].code)
         for later in range(n + 1, len(hunk.lines)):
-            if not ((code := hunk.lines[later].code) and self._text.startswith(code, end)):
+            if not self._stands_at(line := hunk.lines[later], end):
                 break
-            places[later], end = end, end + len(code)
+            places[later], end = end, end + len(line.code)
         for earlier in reversed(range(n)):
-            if not ((code := hunk.lines[earlier].code) and self._text.endswith(code, 0, start)):
+            if not self._stands_at(line := hunk.lines[earlier], start - len(line.code)):
                 break
-            places[earlier] = start = start - len(code)
+            places[earlier] = start = start - len(line.code)
         return places
 
     def _take(self, run: _Run) -> None:
@@ -221,7 +253,7 @@ class Authorship:
             starts = [end - len(line.code) for end in reversed(self._edges[max(0, last - _GAP) : last])]
         for start in starts:
             is_whole_line = self._is_edge(start) and self._is_edge(start + len(line.code))
-            if is_whole_line and self._text.startswith(line.code, start):
+            if is_whole_line and self._stands_at(line, start):
                 yield from [] if line.is_added and self._writers[start] else [start]
 
     def _is_edge(self, token: int) -> bool:
@@ -241,6 +273,15 @@ class Authorship:
                 is_inside = text.strip() and above and below and above.call == below.call
                 authors.append(above if is_inside or text.lstrip().startswith(")") else None)
         return authors
+
+
+@lru_cache(maxsize=4096)
+def _unstyled(line: str, *, is_split: bool = False) -> str:
+    """Return a line in a form that formatters leave alone. Splitting one adds brackets wherever they are needed."""
+    line = line.translate(_UNIFORM)
+    for pattern, replacement in _STYLES:
+        line = pattern.sub(replacement, line)
+    return line.translate(_WRAPPING).strip(',"') if is_split else line
 
 
 def _precedence(run: _Run) -> tuple[bool, bool, int, int, int]:

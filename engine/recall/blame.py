@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ...schemas import times
+from ...schemas.disk import in_main_checkout
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.everyday import BlamedLine, FileBlame, Origin
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Kind, Role
@@ -44,8 +45,10 @@ def lines_named(target: str, folder: Path) -> tuple[Path, int | None, int | None
 
 def blame_file(subset: Subset, file: Path, first: int | None, last: int | None) -> FileBlame:
     lines = _lines_of(file)
-    if first is not None and not 1 <= first <= (last or first):
-        raise UsageError(f"No line lies from {first} to {last or first}.", "Lines count from 1, as in FILE:10-20.")
+    if first is not None and not 1 <= first <= (first if last is None else last):
+        raise UsageError(
+            f"No line lies from {first} to {first if last is None else last}.", "Lines count from 1, as in FILE:10-20."
+        )
     if (first or 0) > len(lines):
         raise UsageError(f"{file} has no line {first}.", f"Its last is {len(lines)}.")
     wanted = range((first or 1) - 1, min(last or first or len(lines), len(lines)))
@@ -60,8 +63,8 @@ def authors_of(
     subset: Subset, file: Path, lines: list[str], wanted: Collection[int], seconds: float = _LOOKUP_SECONDS
 ) -> list[Edit | None]:
     """Return the edit behind each line of a file's text. The wanted lines are sought in other files' edits too."""
-    authorship, edits = Authorship(lines), Edits(subset, file)
-    for path in dict.fromkeys([str(file), os.path.realpath(file)]):
+    authorship, edits = Authorship(lines, is_markdown=file.suffix.lower() in (".md", ".mdx")), Edits(subset, file)
+    for path in dict.fromkeys([str(file), os.path.realpath(file), str(in_main_checkout(file))]):
         for edit in edits.of_file(path):
             authorship.add(edit)
     authors, deadline = authorship.authors(), time.monotonic() + seconds
@@ -85,7 +88,7 @@ def origin_of(snapshot: Snapshot, call: int, path: str | None = None) -> Origin:
            WHERE t.id BETWEEN ? AND ? AND prompt NOT NULL ORDER BY t.id DESC LIMIT 20""",
         (base, call),
     )
-    position, prompt = next(one for one in (*prompts, None) if not (one and is_bare_reply(one[1]))) or (None, None)
+    position, prompt = min(prompts, key=lambda one: is_bare_reply(one[1]), default=(None, None))
     main = main_session(snapshot, session)
     return Origin(
         session=session.name,

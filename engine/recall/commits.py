@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ...schemas import paths
 from ...schemas.errors import NotFound
 from ...schemas.everyday import CommitBlame
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone, Place
-from ...schemas.paths import located
 from ...schemas.times import DAY, END_OF_TIME
+from ..model.attempts import call_folder
 from ..model.diffs import CHANGES_A_FILE
+from ..model.failures import jobs_of
 from ..model.filters import Subset
 from ..model.projects import projects_of
 from ..model.sessions import OF_SESSION, with_subagents
 from ..search.matches import EVENT_OF_DOCUMENT, SPAN_OF_DOCUMENT
 from ..store import events, terms
 from ..store.rollups import time_of
+from ..store.snapshot import Snapshot
 from .blame import MOST_BYTES, authors_of, origin_of, text_lines
 
 _HASH = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
@@ -54,15 +57,18 @@ def blame_commit(subset: Subset, name: str, folder: Path) -> CommitBlame:
         raise NotFound(f"{name[:200]!r} is neither a file nor a commit here.", next_step)
     made, matched_by = _making_of(subset, commit)
     edits = _edits_in(subset, commit) if commit.checkout else []
-    if made and not edits:
+    if made and not commit.checkout:
         edits = _edits_before(subset, made)
     snapshot, subject = subset.snapshot, commit.subject or (made and made.subject)
-    call = made and snapshot.value(
-        f"SELECT ifnull((id & ~{POSITION_MASK}) + call, id) FROM events WHERE id <= ? ORDER BY id DESC LIMIT 1",
-        (made.id,),
-    )
+    made_by = made and origin_of(snapshot, _call_at(snapshot, made.id))
     origins = [origin_of(snapshot, *edit) for edit in edits[:_MOST_EDITS]]
-    return CommitBlame(commit.hash, subject, origin_of(snapshot, call) if call else None, matched_by, origins)
+    return CommitBlame(commit.hash, subject, made_by, matched_by, origins, "lines" if commit.checkout else "session")
+
+
+def _call_at(snapshot: Snapshot, id_: int) -> int:
+    """Return the call whose result tells of a milestone, else the event that does."""
+    call = f"SELECT ifnull((id & ~{POSITION_MASK}) + call, id) FROM events WHERE id <= ? ORDER BY id DESC LIMIT 1"
+    return snapshot.value(call, (id_,))
 
 
 def _making_of(
@@ -79,13 +85,13 @@ def _making_of(
         return project is None or (one.cwd is not None and projects.of(one.cwd) == project)
 
     if commit.subject:
-        # A subject such as "Fix tests" recurs, so the time must fit too, or nothing else may have it.
+        # A subject such as "Fix tests" recurs, so the time and the project must speak for it too.
         same_subject = f"subject = ?1 OR (length(subject) > {_TELLING_SUBJECT} AND instr(?1, subject) = 1)"
         made = _milestones(subset, Milestone.COMMIT, same_subject, commit.subject)
         if (written := commit.written_at) is not None:
             near = sorted((abs((one.at or 0) - written), one) for one in made)
             is_telling = len(commit.subject) > _TELLING_SUBJECT
-            made = [one for apart, one in near if apart <= (DAY if is_telling and is_here(one) else _SLACK)]
+            made = [one for apart, one in near if apart <= (-1, _SLACK, DAY)[is_telling + is_here(one)]]
         elif listed := commit.listed_in:
             made = [one for one in reversed(made) if listed & ~POSITION_MASK <= one.id <= listed] or made
         if made and (written is not None or len({one.id >> POSITION_BITS for one in made}) == 1):
@@ -125,19 +131,31 @@ def _from_logs(subset: Subset, hash_: str) -> _Commit:
 
 
 def _edits_before(subset: Subset, made: _Made) -> list[tuple[int, str]]:
-    """Return the edits of a session and its sub-agents between its last commit of another subject and this one."""
-    family = with_subagents(f"id = {made.id >> POSITION_BITS}")
-    since = subset.snapshot.value(
-        f"""SELECT ifnull(max(at), 0) FROM milestones
-            WHERE id BETWEEN ?1 & ~{POSITION_MASK} AND ?1 - 1 AND kind = {Milestone.COMMIT} AND subject IS NOT ?2""",
+    """Return the edits that a session and its sub-agents made in a commit's checkout since their last commit there."""
+    snapshot, family = subset.snapshot, with_subagents(f"id = {made.id >> POSITION_BITS}")
+    checkout = _checkout_of(snapshot, made.id, made.cwd)
+    earlier = snapshot.rows(
+        f"""SELECT id, at FROM milestones WHERE id BETWEEN ?1 & ~{POSITION_MASK} AND ?1 - 1
+            AND kind = {Milestone.COMMIT} AND subject IS NOT ?2 ORDER BY id DESC""",
         (made.id, made.subject),
     )
-    rows = subset.snapshot.rows(f"""
+    since = next((at for id_, at in earlier if _checkout_of(snapshot, id_, made.cwd) == checkout), None)
+    rows = snapshot.rows(f"""
         SELECT (b.id & ~{POSITION_MASK}) + (SELECT call FROM events WHERE id = b.id), b.path, s.cwd
         FROM sessions s CROSS JOIN files b ON b.id {OF_SESSION}
         WHERE {family} AND {CHANGES_A_FILE} AND b.phase = {FilePhase.CONFIRMED}
-          AND {time_of("b")} BETWEEN {since} AND {made.at or END_OF_TIME} ORDER BY {time_of("b")}, b.id""")
-    return [(call, located(path, cwd)) for call, path, cwd in rows]
+          AND {time_of("b")} BETWEEN {since or 0} AND {made.at or END_OF_TIME} ORDER BY {time_of("b")}, b.id""")
+    edits = [(call, paths.located(path, cwd)) for call, path, cwd in rows]
+    return [(call, path) for call, path in edits if paths.relative_to(path, checkout)]
+
+
+def _checkout_of(snapshot: Snapshot, milestone: int, cwd: str | None) -> str | None:
+    """Return the checkout in which the command of a milestone ran."""
+    call = _call_at(snapshot, milestone)
+    jobs = jobs_of(snapshot.value("SELECT command FROM uses WHERE id = ?", (call,)))
+    folder = next((job.step.folder for job in jobs if job.program == "git" and "commit" in job.words), ".")
+    folder = paths.located(folder, call_folder(snapshot, call, cwd))
+    return projects_of(snapshot).checkout_of(folder) if paths.is_absolute(folder) else None
 
 
 def _edits_in(subset: Subset, commit: _Commit) -> list[tuple[int, str]]:

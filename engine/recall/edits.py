@@ -68,7 +68,7 @@ class Edits:
                     continue
                 if wanted in "".join(terms.tokens(" ".join(one for one in lines if one.startswith("+")))):
                     self._seen.add((call, path))
-                    is_elsewhere = paths.last_segment(path) != paths.last_segment(self._path)
+                    is_elsewhere = not path.endswith(self._in_checkout)
                     if is_shell:
                         yield Edit(call, at, path, lines, True, is_elsewhere)
                     else:

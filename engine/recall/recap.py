@@ -11,13 +11,13 @@ from ...schemas.everyday import ProjectRecap, Recap, RecapItem
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone
 from ...schemas.secrets import mask
 from ...schemas.text import clean, code_span, counted, duration_text, excerpt, joined, price_text
-from ..model.attempts import attempt_at, error_line
+from ..model.attempts import attempt_at, branch_at, error_line
 from ..model.diffs import CHANGES_A_FILE
 from ..model.filters import Subset, listed
 from ..model.projects import Project, projects_of
 from ..model.reruns import FailedCommand
 from ..model.sessions import Session, main_session, session_at, with_subagents
-from ..model.standing import Standing, achieved_by
+from ..model.standing import Standing, achieved_by, is_bare_reply
 from ..model.titles import names_a_subject, title_from
 from ..model.toolbox import CHECKS
 from ..store.rollups import time_of
@@ -31,7 +31,12 @@ _MOST_SHOWN = {"Asked": 6, "Done": 8, "Open": 3}
 # Only so many of a project's latest sessions are read for what they left open.
 _SESSIONS_FOLLOWED = 10
 _CHARACTERS = 110
-_MARKUP = re.compile(r"(`[^`]*`)|([\\`*<\[\]]|(?<!\w)_|_(?!\w))")
+# A later request is listed if it has so many characters, and its turn so many events.
+_TELLING_REQUEST, _MUCH_WORK = 30, 150
+# An agent often leaves its task list behind. After so many further calls, the list no longer tells what is open.
+_STALE_PLAN = 5
+_ADDRESS = re.compile(r"https?://([^/\s]+)/(?:\S*/(?:pull|issues|merge_requests)/(\d+))?\S*")
+_MARKUP = re.compile(r"(`[^`]*`)|([\\`*<~\[\]]|&(?=#?\w+;)|(?<!\w)_|_(?!\w))")
 
 
 def last_working_day(subset: Subset) -> int:
@@ -71,11 +76,13 @@ def recap(subset: Subset) -> Recap:
 def _project_recap(
     subset: Subset, project: Project | None, sessions: dict[Session, set[int]], spent: Spending
 ) -> ProjectRecap:
-    snapshot, longest = subset.snapshot, sorted(sessions, key=lambda session: -_active(sessions[session]))
+    snapshot, branch = subset.snapshot, subset.filters.branch
+    asked = sorted((one for session in sessions for one in _asked(subset, session)), key=lambda one: -one[0])
     family = with_subagents(f"id IN ({listed(session.id for session in sessions)})")
     done = [
         _item(snapshot, Milestone.names[one.kind], one.subject or "", one.id, one.name or None)
         for one in reversed(achieved_by(snapshot, f"{family} AND NOT m.copied AND {subset.during('m.at')}"))
+        if not branch or branch_at(snapshot, one.id) == branch.strip()
     ]
     files = snapshot.value(f"""
         SELECT count(DISTINCT ifnull(b.relative_path, b.path)) {subset.rows("files")}
@@ -90,25 +97,35 @@ def _project_recap(
         usd=_usd(spent),
         unpriced_tokens=spent.unpriced_tokens,
         changed_files=files,
-        asked=_distinct(item for session in longest for item in _asked(subset, session)),
+        asked=_distinct(item for _, item in asked),
         done=_distinct(sorted(done, key=lambda item: item.kind == "commit")),
         open=_distinct(item for session in latest for item in _open(subset, session)),
     )
 
 
-def _asked(subset: Subset, session: Session) -> Iterator[RecapItem]:
-    """Yield what a session was about: its title if it began within the times, else its first request within them."""
+def _asked(subset: Subset, session: Session) -> Iterator[tuple[int, RecapItem]]:
+    """Yield a session's first request within the times and those that took much work, each with its events."""
     turns = subset.snapshot.rows(
-        f"""SELECT b.id - (b.id & {POSITION_MASK}) + b.prompt, substr(problem, 1, 2000)
-            FROM turns b CROSS JOIN turn_texts x ON x.id = b.id
+        f"""SELECT ?1 + b.prompt, substr(problem, 1, 4000), b.last_id - b.id
+            FROM turns b CROSS JOIN turn_texts x USING (id)
             WHERE b.id BETWEEN ?1 AND ?1 + {POSITION_MASK} AND b.prompt NOT NULL AND b.scope = {session.scope}
               AND NOT b.copied AND NOT b.rolled_back AND {subset.during(time_of("b"))} ORDER BY b.id""",
         (session.id << POSITION_BITS,),
     )
-    requests = ((id_, title) for id_, text in turns if names_a_subject(title := title_from(text)))
-    first = turns[0][0] if turns else session.id << POSITION_BITS
-    id_, text = (first, session.title) if session.started_at >= subset.after else next(requests, (first, session.title))
-    yield _item(subset.snapshot, "asked", _without_cut_word(text), id_)
+    requests = [
+        (id_, text, size) for id_, text, size in turns if names_a_subject(title_from(text)) and not is_bare_reply(text)
+    ]
+    id_, text, _ = requests[0] if requests else (session.id << POSITION_BITS, session.title, 0)
+    later = [
+        request
+        for request in requests[1:]
+        if request[2] >= _MUCH_WORK and len(request[1]) >= _TELLING_REQUEST and request[1][0].isalpha()
+    ]
+    # A title that the agent or the user gave says more than the first words.
+    first = session.title if session.started_at >= subset.after and session.title != title_from(text) else text
+    for position, request, size in [(id_, first, sum(turn[2] for turn in turns)), *later]:
+        short = _ADDRESS.sub(lambda found: f"#{found[2]}" if found[2] else f"{found[1]}/…", mask(request))
+        yield size, _item(subset.snapshot, "asked", _without_cut_word(title_from(short, _CHARACTERS - 2)), position)
 
 
 def _without_cut_word(title: str) -> str:
@@ -123,13 +140,20 @@ def _open(subset: Subset, session: Session) -> Iterator[RecapItem]:
     """Yield the tasks and the failing checks from within the times that a session has not settled since."""
     snapshot, standing = subset.snapshot, Standing(subset.snapshot, session)
 
-    def is_within(id_: int) -> bool:
+    delivered = [one.id for one in standing.achieved()]
+
+    def is_unsettled(id_: int) -> bool:
+        """What a commit or a pull request followed was settled, or given up."""
+        if any(id_ < later <= id_ | POSITION_MASK for later in delivered):
+            return False
         return bool(snapshot.value(f"SELECT {subset.during('ifnull(at, near)')} FROM events WHERE id = ?", (id_,)))
 
-    for task in sorted(standing.plan.open_tasks, key=lambda task: not task.is_started):
-        if is_within(task.call):
+    tasks, further = standing.plan.open_tasks, f"SELECT count(*) FROM uses WHERE id > ?1 AND id <= ?1 | {POSITION_MASK}"
+    is_stale = tasks and snapshot.value(further, (max(task.call for task in tasks),)) > _STALE_PLAN
+    for task in sorted(tasks, key=lambda task: not task.is_started):
+        if not is_stale and is_unsettled(task.call):
             yield _item(snapshot, "task", task.text, task.call)
-    for result in filter(is_within, standing.still_failing()):
+    for result in filter(is_unsettled, standing.still_failing()):
         line, command = error_line(snapshot, result), attempt_at(snapshot, result).command or ""
         # An experiment that failed is nothing for a stand-up.
         checks = (
@@ -200,4 +224,4 @@ def _item_text(item: RecapItem) -> str:
 def _as_text(text: str) -> str:
     """Escape what Markdown would take for HTML, a link, emphasis or a heading. Code spans stay."""
     escaped = _MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", excerpt(clean(text), 2 * _CHARACTERS))
-    return re.sub(r"^(?=[#>+-])", r"\\", escaped)
+    return re.sub(r"^(?=[>+-]|#+ )|(?<=^\d)(?=[.)] )", r"\\", escaped)

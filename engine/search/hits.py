@@ -123,7 +123,7 @@ def searched_text(subset: Subset, what: str, **further: str | None) -> str:
     project = getattr(filters.project, "path", filters.project)
     limits: dict[str, Any] = filters._asdict() | further | {"project": project}
     limits |= {name: limits[name] and times.local_text(limits[name])[:16] for name in ("since", "until")}
-    only = ", ".join(f"{name} {value}" for name, value in limits.items() if value)
+    only = ", ".join(name if value is True else f"{name} {value}" for name, value in limits.items() if value)
     text = f"Searched {what} of {counted(sessions, 'session')}{f' ({only})' if only else ''}."
     if windowed:
         text += f" Of {windowed:,} remote ones only the start and the end are held."

@@ -102,6 +102,9 @@ class Groupings:
         names = {id_: self._name_of(name, self._sessions[self._line(id_)[-1]]) for id_ in self._sessions}
         return Grouping(lambda responses: names[responses.id >> POSITION_BITS])
 
+    def branch_at(self, id_: int) -> str | None:
+        return None if (name := self._in_force(self._branches, id_).name) == NONE else name
+
     def _name_of(self, grouping: str, session: _Session) -> str:
         if grouping == "project":
             return projects_of(self._snapshot).by_key[session.project_key].path if session.project_key else UNKNOWN

@@ -154,7 +154,9 @@ def _window(span: _Span, now: int) -> Window:
     )
     if span.readings:
         peak = max(span.readings, key=lambda reading: (reading.used_percent, reading.at))
-        window.used_percent, window.stated_at = peak.used_percent, utc_text(peak.at)
+        # A new plan lowers the percentage of a running window.
+        last = span.readings[-1] if now < span.end else peak
+        window.used_percent, window.stated_at = last.used_percent, utc_text(last.at)
     if now < span.end and (passed := now - span.start) >= _SHARE_FOR_A_PACE * (span.end - span.start):
         window.tokens_per_hour = round(spent.tokens * HOUR / passed)
         window.usd_per_hour = usd and round(usd * HOUR / passed, 6)

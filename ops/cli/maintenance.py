@@ -86,7 +86,7 @@ def erase(
 
 @app.command(epilog="Example: backlore reset")
 def reset(force: Force = False, format_: Format = "text", json: Json = False) -> None:
-    """Delete the store. The config and the board stay."""
+    """Delete the store. The config, the board and your marks stay."""
     run_reset(_chosen(format_, json), force=force)
 
 

@@ -33,8 +33,8 @@ def tag(
     json: options.Json = False,
 ) -> None:
     """Tag a session, or list the tags."""
-    if remove and not tags:
-        raise UsageError("Which tag? None was named.", "Run `backlore tag SESSION TAG --remove`.")
+    if (remove and not tags) or (tags and not "".join(tags).strip(" ,#")):
+        raise UsageError("Which tag? None was named.", "Give it after the session: backlore tag SESSION TAG")
     with Library.open() as library:
         if session is None:
             return _list_tags(library.tags(), json=json)

@@ -35,7 +35,12 @@ SessionName = Annotated[
     str | None, typer.Option("--session", metavar="ID", help="Only this session.", autocompletion=completion.sessions)
 ]
 Branch = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Only work on this Git branch.", autocompletion=completion.branches)
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Only sessions that were on this Git branch, and their cost there.",
+        autocompletion=completion.branches,
+    ),
 ]
 Tag = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Only sessions with this tag.", autocompletion=completion.tags)

@@ -2,7 +2,10 @@
 
 import os
 import re
+import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +13,7 @@ import typer
 from ...engine.library import Library, Session
 from ...schemas import times
 from ...schemas.agents import provider_named
+from ...schemas.disk import in_main_checkout
 from ...schemas.errors import BackloreError, NotFound, UsageError
 from ...schemas.text import clean, counted, joined
 from . import completion
@@ -17,7 +21,7 @@ from .options import Json, SessionArgument
 from .terminal import fit, print_json
 
 app = typer.Typer()
-_CHOICES = 15
+_CHOICES, _SURE_PREFIX = 15, 6
 _EXAMPLES = """\b
 Examples:
   backlore resume --run
@@ -49,7 +53,7 @@ def resume(
     if run and json:
         raise UsageError("--run starts the agent, and prints no JSON.", "Give one of --run and --json.")
     with Library.open() as library:
-        found = _named(library, words or []) or _chosen(library, " ".join(words or []).strip())
+        found = _meant(library, " ".join(words or []).strip(), run=run)
         command = resume_command(library, found)
         if not run:
             notes = list(resume_notes(library, found))
@@ -62,6 +66,9 @@ def resume(
     os.chdir(folder)
     # A shell and some agents take their folder from here.
     os.environ["PWD"] = folder
+    # Python ignores these, and a program that takes its place would too.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
     return os.execvp(arguments[0], arguments)
 
 
@@ -90,32 +97,45 @@ def continue_(
     print(clean(f"Wrote {done.file}.{cut}"), file=sys.stderr)
 
 
-def _named(library: Library, words: list[str]) -> Session | None:
-    """Return the session that a single word names. One that has the form of a name is never searched for."""
-    if len(words) != 1:
-        return None
-    try:
-        return library.session(words[0])
-    except NotFound:
-        agent, colon, _ = words[0].partition(":")
-        if (colon and provider_named(agent)) or re.fullmatch(r"[0-9a-fA-F-]{8,}", words[0]):
-            raise
-        return None
+def _meant(library: Library, words: str, *, run: bool) -> Session:
+    agent, colon, _ = words.partition(":")
+    if (colon and provider_named(agent)) or re.fullmatch(r"[0-9a-fA-F-]{8,}", words):
+        return library.session(words)
+    named = []
+    with suppress(NotFound, *[UsageError] * _is_asked()):
+        named = [library.session(words)] if words else []
+    # A short word such as "add" or "404" may begin an id by chance.
+    is_doubtful = len(words) < _SURE_PREFIX and (run or _is_asked())
+    if named and not is_doubtful:
+        return named[0]
+    choices = list(dict.fromkeys([*named, *_candidates(library, words)]))
+    return named[0] if named and choices == named else _chosen(library, choices[:_CHOICES], words)
 
 
-def _chosen(library: Library, words: str) -> Session:
-    """Ask at the terminal. The list goes to standard error, so that `eval "$(backlore resume)"` works."""
+def _candidates(library: Library, words: str) -> list[Session]:
+    """Return the sessions that a search finds, or without words this project's."""
     from ...coordinator.agents import can_resume
 
     if words:
         hits = library.search(words, limit=4 * _CHOICES)
-        found = dict.fromkeys(hit.parent or hit.session for hit in hits if hit.match != "partial")
+        found = [hit.parent or hit.session for hit in hits if hit.match != "partial"]
     else:
-        found = library.latest_sessions(".", 4 * _CHOICES)
-    if not (choices := list(filter(can_resume, found))[:_CHOICES]):
+        folder = in_main_checkout(Path.cwd())
+        found = library.sessions(project=library.project(folder), limit=4 * _CHOICES)
+        found = found or library.latest_sessions(str(folder), 4 * _CHOICES)
+    return [session for session in found if can_resume(session)]
+
+
+def _is_asked() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def _chosen(library: Library, choices: list[Session], words: str) -> Session:
+    """Ask at the terminal. The list goes to standard error, so that `eval "$(backlore resume)"` works."""
+    if not choices:
         problem = f"session not found: {words}" if words else "No agent can resume a session of this project."
         raise NotFound(problem, "Try other words, or name one that `backlore list` shows.")
-    is_asked = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+    is_asked = _is_asked()
     width = (os.get_terminal_size(sys.stderr.fileno()).columns or None) if is_asked else None
     for number, one in enumerate(choices, 1):
         about = joined(times.age_text(one.ended_at, times.now()), words and library.project_name(one), one.marks_text)

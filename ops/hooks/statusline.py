@@ -9,24 +9,35 @@ import msgspec
 
 from ...engine.limits import Reading, current_readings
 from ...schemas import times
+from ...schemas.disk import LocalDisk
 from ...schemas.places import Places
 from ...schemas.text import clean, excerpt, joined, price_text
 from ..quota_text import clock_text, window_name
 
 _WINDOWS = {"five_hour": 300, "seven_day": 10_080}
 _INPUT_BYTES = 1 << 20
+# A session whose log grew so lately has just been told its limits.
+_FRESH_MS = 10_000
 
 
 def print_status_line() -> None:
     """Print one line whatever the input is, since the agent shows nothing of a command that fails."""
     given, now = None, times.now()
-    with suppress(msgspec.DecodeError):
+    with suppress(msgspec.DecodeError, RecursionError):
         if sys.stdin and not sys.stdin.isatty():
             given = msgspec.json.decode(sys.stdin.buffer.read(_INPUT_BYTES).decode("utf-8-sig", "replace"))
     context, cost = _number(given, "context_window", "used_percentage"), _number(given, "cost", "total_cost_usd")
+    stated, log = list(_readings(given, now)), LocalDisk().info(str(_value(given, "transcript_path")).replace("\0", ""))
+    is_fresh = bool(log and now - log.modified_at < _FRESH_MS)
+    # A session that has had a response and states no limit is billed by the token.
+    readings = (
+        current_readings(Places.from_environment(), "claude", stated, now, is_fresh=is_fresh)
+        if stated or not cost
+        else []
+    )
     limits = [
         f"{window_name(reading.minutes)} {reading.used_percent:.0f}% until {clock_text(reading.resets_at, now)}"
-        for reading in current_readings(Places.from_environment(), "claude", list(_readings(given, now)), now)
+        for reading in readings
     ]
     model = excerpt(clean(str(_value(given, "model", "display_name") or "")), 40)
     line = joined(model, context is not None and f"context {context:.0f}%", cost and price_text(cost), *limits)

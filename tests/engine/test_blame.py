@@ -78,6 +78,39 @@ def test_lines_are_found_after_a_reformat_and_a_move_but_lookalikes_are_not(lore
     assert "No log shows an agent writing this line" in unknown
 
 
+@pytest.mark.parametrize(
+    ("written", "now", "is_agents"),
+    [
+        ("due = sum(prices) - discount * tax", "due = (sum(prices) - discount) * tax", False),
+        ("is_due = late or paid and open", "is_due = (late or paid) and open", False),
+        ('fields = line.split(",")', 'fields = line.split(";")', False),
+        ('digits = find("d+", text)', 'digits = find("\\d+", text)', False),
+        ("callback = make_handler", "callback = make_handler()", False),
+        ('retries = limit_of("3")', "retries = limit_of(3)", False),
+        ("const ids = rows.map(row => ({'id': row.id,}))", "const ids = rows.map((row) => ({ id: row.id }));", True),
+        ("if (total > limit):", "if total > limit:", True),
+        ("type State = 'open' | 'closed'", 'type State =\n  | "open"\n  | "closed";', True),
+    ],
+)
+def test_punctuation_may_differ_only_as_a_formatter_makes_it(lore, shop, written, now, is_agents):
+    lore.claude(cwd=str(shop)).prompt("Go").tool("Write", {"file_path": f"{shop}/a", "content": f"{TAX}\n{written}"})
+    lore.sync()
+    (shop / "a").write_text(f"{TAX}\n{now}")
+    assert set(blamed(lore, shop / "a")[3:]) == {"Go" if is_agents else None}
+
+
+def test_a_fresh_worktree_has_the_main_checkouts_edits_and_a_namesake_has_not(lore, shop, tmp_path):
+    lore.claude(cwd=str(shop)).prompt("Go").edit(f"{shop}/cart/conf.py", "x", "MOST_ITEMS_IN_A_CART = 500")
+    lore.sync()
+    git(shop, "init")
+    git(shop, "commit", "--allow-empty", "-m", "Start")
+    git(shop, "worktree", "add", tmp_path / "fresh")
+    for file, prompt in ((tmp_path / "fresh/cart/conf.py", "Go"), (shop / "users/conf.py", None)):
+        file.parent.mkdir()
+        file.write_text("MOST_ITEMS_IN_A_CART = 500")
+        assert blamed(lore, file) == [prompt]
+
+
 def test_an_edit_in_a_worktree_explains_the_main_checkout_and_a_failed_one_nothing(lore, shop):
     log = lore.codex(cwd=f"{shop}/.worktrees/tax").prompt("Raise the limit").edit("conf.py", "LIMIT = 1", "LIMIT = 500")
     failed = {"file_path": f"{shop}/conf.py", "old_string": "x", "new_string": "RETRIES = 7"}
@@ -109,7 +142,9 @@ def test_a_here_document_is_an_edit(lore, shop):
 
 def test_a_commit_leads_to_its_session_without_a_repository(lore, shop):
     log = two_edits(lore, shop).prompt("Commit it").call("git commit -am 'Add tax'", "[main 1a2b3c4] Add tax")
-    log.prompt("Rename").edit(f"{shop}/cart.py", "a", "b").call("git commit -qam 'Rename the sums'")
+    log.prompt("Elsewhere").edit("/srv/blog/a.md", "a", "b").prompt("Rename").edit(f"{shop}/cart.py", "a", "b").call(
+        "git commit -qam 'Rename the sums'"
+    )
     log.call("git log --oneline", "9f8e7d6 Rename the sums\n1a2b3c4 Add tax")
     lore.sync()
     first, quiet = (lore.json("blame", name, "--json", cwd=shop) for name in ("1A2B3C4D5E", "9f8e7d6"))
@@ -122,6 +157,7 @@ def test_a_commit_leads_to_its_session_without_a_repository(lore, shop):
 def test_git_links_a_commit_made_by_hand_a_rebased_one_and_a_squashed_one(lore, shop):
     log = two_edits(lore, shop).call("git commit -am 'Explain the rates'", "[tax 1a2b3c4] Explain the rates")
     log.call("gh pr create --title Rates", "https://github.com/team/shop/pull/12")
+    lore.codex(cwd="/srv/blog").prompt("Tidy").call("git commit -am 'By hand'", "[main 7a7a7a7] By hand")
     lore.sync()
     git(shop, "init")
     (shop / "cart.py").write_text(f"{HEAD}{TAX}\n")

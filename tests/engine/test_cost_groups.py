@@ -119,3 +119,12 @@ def test_tables_are_filtered_and_masked(lore, tmp_path):
     )
     assert "login [masked]" in every and secret[:12] not in every and "diary" not in every
     assert "belongs to Backlore" in lore.run("export", "--parquet", lore.home / ".claude", status=1).stderr
+
+
+def test_a_pull_request_may_be_opened_by_a_tool_and_the_tables_know_each_responses_branch(lore, tmp_path):
+    log = lore.claude().prompt("Go", gitBranch="main").answer("1").prompt("On", gitBranch="tax")
+    log.tool("mcp__github__create_pull_request", {"title": "Tax"}, f'{{"title": "Tax", "url": "{PULL}7"}}')
+    lore.sync()
+    assert responses(lore, "pr") == {f"{PULL}7": 1, "none": 1}
+    lore.run("export", "--parquet", tmp_path / "out", "--branch", "tax")
+    assert duckdb.sql(f"SELECT branch FROM '{tmp_path}/out/token_usage.parquet'").fetchall() == [("tax",)]

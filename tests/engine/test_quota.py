@@ -63,24 +63,26 @@ def test_after_a_change_of_account_a_response_counts_in_one_window(lore):
 
 def test_the_status_line_keeps_the_limits_that_it_is_told(lore):
     now = datetime.now(UTC)
-    lore.claude(start=(now - timedelta(minutes=10)).isoformat()).prompt("Go").answer("Done.")
+    log = lore.claude(start=(now - timedelta(minutes=10)).isoformat()).prompt("Go").answer("Done.")
     lore.sync()
     assert summary(lore.json("quota", "--json")["current"]) == [
         (300, "inferred", None, 1),
         (10_080, "rolling", None, 1),
     ]
 
-    def line(used):
+    def line(used, **more):
         limits = {"five_hour": {"used_percentage": used, "resets_at": int(now.timestamp()) + 3600}} if used else None
         given = {"model": {"display_name": "Opus\x1b[31m"}, "cost": {"total_cost_usd": 1.5}, "rate_limits": limits}
-        return lore.run("statusline", stdin=json.dumps(given), env={}).stdout
+        return lore.run("statusline", stdin=json.dumps(given | more), env={}).stdout
 
     assert line(None) == "Opus · $1.50\n"
-    # An idle session states an older figure, and a new one none.
-    assert {line(used) for used in (42, 42, 30, None)} == {f"Opus · $1.50 · 5 h 42% until {reset_text(now)}\n"}
+    # An idle session states an older figure.
+    assert {line(used) for used in (42, 42, 30)} == {f"Opus · $1.50 · 5 h 42% until {reset_text(now)}\n"}
     assert len(lore.places.limits.read_text().splitlines()) == 1
     assert summary(lore.json("quota", "--json")["current"])[0] == (300, "stated", 42, 1)
-    for junk in ("", "[1]", "{", '{"rate_limits": {"five_hour": {"used_percentage": "x"}}, "cost": 3}'):
+    assert "16%" in line(16, transcript_path=str(log.answer("On a new plan.").path))
+    assert summary(lore.json("quota", "--json")["current"])[0][2] == 16
+    for junk in ("", "[" * 9999, "[1]", "{", '{"rate_limits": {"five_hour": {"used_percentage": "x"}}, "cost": 3}'):
         assert lore.run("statusline", stdin=junk).stdout.count("\n") == 1
 
 

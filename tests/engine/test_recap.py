@@ -39,11 +39,13 @@ def test_a_day_is_told_by_project(lore):
         lore.claude(cwd="/home/dev/work/shop").prompt("Fix the <b> discount").edit("/home/dev/work/shop/a.py", "+", "-")
     )
     todos = [{"content": "Tell the team", "status": "pending"}, {"content": "Fix it", "status": "completed"}]
-    log.tool("TodoWrite", {"todos": todos}).wait(minutes=4)
+    log.call("ruff check", "a.py:1:1: F401 unused import", 1).wait(minutes=4)
     log.call("git commit -am x", "[fix 1a2b3c4] Subtract the discount").wait(hours=1)
     log.call('gh pr create --title "Discounts" --body x', "https://github.com/team/shop/pull/12")
-    log.call("pytest", "KeyError: 'id'", 1).respond({"type": "text", "text": "Half done."}, output=1500)
-    log.wait(days=1).prompt("continue").prompt("Now round the prices").call("git commit", "[fix 2b3c4d5] Round")
+    log.tool("TodoWrite", {"todos": todos}).call("pytest", "KeyError: 'id'", 1).respond(
+        {"type": "text", "text": "Half done."}, output=1500
+    )
+    log.wait(days=1).prompt("continue").prompt("Now round the prices").answer("Rounded.")
     lore.codex(cwd="/home/dev/old/shop").prompt("Why is token=ghp_" + "a1B2" * 9 + " refused").answer("It expired.")
     lore.sync()
     assert lore.run("recap", "--since", "2026-03-02", "--until", "2 March 2026").stdout == RECAP
@@ -51,7 +53,7 @@ def test_a_day_is_told_by_project(lore):
     # Without a time it is the last day of work, however long ago.
     [latest] = lore.json("recap", "--json")["projects"]
     texts = [[item["text"] for item in latest[part]] for part in ("asked", "done", "open")]
-    assert texts == [["Now round the prices"], ["Round"], []]
+    assert texts == [["Now round the prices"], [], []]
     assert latest["usd"] == lore.json("cost", "--json", "--since", "2026-03-03")["total"]["usd"]
     assert "No session was active" in lore.run("recap", "--since", "yesterday", status=3).stderr
     with connected(lore) as agent:

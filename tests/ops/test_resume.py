@@ -40,6 +40,11 @@ def test_one_picks_among_the_projects_sessions_or_the_hits(lore, shop):
     piped = lore.run("resume", cwd=folder, status=1)
     assert piped.stdout == "" and "Fix the pool" in piped.stderr and "no terminal" in piped.stderr
     lore.run("resume", "wombat", status=3)
+    lore.claude(id="add00000-0000-4000-8000-000000000000", cwd=str(folder / "docs")).prompt("Spell", gitBranch="main")
+    lore.claude(cwd=str(folder)).prompt("Now add a test", gitBranch="main")
+    lore.sync()
+    assert "Spell" in at_terminal(lore, "q\n", cwd=folder)[2]
+    assert "Now add a test" in at_terminal(lore, "q\n", "add", "--run")[2]
 
 
 def test_run_restores_the_log_and_starts_the_agent_in_its_folder(lore, shop):

@@ -12,7 +12,7 @@ from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Harmless, Kind, State, Strength
 from ..providers import tools
 from .events import EventLog
-from .milestones import note_milestones
+from .milestones import note_milestones, note_pull_request
 from .state import Call
 
 _OPEN_CALLS = 512
@@ -238,6 +238,8 @@ class Calls:
             log.rows.failures.append((log.base + position, log.at, completeness, call and call.position, *verdict))
         if command and state != State.CANCELLED:
             note_milestones(log, position, command, content, passed=state == State.COMPLETED and not verdict)
+        elif call and state == State.COMPLETED and call.tool.endswith(("create_pull_request", "create_merge_request")):
+            note_pull_request(log, position, content)
 
     def _age(self, call: Call) -> int | None:
         return None if call.at is None or self._log.at is None else self._log.at - call.at

@@ -17,13 +17,15 @@ _COMMIT = re.compile(r"^\[[^\]\n]+ ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _HASH = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
 _MESSAGE = re.compile(r"""\bcommit\b[^\n]*? (?:-[a-z]*m|--message)[ =]?["'](?:\$\(cat <<-?\S+\n\s*)?([^\n"']+)""")
 _TITLE = re.compile(r"""\b[pm]r create\b.*? (?:--title|-t)[ =](["'])(?!\$)([^\n]+?)(?<!\\)\1""", re.DOTALL)
+_TITLE_IN_REPLY = re.compile(r'\btitle"?: ?"?([^"\n]+)')
 _PULL_REQUEST = re.compile(r"https://[\w.-]+/[\w./-]+/(?:pull|merge_requests)/\d+")
 _COMMITTING = {"commit", "cherry-pick", "revert", "rebase", "merge"}
 _TELLING_THE_BRANCH = {"status", "checkout", "switch", "commit"}
 
 
 def note_milestones(log: EventLog, position: int, command: str, output: Content, *, passed: bool) -> None:
-    if "git" not in command and " create" not in command:
+    # A repository in a temporary folder is an experiment.
+    if ("git" not in command and " create" not in command) or "mktemp -d" in command:
         return
     jobs = jobs_of(command)
     of_git = {job.words[1] for job in jobs if job.program == "git" and len(job.words) > 1}
@@ -44,6 +46,14 @@ def note_milestones(log: EventLog, position: int, command: str, output: Content,
     for address in _PULL_REQUEST.findall(text)[-1:] if opens else ():
         title = _TITLE.search(command)
         log.milestone(Milestone.PULL_REQUEST, address, title and _subject(title[2]), position)
+
+
+def note_pull_request(log: EventLog, position: int, output: Content) -> None:
+    """Note the pull request that a tool other than the shell has opened."""
+    text = output.head(_CHARACTERS)[0]
+    if address := _PULL_REQUEST.search(text):
+        title = _TITLE_IN_REPLY.search(text)
+        log.milestone(Milestone.PULL_REQUEST, address[0], title and _subject(title[1]), position)
 
 
 def _subject(text: str) -> str:
