@@ -32,9 +32,11 @@ def resume_command(library: Library, session: Session) -> str:
     """Return one line for a POSIX shell. For a sub-agent it resumes the session that ran it."""
     if (session := main_session(library.snapshot, session)).is_subagent:
         raise NotResumable(f"{session.name} is a sub-agent, and the store does not hold the session that ran it.")
-    if not PROVIDERS[session.provider].resume:
+    if not can_resume(library, session):
+        provider = PROVIDERS[session.provider]
         origin = "the inbox" if session.provider == INBOX else AGENTS[session.provider].label
-        raise NotResumable(f"No command resumes a session from {origin}.")
+        problem = f"No command resumes {'this' if provider.resume else 'a'} session from {origin}."
+        raise NotResumable(f"{problem} {provider.resume_note}".strip())
     return _command_line(session.provider, session.native_id, session.cwd, session.host)
 
 
@@ -72,8 +74,9 @@ def _command_line(provider: str, native_id: str, cwd: str | None, host: str | No
     return command
 
 
-def can_resume(session: Session) -> bool:
-    return bool(PROVIDERS[session.provider].resume) and not session.is_subagent
+def can_resume(library: Library, session: Session) -> bool:
+    log = library.snapshot.value("SELECT file FROM session_details WHERE id = ?", (session.id,))
+    return PROVIDERS[session.provider].can_resume(log or "") and not session.is_subagent
 
 
 def launch(library: Library, named: Session) -> tuple[list[str], str]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..schemas.agents import AGENTS, provider_named
 from ..schemas.errors import ConfigError, UsageError
 from ..schemas.maintenance import Finding
-from ..workers.providers import PROVIDERS
+from ..workers.providers import LOG_VARIABLES, PROVIDERS
 from ..workers.providers.base import Settings
 from ..workers.providers.setup import Installation, Launch
 from .agents import local_home
@@ -21,8 +21,7 @@ from .installing import changes
 
 # These decide where the store, the config and the board lie.
 _STORE_VARIABLES = ("BACKLORE_HOME", "DSH_AGENT_CONTEXT_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")
-# These decide which logs a sync finds.
-_LOG_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "DSH_HOME", "GEMINI_CLI_HOME")
+FOLDER_VARIABLES = (*_STORE_VARIABLES, *LOG_VARIABLES)
 
 
 class Registration(NamedTuple):
@@ -33,7 +32,7 @@ class Registration(NamedTuple):
 
 def launch_of(program: str, skill: str) -> Launch:
     """Say how to start this Backlore. An agent may have another PATH than the shell, and may filter variables."""
-    variables = _folders_named(dict(os.environ), (*_STORE_VARIABLES, *_LOG_VARIABLES))
+    variables = _folders_named(dict(os.environ), FOLDER_VARIABLES)
     return Launch(os.path.abspath(program), variables, skill, version("backlore"))
 
 

@@ -58,6 +58,7 @@ class Rows(Struct, tag=True):
     turn_texts: list[Row] = []
     uses: list[Row] = []
     files: list[Row] = []
+    edits: list[Row] = []
     tokens: list[Row] = []
     # (id of a row of tokens, how many more web searches its response's calls made)
     tool_searches: list[Row] = []

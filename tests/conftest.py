@@ -34,6 +34,16 @@ def samples_copy(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def more_samples(tmp_path_factory):
+    """The samples of further agents, which have a home of their own, synced once. Only read it."""
+    folder = tmp_path_factory.mktemp("more-samples")
+    shutil.copytree(SAMPLES / "more/home", folder / "home")
+    lore = Lore(folder / "home", folder / "state")
+    lore.sync()
+    return lore
+
+
+@pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     """The samples, synced once. Only read it."""
     folder = tmp_path_factory.mktemp("samples")

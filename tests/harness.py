@@ -16,18 +16,12 @@ from backlore.engine.store.snapshot import open_snapshot
 from backlore.schemas.insights import as_request
 from backlore.schemas.places import Places
 from backlore.schemas.query import QueryRequest
+from backlore.workers.providers import LOG_VARIABLES
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
 COMMAND = str(Path(sys.executable).with_name("backlore"))
-AGENT_VARIABLES = (
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "DSH_HOME",
-    "DSH_AGENT_CONTEXT_HOME",
-    "GEMINI_CLI_HOME",
-    "OPENCODE_DB",
-)
+AGENT_VARIABLES = (*LOG_VARIABLES, "DSH_AGENT_CONTEXT_HOME", "OPENCODE_DB", "APPDATA")
 QUERY = "threadshare-insights-query-request@v2"
 
 
@@ -42,7 +36,8 @@ def dig(record, field):
 
 
 def truth(provider):
-    return json.loads((SAMPLES / f"truth-{provider}.json").read_text("utf-8"))["sessions"]
+    [file] = [*SAMPLES.glob(f"truth-{provider}.json"), *SAMPLES.glob(f"more/truth-{provider}.json")]
+    return json.loads(file.read_text("utf-8"))["sessions"]
 
 
 class Lore:

@@ -1,4 +1,4 @@
-"""This module shows what an edit or write call asked for as a unified diff, from the call's input alone."""
+"""This module shows what a call did to a file as a unified diff: as its adapter states it, or from its input."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...schemas import tool_inputs
 from ...schemas.errors import BytesLost
-from ...schemas.facts import FileAction
+from ...schemas.facts import FileAction, Kind
 from ...schemas.tool_inputs import argument
 from ..store import events, records
 from ..store.snapshot import Snapshot
@@ -19,7 +19,7 @@ from ..store.snapshot import Snapshot
 CHANGES_A_FILE = f"action IN ({FileAction.EDIT}, {FileAction.WRITE}, {FileAction.DELETE}, {FileAction.MOVE})"
 # difflib's time grows with the product of the two lengths. Past this, one block replaces the other.
 _MOST_COMPARED = 250_000
-_CONTEXT = 3
+_CONTEXT, _MOST_READ = 3, 1 << 20
 _PATCH_HEADER = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?(?:\*\*\* Move to: (.+)\n?)?", re.MULTILINE)
 _ACTIONS = {"update": "edit", "add": "write", "delete": "delete"}
 
@@ -54,7 +54,22 @@ def diffs_at(snapshot: Snapshot, invocation: int) -> list[FileDiff]:
     """Return the diffs of the call with this id, or none if it changes no file."""
     changes = snapshot.value(f"SELECT 1 FROM files WHERE id = ? AND {CHANGES_A_FILE} LIMIT 1", (invocation,))
     event = events.event_at(snapshot, invocation) if changes else None
-    return diffs_of(events.content_of(snapshot, event).value) if event else []
+    return (_stated_diffs(snapshot, event) or diffs_of(events.content_of(snapshot, event).value)) if event else []
+
+
+def _stated_diffs(snapshot: Snapshot, call: events.Event) -> list[FileDiff]:
+    def text(locator: str | None) -> str:
+        return events.content_of(snapshot, call._replace(content=locator, kind=Kind.CONTEXT_MESSAGE)).head(_MOST_READ)[
+            0
+        ]
+
+    diffs: dict[str, FileDiff] = {}
+    for path, action, old, new, diff in snapshot.rows(
+        "SELECT path, action, old, new, diff FROM edits WHERE id = ? ORDER BY ordinal", (call.id,)
+    ):
+        lines = _unified(text(diff)) if diff else _compared(text(old), text(new))
+        diffs.setdefault(path, FileDiff(path, FileAction.names[action], [])).lines.extend(lines)
+    return list(diffs.values())
 
 
 def applied_lines(snapshot: Snapshot, result: int) -> list[str]:
@@ -108,12 +123,17 @@ def _listed_changes(changes: Any) -> Iterator[FileDiff]:
             continue
         whole, moved_to = argument(change, tool_inputs.WHOLE_TEXT) or "", argument(change, ("move_path",))
         if action == "edit":
-            lines = _lines(argument(change, ("unified_diff",)) or "")
-            start = next((n for n, line in enumerate(lines) if line.startswith("@@")), 0)
-            lines = _under_header([line for line in lines[start:] if line.startswith(("@@", " ", "+", "-"))])
+            lines = _unified(argument(change, ("unified_diff",)) or "")
         else:
             lines = _compared("", whole) if action == "write" else _compared(whole, "")
         yield FileDiff(path, "move" if moved_to else action, lines, moved_to)
+
+
+def _unified(diff: str) -> list[str]:
+    """Return the hunks of a unified diff of one file."""
+    lines = _lines(diff)
+    start = next((n for n, line in enumerate(lines) if line.startswith("@@")), 0)
+    return _under_header([line for line in lines[start:] if line.startswith(("@@", " ", "+", "-"))])
 
 
 def _compared(old: str, new: str) -> list[str]:

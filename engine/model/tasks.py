@@ -10,7 +10,8 @@ from ..store.archive import id_range
 from ..store.snapshot import Snapshot
 from .sessions import Session
 
-_TOOLS = "'todowrite', 'todo_write', 'write_todos', 'update_plan', 'taskcreate', 'taskupdate', 'exitplanmode'"
+_PLANS = "(u.tool LIKE '%todo%' OR lower(u.tool) IN ('update_plan', 'taskcreate', 'taskupdate', 'exitplanmode'))"
+_OTHERS_TOOL = "u.tool GLOB 'mcp__*'"
 _TEXT = ("content", "step", "subject", "title", "description")
 _CLOSED = ("completed", "done", "cancelled", "deleted")
 
@@ -35,14 +36,15 @@ def plan_of(snapshot: Snapshot, session: Session) -> Plan:
     first, last = id_range(session.id)
     for use, result, state in snapshot.rows(
         f"""SELECT u.id, ?1 + u.result, u.state FROM uses u LEFT JOIN turns t ON t.id = ?1 + u.turn
-            WHERE u.id BETWEEN ?1 AND ?2 AND lower(u.tool) IN ({_TOOLS}) AND u.scope = ?3 AND t.rolled_back IS NOT 1
+            WHERE u.id BETWEEN ?1 AND ?2 AND {_PLANS} AND NOT {_OTHERS_TOOL}
+              AND u.scope = ?3 AND t.rolled_back IS NOT 1
             ORDER BY u.id""",
         (first, last, session.scope),
     ):
         given = _value(snapshot, use)
         if type(given) is not dict:
             continue
-        listed = given.get("todos", given.get("plan"))
+        listed = given.get("todos", given.get("todoList", given.get("plan")))
         if type(listed) is str:
             heading = next((line.strip("# ") for line in listed.splitlines() if line.strip("# ")), "")
             proposal = Task(heading, False, use) if heading else proposal
@@ -59,7 +61,7 @@ def plan_of(snapshot: Snapshot, session: Session) -> Plan:
             created = int(number[1]) if number else created + 1
             tasks[str(created)] = text, "", use
     still_open = [
-        Task(text, status == "in_progress", use)
+        Task(text, status in ("in_progress", "in-progress"), use)
         for text, status, use in tasks.values()
         if text and status not in _CLOSED
     ]

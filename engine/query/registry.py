@@ -137,7 +137,7 @@ def _capability_key(kind: str, **more: Any) -> Field:
 _SESSION_FIELDS = [
     replace(field, rolled="value", of_session=True)
     for field in (
-        Field("provider", "str", "s.provider", "codex, claude, dsh, trae, gemini, opencode or inbox."),
+        Field("provider", "str", "s.provider", "The agent, such as codex or claude; or inbox."),
         Field("sessionKey", "key", "s.key", "The session."),
         Field("projectKey", "key", "s.project_key", "One for each working directory.", nullable=True),
         Field("project.path", "str", "s.cwd", "The working directory, as recorded.", nullable=True),
@@ -153,7 +153,7 @@ _SESSION_FIELDS = [
 _TEXT = Field("text", "text", "", "Matches if any term occurs in an event behind the row.", uses="F")
 _EVENT_KEY = _key("eventKey", "event", "b.id", "The event.")
 _TOKEN_NOTES = {
-    "token.input": "As the provider states it: Codex and Gemini include cached input, the others do not.",
+    "token.input": "As the provider states it: some, such as Codex, include cached input.",
     "token.cachedInput": "Input read from a cache.",
     "token.cacheWriteInput": "Input written to a cache.",
     "token.output": "Includes reasoning.",

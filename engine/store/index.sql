@@ -187,6 +187,19 @@ CREATE TABLE files (
     PRIMARY KEY (id, ordinal)
 ) WITHOUT ROWID;
 
+-- What a call does to a file, where its adapter states that. Any other call's diff is made from its input.
+CREATE TABLE edits (
+    id INTEGER NOT NULL,  -- its invocation
+    ordinal INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    action INTEGER NOT NULL,
+    -- Locators that name their record: of the text before and after, or else of a unified diff.
+    old TEXT,
+    new TEXT,
+    diff TEXT,
+    PRIMARY KEY (id, ordinal)
+) WITHOUT ROWID;
+
 -- A number is NULL unless the provider states it.
 CREATE TABLE tokens (
     id INTEGER PRIMARY KEY,

@@ -42,6 +42,7 @@ _INSERTS = {
     "turn_texts": "INSERT OR REPLACE INTO turn_texts VALUES (?, ?, ?)",
     "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),
     "files": f"INSERT INTO files VALUES ({'?, ' * 12}0)",
+    "edits": "INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)",
     "tokens": _upsert("tokens", f"{'?, ' * 15}0, 0", _TOKEN_COLUMNS),
     "errors": f"INSERT INTO errors VALUES ({'?, ' * 10}0)",
     "failures": f"INSERT INTO failures VALUES ({'?, ' * 8}0)",

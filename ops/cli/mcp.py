@@ -39,7 +39,7 @@ def mcp() -> None:
 def setup(
     agent: Annotated[
         str | None,
-        typer.Argument(metavar="[AGENT]", help="claude-code, codex, dsh, gemini or opencode.  [default: all]"),
+        typer.Argument(metavar="[AGENT]", help="Such as claude-code or codex.  [default: all that are used here]"),
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Register the server, the skill and the hooks.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Undo --apply.")] = False,

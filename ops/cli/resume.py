@@ -123,7 +123,7 @@ def _candidates(library: Library, words: str) -> list[Session]:
         folder = in_main_checkout(Path.cwd())
         found = library.sessions(project=library.project(folder), limit=4 * _CHOICES)
         found = found or library.latest_sessions(str(folder), 4 * _CHOICES)
-    return [session for session in found if can_resume(session)]
+    return [session for session in found if can_resume(library, session)]
 
 
 def _is_asked() -> bool:

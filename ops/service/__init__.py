@@ -6,6 +6,7 @@ import shutil
 import sys
 from datetime import time
 
+from ...coordinator.registration import FOLDER_VARIABLES
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.maintenance import Finding
 from ...schemas.places import Places
@@ -15,16 +16,7 @@ from .systemd import Systemd
 
 _MANAGERS = {"systemd": Systemd, "launchd": Launchd}
 # A service does not start from the user's shell, and must still find the same store and the same logs.
-_FOLDER_VARIABLES = (
-    "BACKLORE_HOME",
-    "DSH_AGENT_CONTEXT_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "DSH_HOME",
-    "GEMINI_CLI_HOME",
-)
+# So it is given `FOLDER_VARIABLES` as full paths, and these as they are.
 _OTHER_VARIABLES = ("OPENCODE_DB", "PATH")
 _TIME = re.compile(r"(\d\d?)(?:[:.：](\d\d)(?::00)?)? ?(am|pm)?")
 
@@ -59,7 +51,7 @@ def planned_service(daily: str | None) -> Service:
     """Return the command and the environment for a watcher, or for a sync at the time `daily`."""
     given = {name: value for name, value in os.environ.items() if value.strip()}
     environment = {
-        name: os.path.abspath(os.path.expanduser(given[name].strip())) for name in _FOLDER_VARIABLES if name in given
+        name: os.path.abspath(os.path.expanduser(given[name].strip())) for name in FOLDER_VARIABLES if name in given
     }
     environment |= {name: given[name] for name in _OTHER_VARIABLES if name in given}
     command = [_own_program(), "watch", "--standby" if daily is None else "--once"]

@@ -25,12 +25,13 @@ def assert_same(answers, expected):
         assert answers[name] == expected[name], name
 
 
-@pytest.mark.parametrize("seed", rounds(1))
-def test_logs_cut_at_random_bytes_and_synced_in_any_order_equal_one_fresh_sync(lore, tmp_path, seed):
+def grow_by_random_pieces(lore, homes, folders, seed):
     rng, rounds = random.Random(seed), 7
     steps = [[] for _ in range(rounds)]
-    for home in HOMES:
-        for file in sorted(path for agent in APPENDED for path in (home / agent).rglob("*") if path.is_file()):
+    for home in homes:
+        for file in sorted(path for agent in folders for path in (home / agent).rglob("*") if path.is_file()):
+            if file.suffix in (".db", ".vscdb"):
+                continue
             data = file.read_bytes()
             line_ends = [n + shift for n in range(len(data)) if data[n] == 10 for shift in (0, 1)]
             cuts = [
@@ -46,6 +47,20 @@ def test_logs_cut_at_random_bytes_and_synced_in_any_order_equal_one_fresh_sync(l
             with path.open("ab") as file:
                 file.write(piece)
         assert lore.sync()["failed"] == 0
+
+
+@pytest.mark.parametrize("seed", rounds(1))
+def test_the_further_agents_logs_cut_at_random_bytes_equal_one_fresh_sync(lore, tmp_path, seed):
+    shutil.copytree(SAMPLES / "more/home/.local", lore.home / ".local")
+    grow_by_random_pieces(lore, [SAMPLES / "more/home"], ["."], seed)
+    twin = fresh_twin(lore, tmp_path)
+    assert_same(lore.answers(), twin.answers())
+    assert lore.json("list", "--json", "--limit", "500") == twin.json("list", "--json", "--limit", "500")
+
+
+@pytest.mark.parametrize("seed", rounds(1))
+def test_logs_cut_at_random_bytes_and_synced_in_any_order_equal_one_fresh_sync(lore, tmp_path, seed):
+    grow_by_random_pieces(lore, HOMES, APPENDED, seed)
     twin = fresh_twin(lore, tmp_path)
     assert_same(lore.answers(), twin.answers())
     for text in ("AssertionError", "分页", "tax module", "slowest tile", "warehouse=north"):

@@ -1,11 +1,13 @@
 """The figures of logs that the real clients wrote, and of the inputs that other tools got wrong."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
-from harness import ROOT, Lore, leaf, truth
+from harness import ROOT, SAMPLES, Lore, leaf, truth
 
+from backlore import Library
 from backlore.workers.providers import PROVIDERS
 
 TOKENS = {
@@ -20,7 +22,12 @@ PROMPT = [MAIN, leaf("problem", "ne", "")]
 TOOL = leaf("capability.kind", "eq", "tool")
 NESTED = leaf("capability.parentUseKey", "exists")
 FAILED = leaf("capability.terminalState", "eq", "failed")
-SESSIONS = [session for provider in PROVIDERS if provider != "inbox" for session in truth(provider)]
+SESSIONS = [
+    pytest.param("samples" if (SAMPLES / f"truth-{name}.json").exists() else "more_samples", session, id=session["id"])
+    for name in (*PROVIDERS, "opencode2")
+    if name != "inbox"
+    for session in truth(name)
+]
 
 
 def tokens(lore, *where):
@@ -28,8 +35,42 @@ def tokens(lore, *where):
     return {name: sum(int(row[n] or 0) for row in rows) for n, name in enumerate(TOKENS)}
 
 
-@pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session["id"])
-def test_sample_session_has_its_true_figures(samples, session):
+@pytest.mark.parametrize(("home", "session"), SESSIONS)
+def test_sample_session_has_its_true_figures(request, home, session):
+    assert_true_figures(request.getfixturevalue(home), session)
+
+
+def test_an_opencode_database_that_was_upgraded_has_its_true_figures(lore):
+    shutil.copytree(SAMPLES / "more/upgraded/home", lore.home, dirs_exist_ok=True)
+    assert "drift" not in lore.insights("sync")
+    sessions = json.loads((SAMPLES / "more/upgraded/truth-opencode2.json").read_text("utf-8"))["sessions"]
+    assert len(lore.rows("session", "sessionKey")) == len(sessions)
+    for session in sessions:
+        assert_true_figures(lore, session)
+
+
+def test_the_further_samples_have_no_record_that_is_not_understood(more_samples):
+    assert "drift" not in more_samples.insights("status")
+
+
+@pytest.mark.parametrize(("home", "session"), [one for one in SESSIONS if one.values[0] == "more_samples"])
+def test_a_further_sample_has_its_lineage_files_diffs_and_texts(request, home, session):
+    lore, own = request.getfixturevalue(home), leaf("session.id", "eq", session["id"])
+    parent = lore.rows("session", "sessionKey", leaf("session.id", "eq", session["parent"] or "none"))
+    scope = "subagent" if session["relation"] == "subagent" else "main"
+    assert lore.rows("session", ["session.parentKey", "originScope"], own) == [(*(parent or [None]), scope)]
+    compactions = [leaf("event.kind", "eq", "compaction"), leaf("event.copied", "eq", "false")]
+    assert len(lore.rows("event", "eventKey", own, *compactions)) == session["compactions"]
+    with Library.open(lore.state) as library:
+        found = library.session(session["id"])
+        for operation in session["fileOps"]:
+            touches = library.file_history(operation["path"], session=found, limit=100)
+            assert [one for one in touches if one.action == operation["action"] and (one.diff or one.action == "read")]
+        for needle in session["needles"]:
+            assert found in [hit.session for hit in library.search(needle["text"], exact=True, limit=50)], needle
+
+
+def assert_true_figures(samples, session):
     own = leaf("session.id", "eq", session["id"])
 
     def calls(*where):

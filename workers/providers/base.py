@@ -193,7 +193,9 @@ class Provider:
 
     # The command that resumes a session, before the id.
     resume: ClassVar[tuple[str, ...]] = ()
-    # What users are told when they resume a session, and in `status`.
+    # The variables of the environment that `roots` reads. A service or an agent that starts a sync is given them.
+    folder_variables: ClassVar[tuple[str, ...]] = ()
+    # What users are told when they resume a session or cannot, and in `status`.
     resume_note: ClassVar[str] = ""
     status_note: ClassVar[str] = ""
     is_read_over_ssh: ClassVar[bool] = False
@@ -215,6 +217,10 @@ class Provider:
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
         """Yield the content of a source whose form is `extract`."""
         yield source.data or b""
+
+    def can_resume(self, log: str) -> bool:
+        """Tell whether `resume` takes the session whose log has this path."""
+        return bool(self.resume)
 
     def parent_in_path(self, path: str) -> str | None:
         """Return the session in whose folder a file lies, if a sub-agent's id is unique only within that."""

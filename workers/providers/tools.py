@@ -64,7 +64,7 @@ def calls_backlore(tool: str, command: str | None, arguments: Any) -> bool:
 
 def asks_for_background(arguments: Any) -> bool:
     """Tell whether a shell tool was asked to return before its command has ended."""
-    return arguments.get("run_in_background") is True or arguments.get("is_background") is True
+    return type(arguments) is dict and any(arguments.get(key) is True for key in ("run_in_background", "is_background"))
 
 
 def files_of(tool: str, arguments: Any) -> Files:

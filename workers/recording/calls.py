@@ -9,7 +9,7 @@ from ...engine.model.failures import Verdict, judge_completed, judge_failed
 from ...engine.store.content import Content
 from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
-from ...schemas.facts import CapabilityKind, Completeness, FilePhase, Harmless, Kind, State, Strength
+from ...schemas.facts import CapabilityKind, Completeness, FileAction, FilePhase, Harmless, Kind, State, Strength
 from ..providers import tools
 from .events import EventLog
 from .milestones import note_milestones, note_pull_request
@@ -60,14 +60,20 @@ class Calls:
         locator: str,
         *,
         parent: int | None = None,
+        command: str | None = None,
         files: tools.Files | None = None,
     ) -> Call:
-        """Record a call. `locator` finds the input. `files` replaces the paths that the input would give."""
+        """Record a call. `locator` finds the input.
+
+        The command line and the files are read from the input of the tools that `providers/tools.py` knows. For any
+        other tool the adapter states them, and its changes through `edit`.
+        """
         log, tool = self._log, canonical_name(name)
         content = log.load(locator, tool=True)
         value, position = content.value, log.lane.position
         key = f"#{position}" if call_id is None else str(call_id)
-        command, directory = tools.shell_command(tool, value)
+        stated = (command, tool_inputs.argument(value, tool_inputs.DIRECTORY))
+        command, directory = tools.shell_command(tool, value) if command is None else stated
         if patch := command and tool_inputs.shell_patch(value):
             files = tools.patched(patch.text)
         fingerprint = None
@@ -97,6 +103,19 @@ class Calls:
             self._write_use(self._open.pop(key if key in self._open else next(iter(self._open))), State.UNKNOWN)
         self._open[key] = call
         return call
+
+    def edit(
+        self, call: Call, path: object, *, old: str | None = None, new: str | None = None, diff: str | None = None
+    ) -> None:
+        """State one change of a call to a file that is among its files, also when its result comes.
+
+        `old` and `new` locate the text before and after, and `new` alone a whole file. `diff` locates a unified diff.
+        """
+        if type(path) is str and 0 < len(path) <= _PATH_CHARACTERS:
+            log, action = self._log, FileAction.WRITE if old is None and diff is None else FileAction.EDIT
+            texts = [one if not one or one[0] in "=@" else log.from_later_record(one) for one in (old, new, diff)]
+            log.rows.edits.append((log.base + call.position, call.edits, path.replace("\0", "\ufffd"), action, *texts))
+            call.edits += 1
 
     def result(
         self,

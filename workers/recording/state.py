@@ -63,6 +63,8 @@ class Call(Struct, array_like=True):
     # The position of its failure, if a notice has told that before the output was fetched.
     failed_at: int | None = None
     written_state: int | None = None
+    # How many edits its adapter has stated.
+    edits: int = 0
     # The adapter's own.
     memo: dict[str, Any] | None = None
 

@@ -31,6 +31,7 @@ _LONGEST_FOLDER = 200
 
 class Claude(Provider):
     resume = ("claude", "--resume")
+    folder_variables = ("CLAUDE_CONFIG_DIR",)
     status_note = "Claude Code deletes logs after 30 days (its setting cleanupPeriodDays); sync more often than that."
     is_read_over_ssh = True
     log_folder = "projects"

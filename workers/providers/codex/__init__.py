@@ -37,6 +37,7 @@ _MESSAGES = (("user", "input_text", "user_message"), ("assistant", "output_text"
 
 class Codex(Provider):
     resume = ("codex", "resume")
+    folder_variables = ("CODEX_HOME",)
     is_read_over_ssh = forks_need_base = True
     log_folder = "sessions|archived_sessions"
 

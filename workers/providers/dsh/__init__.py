@@ -24,6 +24,7 @@ _DOCUMENT_END = re.compile(r"^\.\.\.", re.MULTILINE)
 
 class Dsh(Provider):
     resume = ("dsh", "--profile", "tui", "--resume")
+    folder_variables = ("DSH_HOME",)
     resume_note = "This needs DSH's terminal profile. Without it, open the session in `dsh web`."
     is_read_over_ssh = True
 

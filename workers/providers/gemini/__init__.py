@@ -22,6 +22,7 @@ _Projects = dict[str, tuple[str, FileInfo]]
 
 class Gemini(Provider):
     resume = ("gemini", "--resume")
+    folder_variables = ("GEMINI_CLI_HOME",)
     log_folder = "tmp"
 
     def roots(self, home: Home) -> list[str]:

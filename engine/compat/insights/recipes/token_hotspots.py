@@ -93,7 +93,7 @@ def _table(names: Names, items: list[TokenHotspot]) -> Table:
     return Table(
         ("agent", "model", "project", "responses", "input", "cache read", "cache write", "output", "total"),
         rows,
-        "A dash: not every response states that number. The input of Codex and Gemini includes cache reads.",
+        "A dash: not every response states that number. The input of Codex and some others includes cache reads.",
     )
 
 

@@ -42,7 +42,7 @@ function content({ offline, progress, problem }, meter) {
   if (problem) return failure(problem);
   return empty(
     "No sessions yet",
-    "Backlore reads the logs of Codex, Claude Code, DSH, Trae, Gemini CLI and OpenCode. Sessions appear here as soon as they are synced.",
+    "Backlore reads the logs of Codex, Claude Code and other agents. Sessions appear here as soon as they are synced.",
     "`backlore status` shows where it looked.",
   );
 }
