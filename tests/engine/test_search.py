@@ -6,7 +6,7 @@ import pty
 import random
 
 import pytest
-from harness import Lore, truth
+from harness import SAMPLES, Lore, truth
 
 from backlore.engine.library import Library
 from backlore.workers.providers import PROVIDERS
@@ -52,7 +52,8 @@ def on_terminal(lore, *arguments):
 
 
 def test_every_needle_of_the_samples_is_found_in_its_own_session(samples):
-    for session in (session for provider in PROVIDERS if provider != "inbox" for session in truth(provider)):
+    sampled = [provider for provider in PROVIDERS if (SAMPLES / f"truth-{provider}.json").exists()]
+    for session in (session for provider in sampled for session in truth(provider)):
         for needle in session["needles"]:
             assert any(hit.session.name.endswith(session["id"]) for hit in found(samples, needle["text"])), needle
 

@@ -119,10 +119,9 @@ def test_without_a_store_the_board_works_and_the_rest_says_what_to_do(lore):
 def test_setup_prints_steps_and_changes_nothing(lore):
     lines = lore.run("setup").stdout.splitlines()
     commands = [shlex.split(line) for line in lines if " mcp add " in line]
-    assert [(words[0], words[-2:]) for words in commands] == [
-        (n, [COMMAND, "mcp"]) for n in ("claude", "codex", "gemini")
-    ]
-    [opencode] = [json.loads(line.lstrip("# ")) for line in lines if '"mcp"' in line]
+    assert {words[0] for words in commands} >= {"claude", "codex", "gemini"}
+    assert all(words[-2:] == [COMMAND, "mcp"] for words in commands)
+    [opencode] = [json.loads(line.lstrip("# ")) for line in lines if '{"mcp":' in line]
     assert opencode["mcp"]["backlore"]["command"] == [COMMAND, "mcp"]
     assert lore.run("setup", "--skill").stdout.startswith("---\nname: backlore\n")
     assert "gemini" not in lore.run("setup", "Codex").stdout

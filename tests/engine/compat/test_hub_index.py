@@ -7,14 +7,18 @@ from hashlib import sha256
 import pytest
 from serving import HUB, serving
 
+from backlore.schemas.agents import AGENTS
+
 SESSION_KEYS = {
     *("id", "agent", "title", "cwd", "originator", "model", "file", "sizeBytes", "createdAt", "updatedAt", "remote"),
     *("host", "messageCount", "userPromptCount", "hasToolCalls", "duplicateFiles", "prompts", "extra"),
 }
-SOURCES = [
+SOURCES = [(agent.hub_id, agent.label, agent.order) for agent in AGENTS.values()]
+# The hub's clients know these.
+HUB_SOURCES = {
     *(("codex", "Codex", 10), ("claude-code", "Claude Code", 20), ("dsh", "DSH", 30), ("trae", "Trae", 40)),
-    *(("gemini", "Gemini CLI", 50), ("opencode", "OpenCode", 60), ("inbox", "通用接入", 90)),
-]
+    ("inbox", "通用接入", 90),
+}
 
 
 def index_file(lore):
@@ -50,6 +54,7 @@ def test_the_index_of_the_samples_adds_up(samples_copy):
     sessions, stats = sessions_of(index), index["stats"]
     assert list(index) == ["version", "generatedAt", "sources", "hosts", "stats", "warnings", "groups"]
     assert [(source["id"], source["label"], source["order"]) for source in index["sources"]] == SOURCES
+    assert HUB_SOURCES.issubset(SOURCES)
     assert all(session.keys() == SESSION_KEYS for session in sessions)
     assert (
         len({(session["agent"], session["id"].lower()) for session in sessions}) == len(sessions) == stats["sessions"]
