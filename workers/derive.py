@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from hashlib import sha256
 from typing import BinaryIO
 
@@ -20,7 +21,7 @@ from ..schemas.staging import Begin, End, write_frame
 from ..schemas.sync import Drift
 from .history import History, Part, history_of, lines_of
 from .lines import Line, LineReader
-from .providers.base import Adapter, Provider
+from .providers.base import Adapter, Provider, Record
 from .recording import drift
 from .recording.recorder import Recorder
 from .recording.state import RecordingState
@@ -39,6 +40,8 @@ class Checkpoint(Struct, array_like=True):
     logs: list[tuple[Part, int]] = []
     side_logs: list[tuple[Part, int]] = []
     attachments: dict[str, bytes] = {}
+    # A digest of what the adapter took from the notes before it read the logs.
+    premises: bytes = b""
 
 
 class Derivation:
@@ -84,10 +87,10 @@ class Derivation:
         adapter.out.finish(more_to_read=partial)
         checkpoint.adapter = msgspec.Raw(msgspec.msgpack.encode(adapter.state))
         checkpoint.attachments = {name: _mark(version) for name, version in self._attachments.items()}
+        checkpoint.premises = _digest(self._premises)
         end = self._end(serial, checkpoint, [*logs, *side_logs], partial=partial)
-        for note in (version for version in self._followed if version.role == "note"):
-            record = LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3]
-            end.facts.title = adapter.read_note(note.name, record or {}) or end.facts.title
+        for name, note in self._notes:
+            end.facts.title = adapter.read_note(name, note) or end.facts.title
         end.drift = drift.listed(recording.drift, job.provider, end.facts.client_version)
         write_frame(staging, end)
         self.drift = drift.listed(recording.drift, job.provider, end.facts.client_version, since=drifted)
@@ -106,13 +109,28 @@ class Derivation:
         self._read_lane(adapter, heads[:1], [], side=False)
         return adapter.out.facts.cwd
 
+    @cached_property
+    def _notes(self) -> list[tuple[str, Record]]:
+        return [
+            (note.name, LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3] or {})
+            for note in self._followed
+            if note.role == "note"
+        ]
+
+    @cached_property
+    def _premises(self) -> Record:
+        kind = self._provider.adapter()
+        return {key: value for name, note in self._notes for key, value in kind.premises_in(name, note).items()}
+
     def _adapter(self, checkpoint: Checkpoint, seen: Seen, staging: BinaryIO) -> Adapter:
         job, kind, content = self._job, self._provider.adapter(), SessionContent(self._held)
         out = Recorder(
             job.session, job.provider, self._secret, checkpoint.recording, content, self._attachments, seen, staging
         )
         state = msgspec.msgpack.decode(checkpoint.adapter, type=kind.State) if checkpoint.adapter else kind.State()
-        return kind(out, state, job.native_id)
+        adapter = kind(out, state, job.native_id)
+        adapter.premises = self._premises
+        return adapter
 
     def _parts(self, roles: tuple[str, ...]) -> list[Part]:
         return [part for history in self._histories if history.followed.role in roles for part in history.parts]
@@ -124,7 +142,8 @@ class Derivation:
             checkpoint = msgspec.msgpack.decode(stored[1], type=Checkpoint)
             attachments = self._attachments
             if (
-                self._only_appended(checkpoint.logs, logs)
+                checkpoint.premises == _digest(self._premises)
+                and self._only_appended(checkpoint.logs, logs)
                 and self._only_appended(checkpoint.side_logs, side_logs)
                 and all(
                     name in attachments and _mark(attachments[name]) == mark
@@ -229,6 +248,10 @@ def _read_records(adapter: Adapter, lines: Iterable[Line], *, side: bool) -> Non
             out.unknown(f"{adapter.kind_of(record)} in a new shape", record)
         if out.awaits_first_event:
             out.emit(Kind.PROVIDER_UNKNOWN, out.identity)
+
+
+def _digest(premises: Record) -> bytes:
+    return sha256(msgspec.json.encode(premises)).digest()[:8] if premises else b""
 
 
 def _mark(attachment: Version) -> bytes:

@@ -136,6 +136,8 @@ class Adapter:
 
     def __init__(self, out: "Recorder", state: Any, native_id: str) -> None:
         self.out, self.state, self.native_id = out, state, native_id
+        # What `premises_in` found in the session's notes. It is filled before the first record.
+        self.premises: Record = {}
 
     @classmethod
     def record_name(cls, record: Record) -> str | None:
@@ -149,6 +151,14 @@ class Adapter:
     @classmethod
     def record_time(cls, record: Record) -> int | None:
         return next((recorded_time(record[key]) for key in _TIME_KEYS if key in record), None)
+
+    @classmethod
+    def premises_in(cls, name: str, note: Record) -> Record:
+        """Return those facts of a note without which the logs cannot be read, such as their folder.
+
+        The logs are read again from their start when these change, but not when the rest of the note does.
+        """
+        return {}
 
     def begin_log(self, name: str) -> None:
         """Prepare for a log's first record."""

@@ -1,5 +1,6 @@
 """This module keeps what discovery found in a large shared file, so that the next sync need not read it."""
 
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -7,7 +8,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from ...schemas import times
+from ...schemas.disk import FileInfo
 from ...schemas.places import replacing
+from .base import Record, Search, parsed_dict
 
 T = TypeVar("T")
 # A file's time moves in ticks, and a database's commit shows only after its write.
@@ -37,3 +40,15 @@ class Memo(Generic[T]):
         if self._path:
             with replacing(self._path, durable=False) as file:
                 file.write(msgspec.msgpack.encode((self._stamp, found)))
+
+
+def excerpt_of(search: Search, info: FileInfo, choose: Callable[[Record], Record]) -> bytes:
+    """Return a few facts of a JSON file as JSON, or nothing if it cannot be parsed.
+
+    With it a sub-agent gets a note of its own from its parent's, and is not read again whenever the parent's changes.
+    """
+    memo = Memo(search.memos, f"{search.disk.host}:{info.path}", bytes, info.stamp, info.modified_at)
+    if not memo.is_current and (document := parsed_dict(search.text(info.path).encode())):
+        memo.save(found := msgspec.json.encode(choose(document)))
+        return found
+    return memo.found or b""
