@@ -39,7 +39,12 @@ def plan_reading(source: Source, version: Version | None, file: IO[bytes], *, th
             return Reading(version.resume_at)
         if source.form == "plain":
             return Reading(version.gap_at)
-    if not source.windowed or (version and version.gap_at is None and version.size):
+    # A session that is one document would be empty without it, and so nobody could open it to fetch the rest.
+    if (
+        not source.windowed
+        or source.role in ("document", "note")
+        or (version and version.gap_at is None and version.size)
+    ):
         return Reading(0)
     if source.role not in ("log", "side-log"):
         # Only records make sense in part.
