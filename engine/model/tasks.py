@@ -10,7 +10,8 @@ from ..store.archive import id_range
 from ..store.snapshot import Snapshot
 from .sessions import Session
 
-_PLANS = "(u.tool LIKE '%todo%' OR lower(u.tool) IN ('update_plan', 'taskcreate', 'taskupdate', 'exitplanmode'))"
+_PLANS = """(u.tool LIKE '%todo%'
+    OR lower(u.tool) IN ('update_plan', 'taskcreate', 'taskupdate', 'exitplanmode', 'exit_plan_mode'))"""
 _OTHERS_TOOL = "u.tool GLOB 'mcp__*'"
 _TEXT = ("content", "step", "subject", "title", "description")
 _CLOSED = ("completed", "done", "cancelled", "deleted")

@@ -55,7 +55,11 @@ def _failure_in(event: dict) -> tuple[str, str, int] | None:
         return None
     if type(response) is dict:
         response = "\n".join(str(response.get(key) or "") for key in ("stdout", "stderr", "llmContent"))
-    output = str(response)
+    output = str(response).replace("\nError: (none)\nExit Code: ", "\nExit Code: ")
+    # Some clients repeat the command and its folder above what it printed.
+    output = output.removeprefix(f"Command: {command}\n")
+    if output.startswith("Directory: ") and "\nOutput: " in output:
+        output = output.partition("\nOutput: ")[2]
     if len(output) > _OUTPUT_CHARACTERS:
         output = f"{output[: _OUTPUT_CHARACTERS // 2]}\n{output[-_OUTPUT_CHARACTERS // 2 :]}"
     if event["hook_event_name"] == "PostToolUseFailure":

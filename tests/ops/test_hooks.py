@@ -97,6 +97,11 @@ def test_gemini_s_labels_around_an_error_do_not_hide_its_cure(cured):
     )
 
 
+def test_a_repeated_command_and_an_empty_error_label_do_not_hide_a_cure(cured):
+    said = f"Command: ship -P b\nDirectory: (root)\nOutput: {ERROR}\nError: (none)\nExit Code: 2\nSignal: (none)"
+    assert "--file" in added(cured, "PostToolUseFailure", tool_input={"command": "ship -P b"}, error=said)
+
+
 def test_a_start_has_this_project_s_open_work_within_its_size(cured):
     for n in range(9):
         cured.run("share", "--kind", "decision", "--title", f"Rule {n}", "--body", "words " * 200, "--cwd", SHOP)
