@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .base import Settings
+
 # A hook that takes longer is cut off, and the agent goes on.
 HOOK_SECONDS = 10
 
@@ -79,6 +81,26 @@ def plugin_files(launch: Launch, hook_events: dict[str, str | None], **of_server
         "hooks/hooks.json": json_text({"hooks": hooks}),
         "skills/backlore/SKILL.md": launch.skill,
     }
+
+
+def in_settings(settings: Settings, launch: Launch, hook_events: dict[str, str | None]) -> Installation:
+    """Return the server and the hooks as entries of one JSON file, and the skill in the agent's folder.
+
+    `hook_events` is as for the plugin.
+    """
+    hook = {"name": "backlore", "type": "command", "command": launch.hook, "timeout": HOOK_SECONDS * 1000}
+    hooks = [
+        Entry(settings.file, ("hooks", event), ({"matcher": tools} if tools else {}) | {"hooks": [hook]}, True)
+        for event, tools in hook_events.items()
+    ]
+    server = Entry(settings.file, (settings.key, "backlore"), launch.server)
+    return Installation([server, *hooks, skill_folder(f"{settings.folder}/skills", launch)])
+
+
+def steps_by_hand(file: str, key: str, command: list[str], variables: dict[str, str]) -> list[str]:
+    """Return comments for a shell that say what to add to a file, for an agent that has no command to add a server."""
+    server = {"command": command[0], "args": command[1:]} | ({"env": variables} if variables else {})
+    return [f"# Add to {file}:", f"#   {json.dumps({key: {'backlore': server}}, ensure_ascii=False)}"]
 
 
 def skill_folder(skills: str, launch: Launch) -> Folder:

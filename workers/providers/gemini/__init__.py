@@ -8,7 +8,7 @@ from hashlib import sha256
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
 from ..base import Home, Provider, Search, Settings, as_dict, env_options, parsed_dict
-from ..setup import HOOK_SECONDS, Entry, Installation, Launch, skill_folder
+from ..setup import Installation, Launch, in_settings
 
 _CHAT = re.compile(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
@@ -48,15 +48,8 @@ class Gemini(Provider):
         return [shlex.join(["gemini", "mcp", "add", *env_options(variables), "--scope", "user", "backlore", *command])]
 
     def installation(self, home: Home, launch: Launch) -> Installation:
-        folder, file, key, _ = self.settings(home)
-        hooks = {
-            "hooks": [{"name": "backlore", "type": "command", "command": launch.hook, "timeout": HOOK_SECONDS * 1000}]
-        }
-        events = {"SessionStart": hooks, "AfterTool": {"matcher": "run_shell_command"} | hooks, "AfterAgent": hooks}
-        entries = [Entry(file, ("hooks", event), group, is_in_list=True) for event, group in events.items()]
-        return Installation(
-            [Entry(file, (key, "backlore"), launch.server), *entries, skill_folder(f"{folder}/skills", launch)]
-        )
+        events = {"SessionStart": None, "AfterTool": "run_shell_command", "AfterAgent": None}
+        return in_settings(self.settings(home), launch, events)
 
 
 def _chats(search: Search, folder: str) -> Iterator[Source]:

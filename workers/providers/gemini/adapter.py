@@ -3,7 +3,6 @@
 A message is written again as it grows, and each line adds what is new in it.
 """
 
-import re
 from typing import Any
 from zlib import crc32
 
@@ -16,17 +15,11 @@ from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
 from ..injected import record_prompt
+from ..parts import Texts, function_responses, has_media, joined, response_text, shell_ending, texts_of
 
 _INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: ")
 _KNOWN_MESSAGES = ("user", "gemini", "info", "warning", "error")
 _STATES = {"success": State.COMPLETED, "error": State.FAILED, "cancelled": State.CANCELLED}
-# The client's last lines below a command's output.
-_SHELL_ENDING = re.compile(
-    r"^(?=Exit Code: |Signal: )(?:Exit Code: (?:(?P<code>-?\d{1,10})|\(none\))\s*)?"
-    r"(?:Signal: (?:\(none\)|(?P<signal>\d+|SIG\w+))\s*)?(?:Background PIDs: .*\s*)?(?:Process Group PGID: .*\s*)?"
-    r"(?:</untrusted_context>\s*)?\Z",
-    re.MULTILINE,
-)
 # In `seen`, for a message that is no new activity. Any other message has its first position there.
 _COPY = -1
 
@@ -102,12 +95,12 @@ class GeminiAdapter(Adapter):
             self._read_user_message(message, base, key, is_new=first is None)
         elif kind == "gemini" and (message.get("model") or message.get("tokens") or message.get("toolCalls")):
             self._read_response(message, base, key)
-        elif self._is_new(key, "text", texts := _texts(message.get("content"), f"{base}content")):
-            out.context(Role.SYSTEM, _joined(texts))
+        elif self._is_new(key, "text", texts := texts_of(message.get("content"), f"{base}content")):
+            out.context(Role.SYSTEM, joined(texts))
         if kind not in _KNOWN_MESSAGES or not (message.keys() & {"content", "toolCalls", "thoughts"}):
             out.unknown(f"{kind} in a new shape" if kind in _KNOWN_MESSAGES else str(kind), message)
 
-    def _is_new(self, message: int, part: str, texts: dict[str, str] | None = None) -> bool:
+    def _is_new(self, message: int, part: str, texts: Texts | None = None) -> bool:
         """Return whether no earlier line had this part of the message, with these texts."""
         key = _key(f"{message} {part} {texts and crc32(''.join(texts.values()).encode())}")
         if texts == {} or self.out.seen.get(key) is not None:
@@ -116,31 +109,30 @@ class GeminiAdapter(Adapter):
         return True
 
     def _read_user_message(self, message: Record, base: str, key: int, *, is_new: bool) -> None:
-        out, parts = self.out, dicts(message.get("content"))
-        results = [(n, part["functionResponse"]) for n, part in parts if "functionResponse" in part]
+        out, results = self.out, function_responses(message.get("content"))
         for n, result in results:
             if out.calls.waiting(follow(result, "id")):
                 self._end_call(result["id"], f"{base}content/{n}/functionResponse/response", None)
-        texts = _texts(message.get("content"), f"{base}content")
+        texts = texts_of(message.get("content"), f"{base}content")
         if not self._is_new(key, "text", texts):
-            if is_new and not results and any("inlineData" in part or "fileData" in part for _, part in parts):
+            if is_new and not results and has_media(message.get("content")):
                 out.prompt(IMAGE_PROMPT)
         elif results or not is_new:
-            out.context(Role.USER, _joined(texts))
+            out.context(Role.USER, joined(texts))
         elif next(iter(texts.values())).lstrip().startswith("<state_snapshot>"):
-            out.compaction(_joined(texts))
+            out.compaction(joined(texts))
             self.state.in_copies = not self.state.is_document
         else:
-            self._read_prompt(texts, _texts(message.get("displayContent"), f"{base}displayContent"))
+            self._read_prompt(texts, texts_of(message.get("displayContent"), f"{base}displayContent"))
 
-    def _read_prompt(self, sent: dict[str, str], displayed: dict[str, str]) -> None:
+    def _read_prompt(self, sent: Texts, displayed: Texts) -> None:
         typed = displayed or {path: text for path, text in sent.items() if not text.lstrip().startswith(_INJECTED)}
         if typed and self.state.in_subagent_log:
-            self.out.aside(_joined(typed))
+            self.out.aside(joined(typed))
         elif typed:
-            record_prompt(self.out, _joined(typed))
+            record_prompt(self.out, joined(typed))
         if added := {path: text for path, text in sent.items() if text not in typed.values()}:
-            self.out.context(Role.USER, _joined(added))
+            self.out.context(Role.USER, joined(added))
 
     def _read_response(self, message: Record, base: str, key: int) -> None:
         out, content = self.out, message.get("content")
@@ -148,11 +140,11 @@ class GeminiAdapter(Adapter):
             text = ": ".join(flatten(thought[field]) for field in ("subject", "description") if thought.get(field))
             if self._is_new(key, f"thought {n}"):
                 out.context(Role.ANALYSIS, literal(text))
-        thoughts = {} if message.get("thoughts") else _texts(content, f"{base}content", thoughts=True)
+        thoughts = {} if message.get("thoughts") else texts_of(content, f"{base}content", thoughts=True)
         if self._is_new(key, "thoughts", thoughts):
-            out.context(Role.ANALYSIS, _joined(thoughts))
-        if self._is_new(key, "text", texts := _texts(content, f"{base}content")):
-            out.answer(_joined(texts))
+            out.context(Role.ANALYSIS, joined(thoughts))
+        if self._is_new(key, "text", texts := texts_of(content, f"{base}content")):
+            out.answer(joined(texts))
         out.facts.model = text_or_none(message.get("model"), 200) or out.facts.model
         if type(tokens := message.get("tokens")) is dict:
             out.usage(key, out.facts.model, _usage(tokens), unique=False)
@@ -169,7 +161,7 @@ class GeminiAdapter(Adapter):
             return
         out.at = recorded_time(call.get("timestamp")) or out.at
         # The results of parallel calls may all lie under each of them.
-        results = [(n, part["functionResponse"]) for n, part in dicts(call.get("result")) if "functionResponse" in part]
+        results = function_responses(call.get("result"))
         own = [n for n, result in results if follow(result, "id") == call_id] or [n for n, _ in results]
         path = f"result/{own[0]}/functionResponse/response" if own else "resultDisplay"
         self._end_call(call_id, base + path, state)
@@ -177,33 +169,18 @@ class GeminiAdapter(Adapter):
     def _end_call(self, call_id: str, path: str, state: int | None) -> None:
         out, exit_code = self.out, None
         response, call = as_dict(follow(out.record, path)), out.calls.waiting(call_id)
-        path += "/error" if response.get("error") else "/output" if "output" in response else ""
+        path = response_text(response, path)
         if state is None:
             state = State.FAILED if response.get("error") else State.COMPLETED
         is_command = call and call.command is not None and state != State.CANCELLED
-        if is_command and (ending := _SHELL_ENDING.search(str(follow(out.record, path))[-1000:])):
-            exit_code = int(ending["code"]) if ending["code"] else None
-            state = State.FAILED if exit_code else State.CANCELLED if ending["signal"] else state
+        if is_command and (ending := shell_ending(str(follow(out.record, path)))):
+            exit_code = ending.exit_code
+            state = State.FAILED if exit_code else State.CANCELLED if ending.signal else state
         out.calls.result(call_id, path, state, exit_code)
 
 
 def _key(name: Any) -> int:
     return short_hash(f"message {name}")
-
-
-def _texts(content: Any, path: str, *, thoughts: bool = False) -> dict[str, str]:
-    """Return the texts of a string or a list of parts, by their paths."""
-    parts = {f"{path}/{n}": part for n, part in enumerate(content)} if type(content) is list else {path: content}
-    texts = {}
-    for place, part in parts.items():
-        place, text = (f"{place}/text", part.get("text")) if type(part) is dict else (place, part)
-        if type(text) is str and text.strip() and bool(as_dict(part).get("thought")) == thoughts:
-            texts[place] = text
-    return texts
-
-
-def _joined(texts: dict[str, str]) -> str:
-    return next(iter(texts)) if len(texts) == 1 else literal("\n\n".join(texts.values()))
 
 
 def _usage(tokens: Record) -> Usage:
