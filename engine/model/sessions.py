@@ -139,9 +139,11 @@ def short_name(snapshot: Snapshot, session: Session) -> str:
     id_, every = session.native_id.lower(), _SORTED_IDS[snapshot]
     place = bisect_left(every, id_)
     neighbours = [other for other in every[max(0, place - 1) : place + 2] if other != id_]
-    shortest = len("session-") + 8 if id_.startswith("session-") else 8
+    shortest = len("session-") + 8 if id_.startswith(("session-", "session_")) else 8
     length = len(id_) if len(id_) < 20 or "/" in id_ else shortest
-    while length < len(id_) and (id_[length - 1] == "-" or any(other.startswith(id_[:length]) for other in neighbours)):
+    while length < len(id_) and (
+        id_[length - 1] in "-_" or any(other.startswith(id_[:length]) for other in neighbours)
+    ):
         length += 1
     return session_name(session.provider, session.native_id[:length])
 
