@@ -152,6 +152,9 @@ class _Merge:
             is_later = not version.superseded and (first_of_run.at or 0) > (self._started_at or first_of_run.at or 0)
             self.parts.insert(len(self.parts) if is_later else 0, Part(version.number, 0, version.size))
         kept = [range(part.start, part.end) for part in self.parts if part.number == version.number]
+        if kept and version.role == "document":
+            # Its own fields, such as the time of its last change, differ because it was cut.
+            strays = [offset for offset in strays if offset]
         is_edited |= version.superseded and not all(any(offset in part for part in kept) for offset in strays)
         return is_edited and not version.is_live
 
