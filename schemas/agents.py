@@ -27,6 +27,7 @@ AGENTS = {
         Agent("trae", "trae", "Trae", 40),
         Agent("gemini", "gemini", "Gemini CLI", 50),
         Agent("opencode", "opencode", "OpenCode", 60),
+        Agent("qwen", "qwen", "Qwen Code", 63, "QWEN_CODE_SESSION_ID"),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
