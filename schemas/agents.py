@@ -28,6 +28,7 @@ AGENTS = {
         Agent("gemini", "gemini", "Gemini CLI", 50),
         Agent("opencode", "opencode", "OpenCode", 60),
         Agent("qwen", "qwen", "Qwen Code", 63, "QWEN_CODE_SESSION_ID"),
+        Agent("cline", "cline", "Cline", 64),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
