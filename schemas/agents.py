@@ -29,6 +29,7 @@ AGENTS = {
         Agent("opencode", "opencode", "OpenCode", 60),
         Agent("qwen", "qwen", "Qwen Code", 63, "QWEN_CODE_SESSION_ID"),
         Agent("cline", "cline", "Cline", 64),
+        Agent("kimi", "kimi", "Kimi Code", 65),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
