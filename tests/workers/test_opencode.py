@@ -7,7 +7,7 @@ import subprocess
 
 import apsw
 import pytest
-from facts import assert_equals_fresh_import, calls, contents, of, prompts, tokens
+from facts import assert_equals_fresh_import, calls, contents, listed, of, prompts, tokens
 from harness import SAMPLES, leaf, truth
 
 FOLDER = ".local/share/opencode"
@@ -155,3 +155,78 @@ def test_a_damaged_database_is_reported_and_nothing_is_forgotten(lore, db):
     done = lore.run("sync", status=None)
     assert "SQLite cannot read it" in done.stdout + done.stderr
     assert prompts(lore, of(SOURCE["id"])) == SOURCE["humanPrompts"]
+
+
+def release_2(lore, *messages):
+    """Writes one session of 2.x. A message is its type and its data, and then its rows of `session_part`."""
+    (lore.home / FOLDER).mkdir(parents=True)
+    db = apsw.Connection(str(lore.home / FOLDER / "opencode.db"))
+    db.execute("""
+        CREATE TABLE session_v2 (id, directory, time_created);
+        CREATE TABLE session_message (id, session_id, type, seq, time_created, data);
+        CREATE TABLE session_part (message_id, session_id, ordinal, type, call_id, time_updated, data);
+        INSERT INTO session_v2 VALUES ('ses_2', '/work', 1)""")
+    for seq, (kind, data, *parts) in enumerate(messages):
+        row = (f"m{seq}", kind, seq, START + seq, json.dumps(data))
+        db.execute("INSERT INTO session_message VALUES (?, 'ses_2', ?, ?, ?, ?)", row)
+        rows = [(f"m{seq}", n, *part[:2], json.dumps(part[2])) for n, part in enumerate(parts)]
+        db.executemany("INSERT INTO session_part VALUES (?, 'ses_2', ?, ?, ?, 1, ?)", rows[::-1])
+    assert "drift" not in lore.insights("sync")
+    return db
+
+
+def test_release_2_ends_a_turn_as_its_idle_row_says_and_holds_an_error_once(lore):
+    refused = {"error": {"type": "provider.invalid-request", "message": "quota is spent"}}
+    cut = {"type": "tool", "id": "c", "name": "shell", "state": {"status": "error", "error": {"type": "aborted"}}}
+    release_2(
+        lore,
+        *[("user", {"text": "one"}), ("idle", {"outcome": "succeeded"})],
+        *[("compaction", {"status": "failed", "summary": "half"}), ("idle", {"outcome": "failed"})],
+        *[("user", {"text": "two"}), ("assistant", refused), ("idle", {"outcome": "failed"} | refused)],
+        *[("user", {"text": "three"}), ("idle", {"outcome": "failed", "error": {"message": "no such model"}})],
+        *[("user", {"text": "four"}), ("idle", {"outcome": "interrupted"})],
+        *[("user", {"text": "five"}), ("assistant", {"content": [cut], "error": {"type": "aborted"}})],
+    )
+    assert lore.rows("turn", "turn.outcome") == ["provider-completed", *["abandoned"] * 4]
+    assert (len(lore.search("quota is spent")), len(lore.search("no such model"))) == (1, 1)
+    assert calls(lore) == [("shell", "cancelled")]
+    assert lore.rows("event", "eventKey", leaf("event.kind", "eq", "compaction")) == []
+
+
+def test_release_2_has_rows_that_are_neither_prompts_nor_calls(lore):
+    release_2(
+        lore,
+        ("user", {"text": "", "files": [{"mime": "image/png"}]}),
+        ("shell", {"command": "git stash list", "exit": 0, "output": "kept for later"}),
+        ("shell", {"command": "uptime", "exit": 0, "output": {"output": "load average", "truncated": False}}),
+        ("skill", {"name": "deploy", "text": "Roll out slowly"}),
+        ("agent-switched", {"agent": "plan mode"}),
+        ("location-switched", {"location": {"directory": "/else where"}}),
+        ("model-switched", {"model": {"id": "gpt-4.1"}}),
+    )
+    assert (prompts(lore), calls(lore)) == (["[image]"], [("deploy", "unknown")])
+    assert listed(lore)["ses_2"]["model"] == "gpt-4.1"
+    for text in ("git stash list", "kept for later", "load average", "Roll out slowly"):
+        assert len(lore.search(text, "--in", "context")) == 1, text
+
+
+def test_release_2_takes_a_messages_content_from_its_rows_of_parts(lore):
+    run = {"status": "completed", "input": {"command": "make"}, "content": [{"text": "ok"}], "metadata": {"exit": 2}}
+    call = {"name": "shell", "state": run, "time": {"created": START, "ran": START + 10, "completed": START + 35}}
+    parts = [("text", None, {"text": "Building."}), ("tool", "c", call), ("text", None, {"text": "It broke."})]
+    db = release_2(
+        lore, ("user", {"text": "Build"}), ("assistant", {"content": [{"type": "text", "text": "stale"}]}, *parts)
+    )
+    assert (lore.rows("turn", "finalAnswer"), lore.search("stale")) == (["It broke."], [])
+    assert lore.rows("capability-use", ["capability.terminalState", "capability.durationMs"]) == [("failed", "25")]
+    db.execute("""UPDATE session_part SET data = '{"text": "It works."}', time_updated = 2 WHERE ordinal = 2""")
+    db.close()
+    lore.sync()
+    assert lore.rows("turn", "finalAnswer") == ["It works."]
+
+
+def test_a_task_of_release_2_lacks_the_line_that_the_client_puts_before_it(more_samples):
+    [child] = [session for session in truth("opencode2") if session["relation"] == "subagent"]
+    assert prompts(more_samples, of(child["id"])) == [
+        "Search for TODO comments and report them (opencode2-task-marmot-9157)."
+    ]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, Lifecycle, Role, Scope, State, billing_terms
+from ....schemas.facts import Completeness, Lifecycle, Role, Scope, State, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
@@ -18,9 +18,12 @@ _NOT_RUN_TO_END = re.compile(
     r"Tool execution (?:aborted|interrupted)\Z|(?:Error: )?The user (?:rejected permission|dismissed this question)"
 )
 _FEEDBACK = re.compile(r"(?:Error: )?The user rejected permission [^\n]{0,100}? the following feedback:\s*(?=\S)")
-_ROLES = ("user", "assistant", "compaction", "system", "synthetic")
+_RESPONSES = ("assistant", "compaction")
+_SUBAGENT_NOTICE = "You are a subagent spawned by another session.\n"
 _PARTS_WITHOUT_TEXT = ("file", "step-start", "step-finish", "patch", "snapshot", "agent", "retry", "compaction")
-_V2_CONTEXT = {"system": Role.SYSTEM, "synthetic": Role.USER}
+_V2_CONTEXT = {"system": Role.SYSTEM, "synthetic": Role.USER, "skill": Role.USER}
+_V2_SETTINGS = ("agent-switched", "model-switched", "location-switched")
+_V2_OUTCOMES = {"succeeded": Lifecycle.COMPLETED, "failed": Lifecycle.ABORTED, "interrupted": Lifecycle.ABORTED}
 
 
 class OpenCodeState(Struct, array_like=True):
@@ -31,6 +34,8 @@ class OpenCodeState(Struct, array_like=True):
     is_summary: bool = False
     has_prompt: bool = False
     has_compaction: bool = False
+    # A checksum of the latest response's error, which the row that ends the turn repeats.
+    error: int | None = None
 
 
 class OpenCodeAdapter(Adapter):
@@ -43,6 +48,8 @@ class OpenCodeAdapter(Adapter):
             self._read_session(record)
         elif table == "part":
             self._read_part(record["data"], "data/")
+        elif table == "session_part":
+            self._read_part({"type": record.get("type"), "id": record.get("call_id")} | record["data"], "data/")
         else:
             self._read_message(record, as_dict(record["data"]), is_v2=table == "session_message")
 
@@ -77,25 +84,62 @@ class OpenCodeAdapter(Adapter):
         state.role = text_or_none(row.get("type") if is_v2 else message.get("role"), 40)
         state.is_summary = message.get("summary") is True or state.role == "compaction"
         state.has_prompt = state.has_compaction = False
-        if state.role not in _ROLES:
-            out.unknown(f"message/{state.role}", message)
         if is_v2:
-            self._read_v2_content(message)
-        if state.role != "user":
-            self._read_response(message, is_v2=is_v2)
+            self._read_v2_message(message, has_parts="has_parts" in row)
+        elif state.role != "user":
+            if state.role not in _RESPONSES:
+                out.unknown(f"message/{state.role}", message)
+            self._read_response(message, is_v2=False)
 
-    def _read_v2_content(self, message: Record) -> None:
-        role = self.state.role
-        for n, item in dicts(message.get("content")):
+    def _read_v2_message(self, message: Record, *, has_parts: bool) -> None:
+        out, role = self.out, self.state.role
+        for n, item in () if has_parts else dicts(message.get("content")):
             self._read_part(item, f"data/content/{n}/")
-        self.out.at = self.state.at
+        out.at = self.state.at
         if role == "user":
-            self._read_text("data/text", injected=False)
-        elif role == "compaction":
-            self._read_text("data/summary", injected=False)
+            self._read_v2_prompt(message)
+        elif role in _RESPONSES:
+            if role == "compaction" and message.get("status") not in ("running", "failed"):
+                self._read_text("data/summary", injected=False)
+            self._read_response(message, is_v2=True)
         elif role in _V2_CONTEXT:
             self._identify(role, message.get("text"))
-            self.out.context(_V2_CONTEXT[role], "data/text")
+            out.context(_V2_CONTEXT[role], "data/text")
+            if role == "skill" and (name := message.get("name") or message.get("skill")):
+                out.calls.skill(name, Strength.CONFIRMED, "structured-skill-injection")
+        elif role == "shell":
+            self._identify(role, message.get("command"))
+            out.context(Role.USER, "data/command")
+            out.context(Role.USER, "data/output/output" if follow(message, "output/output") else "data/output")
+        elif role == "idle":
+            self._read_idle(message)
+        elif role in _V2_SETTINGS:
+            out.facts.model = text_or_none(follow(message, "model/id"), 200) or out.facts.model
+        else:
+            out.unknown(f"message/{role}", message)
+
+    def _read_v2_prompt(self, message: Record) -> None:
+        out, text = self.out, message.get("text")
+        if out.scope == Scope.SUBAGENT and type(text) is str and text.startswith(_SUBAGENT_NOTICE):
+            self._read_text(text_between("data/text", len(_SUBAGENT_NOTICE), len(text)), injected=False)
+            out.context(Role.USER, text_between("data/text", 0, len(_SUBAGENT_NOTICE) - 1))
+        else:
+            self._read_text("data/text", injected=False)
+        if message.get("files"):
+            self._read_part({"type": "file"}, "data/files/0/")
+
+    def _read_idle(self, message: Record) -> None:
+        self._identify("idle")
+        if message.get("error") and _error_checksum(message) != self.state.error:
+            self.out.context(Role.SYSTEM, "data/error/message")
+        self.state.error = None
+        if (terminal := _V2_OUTCOMES.get(str(message.get("outcome")))) is not None:
+            self._end_turn(terminal)
+
+    def _end_turn(self, terminal: int) -> None:
+        """End the turn, unless it has ended: a compaction between two turns has an end of its own."""
+        if (turn := self.out.state.turn) and turn.terminal is None:
+            self.out.end_turn(terminal)
 
     def _read_response(self, message: Record, *, is_v2: bool) -> None:
         out, tokens = self.out, as_dict(message.get("tokens"))
@@ -109,12 +153,13 @@ class OpenCodeAdapter(Adapter):
         if error := message.get("error"):
             self._identify("error")
             out.context(Role.SYSTEM, "data/error/message" if is_v2 else "data/error/data/message")
-            if follow(error, "name") == "MessageAbortedError" and (turn := out.state.turn) and turn.terminal is None:
-                out.end_turn(Lifecycle.ABORTED)
+            self.state.error = _error_checksum(message)
+            if follow(error, "name") == "MessageAbortedError" or follow(error, "type") == "aborted":
+                self._end_turn(Lifecycle.ABORTED)
 
     def _read_part(self, part: Record, base: str) -> None:
         out, kind = self.out, part.get("type")
-        out.at = recorded_time(follow(part, "time/start")) or self.state.at
+        out.at = recorded_time(follow(part, "time/start") or follow(part, "time/created")) or self.state.at
         if kind == "text":
             self._read_text(f"{base}text", injected=bool(part.get("synthetic") or part.get("ignored")))
         elif kind == "tool":
@@ -131,7 +176,7 @@ class OpenCodeAdapter(Adapter):
             out.unknown(f"part/{kind}", part)
 
     def _read_text(self, path: str, *, injected: bool) -> None:
-        out, state, text = self.out, self.state, follow(self.out.record, path)
+        out, state, text = self.out, self.state, follow(self.out.record, path.partition("#")[0])
         if type(text) is not str or not text.strip():
             return
         self._identify(state.role, text[:1000])
@@ -150,7 +195,8 @@ class OpenCodeAdapter(Adapter):
     def _read_tool(self, part: Record, run: Record, base: str) -> None:
         """Record a call and its result, which one part holds together."""
         out, call_id = self.out, part.get("callID") or part.get("id") or f"at {self.out.lane.position}"
-        started, ended = recorded_time(follow(run, "time/start")), recorded_time(follow(run, "time/end"))
+        started = recorded_time(follow(run, "time/start") or follow(part, "time/ran"))
+        ended = recorded_time(follow(run, "time/end") or follow(part, "time/completed"))
         out.at = started or out.at
         self._identify("call", call_id)
         call = out.calls.invoke(call_id, part.get("tool") or part.get("name"), f"{base}input")
@@ -159,7 +205,8 @@ class OpenCodeAdapter(Adapter):
         detail = as_dict(run.get("metadata") or run.get("structured"))
         if run["status"] == "error":
             path = "error/message" if type(run.get("error")) is dict else "error"
-            aborted = detail.get("interrupted") is True or _NOT_RUN_TO_END.match(str(follow(run, path)))
+            aborted = detail.get("interrupted") is True or follow(run, "error/type") == "aborted"
+            aborted = aborted or _NOT_RUN_TO_END.match(str(follow(run, path)))
             state, exit_code = State.CANCELLED if aborted else State.FAILED, None
         else:
             path = "output" if "output" in run else "content/*/text"
@@ -176,6 +223,10 @@ class OpenCodeAdapter(Adapter):
         if state == State.CANCELLED and (feedback := _FEEDBACK.match(said := str(follow(run, path)))):
             self._identify("feedback", call_id)
             out.prompt(text_between(base + path, feedback.end(), len(said)))
+
+
+def _error_checksum(message: Record) -> int:
+    return crc32(str(follow(message, "error/message")).encode())
 
 
 def _usage(tokens: Record, *, output_has_reasoning: bool) -> Usage:

@@ -3,7 +3,8 @@
 Only the tables named here are read, and so never those that hold credentials.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, islice
 from zlib import crc32
 
 import msgspec
@@ -19,7 +20,7 @@ from . import rows
 RANK = 1
 # An upgrade to 2.x leaves the tables of 1.x behind, stale.
 _SESSION_TABLES = ("session_v2", "session")
-_CONTENT_TABLES = ("message", "part", "session_message")
+_CONTENT_TABLES = ("message", "part", "session_message", "session_part")
 
 
 def sources_in(search: Search, info: FileInfo) -> list[Source]:
@@ -74,10 +75,19 @@ def _log(db: ForeignDatabase, session: Record, *, is_v2: bool) -> Iterator[bytes
     has_v2_messages = False
     for columns, data in db.rows_with("session_message", "data", ["seq"], session_id=session["id"]) if is_v2 else ():
         has_v2_messages = True
-        yield from rows.line("session_message", columns, data)
+        yield from _v2_message(db, columns, data)
     if has_v2_messages:
         return
     for message, data in db.rows_with("message", "data", ["time_created", "id"], session_id=session["id"]):
         yield from rows.line("message", message, data)
         for part, data in db.rows_with("part", "data", ["id"], message_id=message.get("id")):
             yield from rows.line("part", part, data)
+
+
+def _v2_message(db: ForeignDatabase, columns: Record, data: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield a message of 2.x, and its parts if they have rows of their own. These then replace its `content`."""
+    parts = db.rows_with("session_part", "data", ["ordinal"], message_id=columns.get("id"))
+    first = list(islice(parts, 1))
+    yield from rows.line("session_message", columns | ({"has_parts": True} if first else {}), data)
+    for part, part_data in chain(first, parts):
+        yield from rows.line("session_part", part, part_data)
