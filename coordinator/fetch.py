@@ -17,8 +17,9 @@ from ..schemas.errors import HostFailed
 from ..schemas.exclusions import Rules
 from ..schemas.places import Places
 from ..schemas.remotes import HostReport
-from ..schemas.sources import WINDOW_BYTES, Job, Source, Span, Version
+from ..schemas.sources import LOG_ROLES, WINDOW_BYTES, Job, Source, Span, Version
 from ..schemas.sync import Failure
+from ..workers.providers import PROVIDERS
 from ..workers.reading import edge_spans, plan_reading
 from .plan import Plan
 
@@ -75,7 +76,9 @@ class Fetch:
         with closing(Archive(self._places.archive)) as archive:
             for job in jobs:
                 held = {(v.host, v.path, v.name): v for v in archive.versions(job.session) if not v.superseded}
-                files = [(s, held.get((s.host, s.path, s.name))) for s in job.sources if s.form != "extract"]
+                spans_to_fetch = PROVIDERS[job.provider].spans_to_fetch
+                in_files = [source for source in job.sources if source.form != "extract" or spans_to_fetch(source)]
+                files = [(s, held.get((s.host, s.path, s.name))) for s in in_files]
                 for source, _ in files:
                     source.fetched = self._disk.copy(source.path)
                 changed = [(source, old) for source, old in files if not old or old.stamp != source.stamp]
@@ -83,15 +86,19 @@ class Fetch:
         return changes
 
     def _edges(self, changes: _Changes) -> dict[str, list[Span]]:
-        return {source.path: edge_spans(old.resume_at) for _, files in changes for source, old in files if old}
+        held = (old for _, files in changes for _, old in files if old and old.form != "extract")
+        return {old.path: edge_spans(old.resume_at) for old in held}
 
     def _contents(self, changes: _Changes) -> dict[str, list[Span]]:
-        return {
-            source.path: plan_reading(source, old, open_fetched(self._disk.copy(source.path))).spans(source.size)
-            for _, files in changes
-            for source, old in files
-            if source.path not in self._disk.unreadable
-        }
+        wanted: dict[str, list[Span]] = {}
+        for job, files in changes:
+            for source, old in (file for file in files if file[0].path not in self._disk.unreadable):
+                if source.form == "extract":
+                    spans = PROVIDERS[job.provider].spans_to_fetch(source)
+                else:
+                    spans = plan_reading(source, old, open_fetched(self._disk.copy(source.path))).spans(source.size)
+                wanted.setdefault(source.path, []).extend(spans)
+        return wanted
 
     def _ready(self, changes: _Changes, wanted: dict[str, list[Span]]) -> list[Job]:
         ready = []
@@ -124,10 +131,15 @@ def remove_copies(jobs: list[Job]) -> None:
 
 
 def _batched(jobs: list[Job]) -> Iterator[list[Job]]:
-    batch, size = [], 0
+    """Yield the jobs in batches. Those whose logs lie in one file stay together, since its copy goes with the batch."""
+    by_file: dict[str, list[Job]] = {}
     for job in jobs:
-        batch.append(job)
-        size += bytes_to_fetch(job)
+        log = next((source.path for source in job.sources if source.role in LOG_ROLES), job.native_id)
+        by_file.setdefault(log, []).append(job)
+    batch, size = [], 0
+    for together in by_file.values():
+        batch += together
+        size += sum(map(bytes_to_fetch, together))
         if size >= _BATCH_BYTES or len(batch) >= _BATCH_JOBS:
             yield batch
             batch, size = [], 0

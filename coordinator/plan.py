@@ -14,7 +14,7 @@ from ..engine.store.inventory import Held, Inventory
 from ..schemas.disk import Disk, FileInfo, LocalDisk
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places
-from ..schemas.sources import LOCAL, LOG_ROLES, Job, Source
+from ..schemas.sources import LOCAL, LOG_ROLES, Job, Source, Version
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
@@ -85,27 +85,14 @@ class Plan:
     def follow_growth(self, paths: Collection[str]) -> bool:
         """Cover only these local files, at a cost that does not depend on the size of the history.
 
-        Returns False, and covers nothing, unless each is a file that the store holds and that has at most grown.
+        Returns False, and covers nothing, unless each is a file that the store holds, that has at most grown, and in
+        which no new session has begun.
         """
         jobs: dict[int, Job] = {}
         for path in paths:
             info, files = LocalDisk().info(path), list(self._archive.present_files("path = ? AND host = ''", (path,)))
-            if not info or not files:
+            if not (info and files and self._follow_file(info, files, jobs)):
                 return False
-            for file in files:
-                session = self._session(file.session)
-                versions = self._archive.trusted_versions(file.session)
-                [version] = [v for v in versions if v.is_live and v.place == file[1:4]]
-                is_same_file = version.stamp.partition(":")[0] == info.stamp.partition(":")[0]
-                if not (session and self._is_derived(session) and is_same_file and version.form in ("plain", "zstd")):
-                    return False
-                if info.size <= version.file_size and info.stamp != version.stamp and version.role in LOG_ROLES:
-                    return False
-                if info.stamp != version.stamp:
-                    job = jobs.setdefault(session.id, Job(*session[:3]))
-                    found = (path, info.stamp, info.size, info.modified_at, version.role, version.form, version.rank)
-                    job.sources.append(Source(session.native_id, version.name, *found))
-                    job.bytes += max(0, info.size - version.file_size)
         self._chosen, self.discovered = jobs.values(), len(jobs)
         return True
 
@@ -172,6 +159,27 @@ class Plan:
     def _new_id(self) -> Callable[[], int]:
         return iter(range(self._archive.last_session() + 1, 1 << 31)).__next__
 
+    def _follow_file(self, info: FileInfo, files: list[HeldFile], jobs: dict[int, Job]) -> bool:
+        """Add to `jobs` what is new in one file, for each session that holds it. Return False if that is not enough."""
+        sessions = [session for file in files if (session := self._session(file.session)) and self._is_derived(session)]
+        if len(sessions) < len(files):
+            return False
+        search = Search(LocalDisk(), [], lambda info: None, self.warnings.append, self._memos)
+        is_log = any(file.role == "log" for file in files)
+        within = PROVIDERS[sessions[0].provider].shares_of(search, info) if is_log else ()
+        shares = {(share.session.lower(), share.name): share for share in within}
+        for file, session in zip(files, sessions, strict=True):
+            versions = self._archive.trusted_versions(file.session)
+            [version] = [v for v in versions if v.is_live and v.place == file[1:4]]
+            source = shares.pop((session.native_id.lower(), file.name), None) or _grown(session, version, info)
+            if not source:
+                return False
+            if source.stamp != version.stamp:
+                job = jobs.setdefault(session.id, Job(*session[:3]))
+                job.sources.append(source)
+                job.bytes += max(0, source.size - version.file_size)
+        return not shares
+
     def _session(self, id_: int) -> HeldSession | None:
         return next(iter(list(self._archive.sessions("id = ?", (id_,)))), None)
 
@@ -231,3 +239,13 @@ class Plan:
         """Return the hosts on which a file that was not seen is truly gone."""
         doubtful = {file.host for file in unseen if file.path.startswith(self._unreachable.get(file.host, ()))}
         return [host for host in self._unreachable if host not in doubtful]
+
+
+def _grown(session: HeldSession, version: Version, info: FileInfo) -> Source | None:
+    """Return the source for a file as it is now, unless it was replaced, or is a log that was not merely added to."""
+    is_same_file = version.stamp.partition(":")[0] == info.stamp.partition(":")[0]
+    is_rewritten = info.size <= version.file_size and info.stamp != version.stamp and version.role in LOG_ROLES
+    if not is_same_file or is_rewritten or version.form not in ("plain", "zstd"):
+        return None
+    found = (info.path, info.stamp, info.size, info.modified_at, version.role, version.form, version.rank)
+    return Source(session.native_id, version.name, *found)

@@ -67,7 +67,7 @@ class _Host:
         held = _held_stamps(self._places, self._name)
 
         def read_in_windows(path: str, stamp: str) -> bool:
-            return not self._remote.full and held.get(path) != stamp
+            return not self._remote.full and (path, stamp) not in held
 
         with closing(Connection(self._name)) as connection:
             self._address = connection.settings.hostname
@@ -114,7 +114,7 @@ class _Host:
 
     def _fingerprint(self) -> str:
         assert self.disk
-        held = _held_stamps(self._places, self._name)
+        held = sorted(_held_stamps(self._places, self._name))
         return sha256(msgspec.json.encode([self.disk.fingerprint(), held, self._config])).hexdigest()
 
 
@@ -161,7 +161,7 @@ def fetch_whole(places: Places, config: Config, wanted: WantedText) -> None:
         if not disk.info(path := wanted.paths[0]):
             raise HostFailed(f"{path}: {disk.unreachable.get(path, 'No such file')}.", "Run `backlore remote sync`.")
         held = _held_stamps(places, wanted.host)
-        if all(info.stamp == held.get(info.path) for info in filter(None, map(disk.info, wanted.paths))):
+        if all((info.path, info.stamp) in held for info in filter(None, map(disk.info, wanted.paths))):
             return
         fetch = Fetch(places, config, disk, report)
         # The agent's own folder is one of those above the file.
@@ -185,9 +185,10 @@ def _connect(places: Places, config: Config, host: str) -> Connection:
         raise
 
 
-def _held_stamps(places: Places, host: str) -> dict[str, str]:
+def _held_stamps(places: Places, host: str) -> set[tuple[str, str]]:
+    """Return the paths that are held of a host, with their stamps. A file that sessions share has several."""
     with closing(Archive(places.archive)) as archive:
-        return {file.path: file.stamp for file in archive.present_files("host = ?", (host,))}
+        return {(file.path, file.stamp) for file in archive.present_files("host = ?", (host,))}
 
 
 def _ensure_store(places: Places, config: Config) -> None:

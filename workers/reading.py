@@ -13,7 +13,7 @@ from .streams import ZstdStream
 
 EDGE_BYTES = 4096
 # Up to this size a local file is compared in full, which also finds a rewrite that left its edges alone.
-_COMPARED_BYTES = 16 << 20
+COMPARED_BYTES = 16 << 20
 
 
 class Reading(NamedTuple):
@@ -87,6 +87,6 @@ def _only_grew(version: Version, source: Source, file: IO[bytes]) -> bool:
     may_keep_size = source.windowed or version.stamp == source.stamp + WINDOWED
     return (
         same_file
-        and (_COMPARED_BYTES if source.host == LOCAL else 0) < version.resume_at < source.size + may_keep_size
+        and (COMPARED_BYTES if source.host == LOCAL else 0) < version.resume_at < source.size + may_keep_size
         and version.edges == edges(file, version.resume_at)
     )

@@ -16,7 +16,7 @@ from ...engine.store.content import literal
 from ...engine.store.records import parse
 from ...schemas.agents import provider_named
 from ...schemas.disk import Disk, FileInfo, note_unreachable
-from ...schemas.sources import Source, SourceRole, Version
+from ...schemas.sources import Source, SourceRole, Span, Version
 from ...schemas.times import recorded_time
 from ..streams import first_line
 
@@ -227,6 +227,14 @@ class Provider:
     def extract(self, source: Source, disk: Disk) -> Generator[bytes]:
         """Yield the content of a source whose form is `extract`."""
         yield source.data or b""
+
+    def spans_to_fetch(self, extract: Source) -> list[Span]:
+        """Return the ranges of a remote file that `extract` reads. They are then in the source's `fetched`."""
+        return []
+
+    def shares_of(self, search: Search, log: FileInfo) -> Iterable[Source]:
+        """Return the extracts of other sessions that lie within a log. A watcher asks this when the log has grown."""
+        return ()
 
     def can_resume(self, log: str) -> bool:
         """Tell whether `resume` takes the session whose log has this path."""

@@ -15,8 +15,9 @@ import msgspec
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
 from ..base import Home, Provider, Search, batched
+from ..shares import lines_of
 from .line import DEFAULT_AGENT, folded, name_of
-from .shares import lines_of, sources_in
+from .shares import sources_in
 
 
 class Inbox(Provider):
