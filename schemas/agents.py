@@ -49,8 +49,9 @@ class Caller(NamedTuple):
 
     @classmethod
     def of_client(cls, name: str, session: str | None) -> "Caller":
-        """Name an MCP client, whose own name starts with its agent's."""
-        agent = next((one.hub_id for one in AGENTS.values() if name.lower().startswith(one.hub_id)), name or "unknown")
+        """Name an MCP client, whose own name has its agent's as whole words. A short name also starts other words."""
+        words = "".join(character if character.isalnum() else "-" for character in f" {name.lower()} ")
+        agent = next((one.hub_id for one in AGENTS.values() if f"-{one.hub_id}-" in words), name or "unknown")
         return cls(agent, session or cls.from_environment().session)
 
 

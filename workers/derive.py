@@ -21,7 +21,7 @@ from ..schemas.staging import Begin, End, write_frame
 from ..schemas.sync import Drift
 from .history import History, Part, history_of, lines_of
 from .lines import Line, LineReader
-from .providers.base import Adapter, Provider, Record
+from .providers.base import NOTE_TEXT, Adapter, Provider, Record
 from .recording import drift
 from .recording.recorder import Recorder
 from .recording.state import RecordingState
@@ -111,11 +111,7 @@ class Derivation:
 
     @cached_property
     def _notes(self) -> list[tuple[str, Record]]:
-        return [
-            (note.name, LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3] or {})
-            for note in self._followed
-            if note.role == "note"
-        ]
+        return [(note.name, self._note(note)) for note in self._followed if note.role == "note"]
 
     @cached_property
     def _premises(self) -> Record:
@@ -131,6 +127,13 @@ class Derivation:
         adapter = kind(out, state, job.native_id)
         adapter.premises = self._premises
         return adapter
+
+    def _note(self, note: Version) -> Record:
+        record = LineReader(self._held, note.number, 0, note.size, closed=True).whole(0, note.size)[3]
+        if record is not None:
+            return record
+        head = b"".join(self._held.chunks(note.number, 0, min(note.size, HEAD_BYTES)))
+        return {NOTE_TEXT: head.decode("utf-8-sig", "replace")}
 
     def _parts(self, roles: tuple[str, ...]) -> list[Part]:
         return [part for history in self._histories if history.followed.role in roles for part in history.parts]

@@ -34,7 +34,7 @@ _LINT_RULE = re.compile(
     r"|\d  error  .*  ([@\w/-]+)$"
 )
 _NOT_ALLOWED = re.compile(
-    r"requires? approval|requested permissions"
+    r"requires? approval|requested permissions|permission to run this tool was denied|could not request permission"
     r"|permission (?:to use .{0,400}|for this .{0,40})(?:denied|declined|granted)"
     r"|rejected by (?:the )?user|user (?:rejected|denied|declined|doesn't want)|was blocked|aborted by user",
     re.IGNORECASE | re.DOTALL,

@@ -32,6 +32,8 @@ IMAGE_PROMPT = literal("[image]")
 APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
 # A record that `backlore continue` copied has the name of its source under this key.
 COPIED_FROM = "backloreCopiedFrom"
+# An adapter is given a note that is no JSON object as a record that has its text under this key.
+NOTE_TEXT = "backloreText"
 XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
 _LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"

@@ -36,7 +36,7 @@ _PATH_ROLES = {
     }.items()
     for key in keys.split()
 }
-_OWN_TOOL = re.compile(r"(?:^|_)backlore(?:-insights)?[_./]")
+_OWN_TOOL = re.compile(r"(?:^|_)backlore(?:-insights)?[_./]|^backlore-")
 _CALL_IN_SCRIPT = re.compile(r"""tools\.(\w+)\((?:\{\s*"?cmd"?: *["`']((?:\\.|[^"`\\])*))?""")
 _PATCH_HEADER = re.compile(r"\n\*\*\* (Update File|Add File|Delete File|Move to): ([^\r\n]+)")
 _PATCH_ACTIONS = {"Update File": FileAction.EDIT, "Add File": FileAction.WRITE, "Delete File": FileAction.DELETE}

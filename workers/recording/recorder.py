@@ -177,10 +177,12 @@ class Recorder(EventLog):
         unique: bool = True,
         revisable: bool = True,
         auxiliary: bool = False,
+        restates: int | None = None,
     ) -> None:
         """Count a response once: if `revisable`, at its largest output.
 
-        `unique` ids recur only in copies. The model of an `auxiliary` request is not the session's.
+        `unique` ids recur only in copies. The model of an `auxiliary` request is not the session's. `restates` is
+        the position of an earlier count, which these numbers replace.
         """
         given, cached, written, output, reasoning, total, one_hour, searches = [
             n if type(n) is int and 0 <= n < 1 << 40 else None
@@ -190,7 +192,9 @@ class Recorder(EventLog):
         one_hour = one_hour and min(one_hour, written or 0)
         # Of two lines with equal output, the one that says more about the price holds.
         rank = min((output or 0) + (searches or 0) + bool(one_hour) + bool(usage.billing), (1 << _COUNT_BITS) - 1)
-        if key is None or (counted := self.seen.get(key)) is None:
+        if restates is not None:
+            position = restates
+        elif key is None or (counted := self.seen.get(key)) is None:
             identity = key if unique else short_hash(f"{self.state.context}={response}")
             position = self.emit(Kind.TOKEN_USAGE, identity or self.identity)
         elif revisable and rank > counted & ((1 << _COUNT_BITS) - 1):
