@@ -30,6 +30,7 @@ AGENTS = {
         Agent("qwen", "qwen", "Qwen Code", 63, "QWEN_CODE_SESSION_ID"),
         Agent("cline", "cline", "Cline", 64),
         Agent("kimi", "kimi", "Kimi Code", 65),
+        Agent("copilot", "copilot", "Copilot CLI", 61, "COPILOT_AGENT_SESSION_ID"),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
