@@ -31,6 +31,7 @@ AGENTS = {
         Agent("cline", "cline", "Cline", 64),
         Agent("kimi", "kimi", "Kimi Code", 65),
         Agent("copilot", "copilot", "Copilot CLI", 61, "COPILOT_AGENT_SESSION_ID"),
+        Agent("pi", "pi", "Pi", 62, "PI_SESSION_ID"),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
