@@ -9,12 +9,13 @@ import msgspec
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import APP_DATA_FOLDERS, Home, Provider, Search, path_of_url
+from .. import editors
+from ..base import Home, Provider, Search
 
 _FILE = re.compile(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
 _TOPIC = re.compile(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
 _PROJECT_SUFFIX = re.compile(r"--p\d+-[0-9a-f]+$")
-_PROFILES = [f"{place}/{app}" for place in APP_DATA_FOLDERS for app in ("Trae CN", "Trae", "TRAE SOLO CN")]
+_EDITORS = ("Trae CN", "Trae", "TRAE SOLO CN")
 
 
 class Trae(Provider):
@@ -62,10 +63,6 @@ def _topics(text: str) -> dict[str, bytes]:
     return lines
 
 
-class _Workspace(msgspec.Struct):
-    folder: str
-
-
 class _Workspaces:
     """This lists the folders that Trae has opened.
 
@@ -75,10 +72,9 @@ class _Workspaces:
     def __init__(self, search: Search, home: str) -> None:
         self._exact: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
         self._loose: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
-        for profile in _PROFILES:
-            for storage in search.children(f"{home}/{profile}/User/workspaceStorage"):
-                info = search.disk.info(f"{storage}/workspace.json")
-                if info and (folder := _native_folder(search.text(info.path))):
+        for user_folder in editors.user_folders(Home(home, {}, search.disk.names), *_EDITORS):
+            for info in editors.workspace_files(search, user_folder):
+                if folder := editors.workspace_folder(search.text(info.path)):
                     name = re.sub(r"[/\\._]", "-", re.sub(r"^([A-Z]):", lambda drive: f"/{drive[1].lower()}", folder))
                     self._exact[name].setdefault(folder, info)
                     self._loose[_loosened(name)].setdefault(folder, info)
@@ -93,14 +89,6 @@ class _Workspaces:
 def _loosened(name: str) -> str:
     """Reduce a name to ASCII letters and digits, since it is not known what Trae makes of other characters."""
     return re.sub(r"[^a-z0-9]", "-", name.lower())
-
-
-def _native_folder(workspace: str) -> str | None:
-    try:
-        url = msgspec.json.decode(workspace, type=_Workspace).folder
-    except (msgspec.DecodeError, RecursionError):
-        return None
-    return path_of_url(url.rstrip("/")) if url.startswith("file://") else None
 
 
 PROVIDER = Trae()
