@@ -141,7 +141,7 @@ class Derivation:
     def _resume(
         self, checkpoints: Checkpoints | None, logs: list[Part], side_logs: list[Part]
     ) -> tuple[int | None, Checkpoint]:
-        if checkpoints and (stored := checkpoints.of(self._job.session)):
+        if checkpoints and not self._provider.adapter().is_replayed and (stored := checkpoints.of(self._job.session)):
             checkpoint = msgspec.msgpack.decode(stored[1], type=Checkpoint)
             attachments = self._attachments
             if (
@@ -153,6 +153,7 @@ class Derivation:
                     for name, mark in checkpoint.attachments.items()
                 )
                 and not any(name in attachments for name in checkpoint.recording.wanted)
+                and checkpoint.recording.file_time in (None, *(self._versions[p.number].modified_at for p in logs))
             ):
                 return stored[0], checkpoint
         return None, Checkpoint(RecordingState(), msgspec.Raw())
@@ -171,11 +172,15 @@ class Derivation:
         for n in range(max(0, len(progress) - 1), len(parts)):
             part, version = parts[n], self._versions[parts[n].number]
             out.begin_source(part.number, side=side)
+            out.modified_at = version.modified_at
             if n == len(progress):
                 progress.append((part, part.start))
                 if not side and not (n and self._versions[parts[n - 1].number].name == version.name):
                     adapter.begin_log(version.name)
-            reader, lines = lines_of(self._held, version, part, progress[n][1], closed=n + 1 < len(parts))
+            if adapter.is_replayed:
+                reader, lines = adapter.replay(self._held, version, part)
+            else:
+                reader, lines = lines_of(self._held, version, part, progress[n][1], closed=n + 1 < len(parts))
             _read_records(adapter, lines, side=side)
             progress[n] = (part, reader.offset)
             if part.ends_at_gap:

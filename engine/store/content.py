@@ -1,6 +1,8 @@
 """An event's content is not stored twice: a provider-neutral locator finds it in the archive.
 
 payload/output          a path into the event's own record; `*` takes every item of a list and joins the texts
+call/result/!/output    `!` enters the JSON that a text holds
+value/~text~newLine     the texts under `text` anywhere in a tree, run together; `newLine` beside one starts a line
 @3:1200:540/item/text   a path into the record at offset 1200 of source 3, which is 540 bytes long
 @5:61894                the first 61,894 bytes of source 5, as text
 message/content#40:95   characters 40 to 95 of the text that the path leads to
@@ -49,10 +51,28 @@ def follow(value: Any, path: str) -> Any:
                 rest = path.partition("*")[2]
                 found = [item if type(item) is str else follow(item, rest) for item in value]
                 return "\n\n".join([text for text in found if type(text) is str and text])
-            value = value[step]
-    except (KeyError, IndexError, TypeError):
+            if step == "!":
+                value = records.parse(value.encode()) if type(value) is str else value
+            elif type(step) is str and step[0] == "~":
+                value = value if type(value) is str else _text_of_tree(value, *step[1:].split("~"))
+            else:
+                value = value[step]
+    except (KeyError, IndexError, TypeError, ValueError):
         return None
     return value
+
+
+def _text_of_tree(tree: Any, text_key: str, line_key: str) -> str:
+    texts, pending = list[str](), [tree]
+    while pending:
+        if type(node := pending.pop()) is list:
+            pending += reversed(node)
+        elif type(node) is dict and type(text := node.get(text_key)) is str:
+            starts_line = node.get(line_key) and texts and (texts[-1] == "\n" or not texts[-1].endswith("\n"))
+            texts.append(f"\n{text}" if starts_line else text)
+        elif type(node) is dict:
+            pending += reversed(node.values())
+    return "".join(texts)
 
 
 def flatten(value: Any) -> str:

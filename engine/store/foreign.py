@@ -1,7 +1,7 @@
 """This module reads another program's SQLite database, which may be in use, and leaves its folder as it was."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +9,8 @@ from urllib.parse import quote
 import apsw
 
 _CHUNK_BYTES = 256 << 10
+# A range, since LIKE would not use the index.
+_HAS_PREFIX = "key >= ?1 AND key < ?1 || char(0x10FFFF)"
 
 
 class ForeignDatabase:
@@ -54,6 +56,36 @@ class ForeignDatabase:
                 sum({time} % 1000000007) FROM {table} GROUP BY {group}"""
         )
         return {_decoded(key): (count, size, latest, total) for key, count, size, latest, total in rows}
+
+    def keys(self, table: str, prefix: str) -> Iterator[tuple[str, int]]:
+        """Yield the keys with a prefix in a table of `key` and `value`, each with the size of its value."""
+        sql = f"SELECT CAST(key AS BLOB), ifnull(octet_length(value), 0) FROM {table} WHERE {_HAS_PREFIX}"
+        rows = self._db.execute(sql, (prefix,)) if self.columns(table) else ()
+        return ((_decoded(key), size) for key, size in rows)
+
+    def key_mark(self, table: str, prefix: str) -> tuple[int, int]:
+        """Count the keys with a prefix, and sum their rowids, which change when a row is replaced.
+
+        Only the table's index is read.
+        """
+        sql = f"SELECT count(*), ifnull(sum(rowid % 1000000007), 0) FROM {table} WHERE {_HAS_PREFIX}"
+        return self._db.execute(sql, (prefix,)).get
+
+    @contextmanager
+    def value(self, table: str, key: str) -> Iterator[tuple[Callable[[int, int], Iterator[bytes]], int]]:
+        """Open the value of one key. Give a function that reads a range of it, and its size: -1 if there is none."""
+
+        def read(start: int, end: int) -> Iterator[bytes]:
+            for at in range(start, end, _CHUNK_BYTES):
+                value.seek(at)
+                yield value.read(min(_CHUNK_BYTES, end - at))
+
+        sql = f"SELECT rowid FROM {table} WHERE key = ? AND typeof(value) IN ('text', 'blob')"
+        if not self.columns(table) or (rowid := self._db.execute(sql, (key,)).get) is None:
+            yield read, -1
+            return
+        with self._db.blob_open("main", table, "value", rowid, False) as value:
+            yield read, value.length()
 
     def _chunks(self, table: str, column: str, rowid: int) -> Iterator[bytes]:
         with self._db.blob_open("main", table, column, rowid, False) as value:

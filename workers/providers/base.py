@@ -22,6 +22,8 @@ from ..streams import first_line
 
 if TYPE_CHECKING:
     from ...schemas.recall import Continuation
+    from ..history import Part
+    from ..lines import Bytes, Line, LineReader
     from ..recording.recorder import Recorder
     from .setup import Installation, Launch
 
@@ -135,6 +137,8 @@ class Adapter:
     """
 
     State: ClassVar[type[Struct]] = Struct
+    # True if a log's later lines change its earlier ones. `replay` then reads it, from its start after each change.
+    is_replayed: ClassVar[bool] = False
 
     def __init__(self, out: "Recorder", state: Any, native_id: str) -> None:
         self.out, self.state, self.native_id = out, state, native_id
@@ -164,6 +168,13 @@ class Adapter:
 
     def begin_log(self, name: str) -> None:
         """Prepare for a log's first record."""
+
+    def replay(self, held: "Bytes", version: Version, part: "Part") -> tuple["LineReader", Iterator["Line"]]:
+        """Return a reader of a part's lines, and the records for `read` that those add up to.
+
+        Each record is given with the range of the log that it stands for. Its locators must name their own ranges.
+        """
+        raise NotImplementedError
 
     def read(self, record: Record) -> None:
         """Tell the recorder what one record means."""

@@ -66,6 +66,13 @@ class Recorder(EventLog):
         super().__init__(session, state, content, seen, staging)
         self.calls = Calls(self, provider, secret)
         self._attachments = attachments
+        # Of the file that is being read.
+        self.modified_at = 0
+
+    def file_time(self) -> int:
+        """Return the log's modification time, for records that have none. When it moves, the session is read again."""
+        self.state.file_time = self.modified_at
+        return self.modified_at
 
     def attachment(self, name: str) -> str | None:
         """Return the locator of a side file. If it is missing and turns up later, the session is read again."""

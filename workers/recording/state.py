@@ -95,3 +95,5 @@ class RecordingState(Struct, array_like=True):
     logs_its_branch: bool = False
     # A hash of the limits that were last recorded.
     last_limits: int | None = None
+    # The log's modification time, if events were dated by it.
+    file_time: int | None = None
