@@ -32,6 +32,7 @@ AGENTS = {
         Agent("kimi", "kimi", "Kimi Code", 65),
         Agent("copilot", "copilot", "Copilot CLI", 61, "COPILOT_AGENT_SESSION_ID"),
         Agent("pi", "pi", "Pi", 62, "PI_SESSION_ID"),
+        Agent("cursor", "cursor", "Cursor", 66),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
