@@ -33,6 +33,7 @@ AGENTS = {
         Agent("copilot", "copilot", "Copilot CLI", 61, "COPILOT_AGENT_SESSION_ID"),
         Agent("pi", "pi", "Pi", 62, "PI_SESSION_ID"),
         Agent("cursor", "cursor", "Cursor", 66),
+        Agent("vscode", "vscode", "Copilot Chat", 67),
         Agent(INBOX, INBOX, "通用接入", 90),
     )
 }
