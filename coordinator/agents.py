@@ -62,7 +62,7 @@ def local_home() -> Home:
 
 
 def _command_line(provider: str, native_id: str, cwd: str | None, host: str | None) -> str:
-    command = shlex.join([*PROVIDERS[provider].resume, native_id])
+    command = shlex.join(PROVIDERS[provider].resume_arguments(native_id))
     if cwd:
         command = f"{'cd --' if cwd.startswith('-') else 'cd'} {shlex.quote(cwd)} && {command}"
     if host:
@@ -82,7 +82,9 @@ def can_resume(library: Library, session: Session) -> bool:
 def launch(library: Library, named: Session) -> tuple[list[str], str]:
     """Return the arguments that resume a session and the folder to run them in, if both are there."""
     session, command = main_session(library.snapshot, named), resume_command(library, named)
-    arguments = shlex.split(command) if session.host else [*PROVIDERS[session.provider].resume, session.native_id]
+    arguments = (
+        shlex.split(command) if session.host else PROVIDERS[session.provider].resume_arguments(session.native_id)
+    )
     folder = os.getcwd() if session.host or not session.cwd else session.cwd
     if not shutil.which(arguments[0]):
         raise NotResumable(f"`{arguments[0]}` is not installed here, or not on the PATH.")

@@ -59,7 +59,7 @@ def setup(
         for label, lines in setup_steps(agent, this_launch()).items():
             print(paint(f"# {label}", "bold"), *lines, "", sep="\n")
         print(
-            paint("# `backlore setup --apply` does this for you, and adds hooks that help without being asked.", "dim")
+            paint("# `backlore setup --apply` does this for you, and gives some agents hooks that help unasked.", "dim")
         )
 
 

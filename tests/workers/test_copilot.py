@@ -270,7 +270,7 @@ def test_a_session_comes_back_whole_but_for_locks_and_snapshots(lore):
     shutil.rmtree(lore.home / ".copilot")
     lore.run("restore", PARENT["id"])
     assert contents(lore.home) == before
-    assert lore.run("resume", CHILD["id"]).stdout == f"cd {PARENT['cwd']} && copilot --resume {PARENT['id']}\n"
+    assert lore.run("resume", CHILD["id"]).stdout == f"cd {PARENT['cwd']} && copilot --resume={PARENT['id']}\n"
 
 
 @pytest.mark.parametrize(

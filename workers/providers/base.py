@@ -249,6 +249,9 @@ class Provider:
         """Return the extracts of other sessions that lie within a log. A watcher asks this when the log has grown."""
         return ()
 
+    def resume_arguments(self, native_id: str) -> list[str]:
+        return [*self.resume, native_id]
+
     def can_resume(self, log: str) -> bool:
         """Tell whether `resume` takes the session whose log has this path."""
         return bool(self.resume)

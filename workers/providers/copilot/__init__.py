@@ -21,6 +21,10 @@ class Copilot(Provider):
     is_read_over_ssh = True
     log_folder = "session-state"
 
+    def resume_arguments(self, native_id: str) -> list[str]:
+        # The option's value may be left out, so it is joined to it.
+        return ["copilot", f"--resume={native_id}"]
+
     def roots(self, home: Home) -> list[str]:
         return [home.environment.get("COPILOT_HOME") or f"{home.folder}/.copilot"]
 
