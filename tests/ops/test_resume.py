@@ -65,7 +65,7 @@ def test_run_restores_the_log_and_starts_the_agent_in_its_folder(lore, shop):
         ("cost --by day,mo", ["day,model", "day,month"]),
         ("show aa", ["aaaa1111"]),
         ("list --tag ''", ["billing"]),
-        ("search x --agent cl", ["claude-code"]),
+        ("search x --agent cla", ["claude-code"]),
     ],
 )
 def test_bash_completes(lore, shop, words, offers):
