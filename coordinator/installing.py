@@ -160,7 +160,7 @@ def _parsed(path: Path, text: str) -> Any:
     try:
         return tomlkit.parse(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
     except ValueError as error:
-        next_step = "Mend it, or take out its comments; `backlore setup` prints the steps to do by hand."
+        next_step = "If it has comments, follow the steps that `backlore setup` prints by hand. Else mend it."
         raise ConfigError(f"{path} cannot be read ({error}), so its agent was left alone.", next_step) from None
 
 

@@ -118,13 +118,19 @@ def only_session(name: str, select: Callable[[str, dict[str, Any]], list[_Named]
     agent, colon, rest = name.strip().partition(":")
     provider = provider_named(agent) if colon else None
     typed = rest if provider else name.strip()
+    shortest_first = "ORDER BY length(native_id)"
     bindings = {"provider": provider, "wanted": plain_id(typed), "typed": typed}
     for condition in (
         "(lower(native_id) = :wanted OR native_id = :typed)",
         "(instr(lower(native_id), :wanted) = 1 OR instr(lower(native_id), 'session-' || :wanted) = 1)",
     ):
-        found = select(f"provider = ifnull(:provider, provider) AND {condition}", bindings) if typed else []
-        if len(found) == 1:
+        found = (
+            select(f"provider = ifnull(:provider, provider) AND {condition} {shortest_first}", bindings)
+            if typed
+            else []
+        )
+        # Some agents name a sub-agent after its session.
+        if found and all(other.native_id.startswith(f"{found[0].native_id}-agent") for other in found[1:]):
             return found[0]
         if found:
             names = ", ".join(session.name for session in found)
@@ -137,10 +143,12 @@ def short_name(snapshot: Snapshot, session: Session) -> str:
     if snapshot not in _SORTED_IDS:
         _SORTED_IDS[snapshot] = sorted({id_.lower() for (id_,) in snapshot.rows("SELECT native_id FROM sessions")})
     id_, every = session.native_id.lower(), _SORTED_IDS[snapshot]
-    place = bisect_left(every, id_)
-    neighbours = [other for other in every[max(0, place - 1) : place + 2] if other != id_]
+    place, after_subagents = bisect_left(every, id_), bisect_left(every, f"{id_}-agent\U0010ffff")
+    neighbours = [*every[max(0, place - 1) : place], *every[after_subagents : after_subagents + 1]]
     shortest = len("session-") + 8 if id_.startswith(("session-", "session_")) else 8
-    length = len(id_) if len(id_) < 20 or "/" in id_ else shortest
+    # The start of an id that begins with a word would soon fit another.
+    is_whole = len(id_) < 20 or "/" in id_ or "-agent" in id_ or re.match(r"(?!session)(?![a-f]{5})[a-z]{5}", id_)
+    length = len(id_) if is_whole else shortest
     while length < len(id_) and (
         id_[length - 1] in "-_" or any(other.startswith(id_[:length]) for other in neighbours)
     ):

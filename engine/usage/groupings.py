@@ -1,10 +1,11 @@
 """This module says which group a response belongs to: its day, model, session, branch, skill and so on."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Protocol, get_args
 
 from ...schemas.agents import AGENTS, session_name
@@ -77,6 +78,12 @@ def grouping_names(by: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+@cache
+def _model_name(model: str | None) -> str:
+    """Return one name for a model that some agents spell with a dot, and its maker with a hyphen."""
+    return re.sub(r"^(claude-[a-z]+-\d+)\.(?=\d)", r"\1-", model or UNKNOWN)
+
+
 def _day(at: int) -> date:
     return date.fromtimestamp(at // 1000)
 
@@ -91,7 +98,7 @@ class Groupings:
         if period := PERIODS.get(name):
             return Grouping(lambda responses: period(_day(responses.first_at)), period=_day)
         if name == "model":
-            return Grouping(lambda responses: responses.model or UNKNOWN)
+            return Grouping(lambda responses: _model_name(responses.model))
         if name == "subagent":
             return Grouping(self._subagent)
         if name in ("branch", "skill"):

@@ -305,3 +305,12 @@ def test_setup_registers_the_server_and_the_skill(lore):
     assert (lore.home / ".cursor/skills/backlore/SKILL.md").exists()
     lore.run("setup", "--remove", "cursor")
     assert contents(lore.home) == before
+
+
+def test_a_sub_agent_has_its_parents_folder_and_a_prompt_may_name_the_querys_tag(lore, db):
+    chat(db, "main", asked("Go"), workspaceIdentifier={"uri": {"fsPath": "/srv/app"}})
+    chat(db, "child", asked("Look"), subagentInfo={"parentComposerId": "main"})
+    write_transcript(lore, line("user", "why is <user_query> in my log?"))
+    lore.sync()
+    assert dict(lore.rows("session", ["session.id", "project.path"]))["child"] == "/srv/app"
+    assert "why is <user_query> in my log?" in lore.rows("turn", "problem")

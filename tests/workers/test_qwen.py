@@ -146,3 +146,9 @@ def test_setup_registers_the_server_and_the_hooks(lore):
     settings = json.loads((lore.home / "q/settings.json").read_text())
     assert settings["mcpServers"]["backlore"]["env"]["QWEN_HOME"] == str(lore.home / "q")
     assert settings["hooks"]["PostToolUseFailure"][0]["matcher"] == "run_shell_command"
+
+
+def test_another_clients_tag_is_a_prompt_here(lore):
+    write(lore, user("<skill> tags are not parsed, why?"), user("<system-reminder>x</system-reminder>"))
+    lore.sync()
+    assert lore.rows("turn", "problem") == ["<skill> tags are not parsed, why?"]

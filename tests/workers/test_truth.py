@@ -142,3 +142,11 @@ def test_case(case, tmp_path):
     }
     wanted = {name: value for name, value in wanted.items() if name not in ("why", "sum")}
     assert {name: figures[name]() for name in wanted} == wanted
+
+
+def test_a_short_name_stays_short_and_one_model_has_one_row(more_samples):
+    with Library.open(more_samples.state) as library:
+        for session in library.sessions(subagents=True):
+            assert library.session(name := library.short_name(session)) == session
+            assert session.is_subagent or len(name.partition(":")[2]) < 20
+        assert "claude-sonnet-4.5" not in library.cost("model").rows

@@ -36,6 +36,8 @@ APP_DATA_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
 COPIED_FROM = "backloreCopiedFrom"
 # An adapter is given a note that is no JSON object as a record that has its text under this key.
 NOTE_TEXT = "backloreText"
+# Files with these endings come and go while an agent runs, and are no part of a session.
+TRANSIENT = (".lock", ".tmp")
 XCODE_FOLDER = "Library/Developer/Xcode/CodingAssistant"
 _LOCAL_SERVERS = ("ollama", "lmstudio", "lm-studio", "llama.cpp", "llamacpp", "oss")
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -338,3 +340,8 @@ def parsed_dict(data: bytes) -> Record:
 def dicts(value: Any) -> Iterable[tuple[int, Record]]:
     """Return the objects in a list, with their indexes."""
     return [(n, item) for n, item in enumerate(value) if type(item) is dict] if type(value) is list else ()
+
+
+def text_path(base: str, content: Any) -> str:
+    """Return the locator of a content's text, whether it is a text or a list of blocks."""
+    return f"{base}/*/text" if type(content) is list else base

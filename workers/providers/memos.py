@@ -52,3 +52,10 @@ def excerpt_of(search: Search, info: FileInfo, choose: Callable[[Record], Record
         memo.save(found := msgspec.json.encode(choose(document)))
         return found
     return memo.found or b""
+
+
+def database_stamp(search: Search, database: FileInfo) -> tuple[str, int]:
+    """Return a stamp of a database with its write-ahead log, and when either last changed."""
+    recent = search.disk.info(f"{database.path}-wal")
+    stamp = f"{database.stamp} {recent and (recent.size, recent.modified_at)}"
+    return stamp, max(database.modified_at, (recent or database).modified_at)

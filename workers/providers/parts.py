@@ -1,4 +1,4 @@
-"""This module reads the message parts of Google's Gen AI SDK, and the shell report of the clients that use it."""
+"""This module reads messages that are lists of parts, and the shell report of Gemini CLI and its kin."""
 
 import re
 from typing import Any, NamedTuple

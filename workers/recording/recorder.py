@@ -107,6 +107,11 @@ class Recorder(EventLog):
             self.count("ambiguous-turn-terminal")
         self._lifecycle(terminal, self.identity or short_hash(f"{self.state.context} ends"), turn_id)
 
+    def end_open_turn(self, terminal: int) -> None:
+        """End the turn unless it has ended, for a provider that also logs ends which are no turn's."""
+        if (turn := self.state.turn) and turn.terminal is None:
+            self.end_turn(terminal)
+
     def prompt(self, locator: str, mark: object = None, completeness: int = Completeness.FULL) -> None:
         """Record what a person sent, or a sub-agent's task.
 

@@ -8,7 +8,7 @@ from ....engine.store.keys import short_hash
 from ....schemas.facts import Completeness, Milestone, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import Recorder, text_or_none
-from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, dicts
+from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, dicts, text_path
 from ..injected import element_text, is_injected, preamble_length, record_prompt
 from . import outcomes
 from .queue import MessageQueue, digest_of, is_built_in_command
@@ -115,7 +115,7 @@ class ClaudeAdapter(Adapter):
         if "requestSessionId" in record and out.facts.scope == Scope.MAIN:
             self._note_parent(record["requestSessionId"])
         if model == "<synthetic>" or record.get("isApiErrorMessage"):
-            out.context(Role.SYSTEM, _text_path("message/content", content))
+            out.context(Role.SYSTEM, text_path("message/content", content))
             return
         if (response := text_or_none(response_name(record, message), 400)) != self.state.last_response:
             self.state.last_response, self.state.feedback = response, None
@@ -162,12 +162,12 @@ class ClaudeAdapter(Adapter):
         """Record a server tool's result. Of a search's results only the titles are readable. The rest is encrypted."""
         content = block.get("content")
         failed = block.get("is_error") or str(follow(content, "type")).endswith("_error")
-        path = f"{base}/*/title" if follow(content, "0/type") == "web_search_result" else _text_path(base, content)
+        path = f"{base}/*/title" if follow(content, "0/type") == "web_search_result" else text_path(base, content)
         self.out.calls.result(block["tool_use_id"], path, State.FAILED if failed else State.COMPLETED)
 
     def _read_user(self, record: Record) -> None:
         out, content = self.out, record["message"].get("content")
-        path, has_results = _text_path("message/content", content), False
+        path, has_results = text_path("message/content", content), False
         if type(content) not in (str, list):
             out.unknown("user in a new shape", record["message"])
         for n, block in dicts(content):
@@ -205,7 +205,7 @@ class ClaudeAdapter(Adapter):
 
     def _read_mid_turn(self, record: Record, base: str, content: Any, *, is_typed: bool) -> None:
         """Read a message that reached the model during a turn. The queue's rows may tell of it too."""
-        path = _text_path(base, content)
+        path = text_path(base, content)
         if not self._queue.is_new(text := _text_at(record, path)):
             return
         if is_typed and not is_built_in_command(text) and self.out.scope == self.out.facts.scope:
@@ -215,7 +215,7 @@ class ClaudeAdapter(Adapter):
 
     def _read_typed(self, record: Record, base: str, content: Any, *, branches: bool) -> None:
         """Read a row that may hold what a person sent, perhaps beside text that the client added."""
-        out, path = self.out, _text_path(base, content)
+        out, path = self.out, text_path(base, content)
         texts = [content] if type(content) is str else [block.get("text") for _, block in dicts(content)]
         texts = [text for text in texts if type(text) is str and text.strip()]
         typed = [text for text in texts if not is_injected(text)]
@@ -263,7 +263,7 @@ class ClaudeAdapter(Adapter):
             self.out.calls.end_running(task, literal(summary), *ending)
 
     def _read_result(self, record: Record, block: Record, base: str) -> None:
-        out, path, call_id = self.out, _text_path(base, block.get("content")), block.get("tool_use_id", "")
+        out, path, call_id = self.out, text_path(base, block.get("content")), block.get("tool_use_id", "")
         text, detail = _text_at(record, path), as_dict(record.get("toolUseResult"))
         call = out.calls.waiting(call_id)
         memo = (call and call.memo) or {}
@@ -307,7 +307,7 @@ class ClaudeAdapter(Adapter):
 
     def _read_queue_operation(self, record: Record) -> None:
         out, operation = self.out, record.get("operation")
-        path = _text_path("content", record.get("content"))
+        path = text_path("content", record.get("content"))
         text = _text_at(record, path)
         if operation == "enqueue":
             self._queue.enqueue(text, out.from_later_record(path), out.at)
@@ -364,10 +364,6 @@ def _memo(tool: str, given: Record, response: str | None) -> Record | None:
 def _text_at(record: Record, path: str) -> str:
     text = follow(record, path)
     return text if type(text) is str else ""
-
-
-def _text_path(base: str, content: Any) -> str:
-    return f"{base}/*/text" if type(content) is list else base
 
 
 def _custom_command(record: Record, texts: list[str]) -> str | None:

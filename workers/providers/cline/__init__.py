@@ -6,7 +6,7 @@ from itertools import groupby
 from ....engine.store.content import follow
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Home, Provider, Record, Search, Settings
+from ..base import TRANSIENT, Home, Provider, Record, Search, Settings
 from ..memos import excerpt_of
 from ..setup import Installation, Launch, in_settings, steps_by_hand
 
@@ -63,7 +63,7 @@ def _sources_of(search: Search, session: str, files: dict[str, FileInfo]) -> Ite
             # A teammate's file is named after the agent and its task.
             subagents.append(f"{session}__{'teamtask__' if '__' in name else ''}{name.removesuffix(_MESSAGES)}")
             yield search.file(info, subagents[-1], f"{session}/messages", "document")
-        elif not name.endswith((".lock", ".tmp")):
+        elif not name.endswith(TRANSIENT):
             yield search.file(info, session, name, "extra")
     if subagents and (manifest := files.get(f"{session}.json")) and (place := excerpt_of(search, manifest, _place_in)):
         yield from (search.extract(manifest, subagent, "manifest", place, "note") for subagent in subagents)

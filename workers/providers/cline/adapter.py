@@ -148,8 +148,8 @@ class ClineAdapter(Adapter):
         out, content = self.out, message["content"]
         if about.get("displayRole") in ("system", "status", "error"):
             out.context(Role.SYSTEM, joined(texts_of(content, "content")))
-            if about["displayRole"] == "error" and (turn := out.state.turn) and turn.terminal is None:
-                out.end_turn(Lifecycle.ABORTED)
+            if about["displayRole"] == "error":
+                out.end_open_turn(Lifecycle.ABORTED)
         elif type(content) is str:
             out.answer("content")
         else:

@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterable, Iterator
 
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source, Span
-from ..base import Home, Provider, Search, Settings, batched, env_options
+from ..base import TRANSIENT, Home, Provider, Search, Settings, batched, env_options
 from ..setup import Entry, Installation, Launch, skill_folder
 from ..shares import lines_of, spans_of
 
 # SQLite's journal would damage a later state of its database, if both were restored.
-_PASSING_FILES = (".lock", ".tmp", "-wal", "-shm", "-journal")
+_TRANSIENT = (*TRANSIENT, "-wal", "-shm", "-journal")
 # These are copies of the project's uncommitted files, whether or not the agent saw them, and so also of its keys.
 _SNAPSHOTS = "rewind-snapshots/"
 
@@ -39,7 +39,7 @@ class Copilot(Provider):
                     yield from self.shares_of(search, info)
                 elif name == "workspace.yaml":
                     yield search.file(info, session, name, "note")
-                elif name and not name.endswith(_PASSING_FILES) and not name.startswith(_SNAPSHOTS):
+                elif name and not name.endswith(_TRANSIENT) and not name.startswith(_SNAPSHOTS):
                     yield search.file(info, session, f"./{name}", "extra")
 
     def shares_of(self, search: Search, log: FileInfo) -> Iterable[Source]:

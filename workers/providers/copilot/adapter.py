@@ -16,7 +16,7 @@ from ..injected import record_prompt
 from . import calls, usage, workspace
 from .subagents import LOG_NAME, SETTINGS, marks_of
 
-_FORKED_FROM = re.compile(r'Forked from (?:"(?:[^"\\]|\\.)*" \()?([\w-]+)')
+_FORKED_FROM = re.compile(r'Forked from (?:".*?" \((?=[\w-]+\)(?: as |\.?$)))?([\w-]+)', re.DOTALL)
 _CLOCK = re.compile(r"\s*(?:<current_datetime>[^<]*</current_datetime>\s*)?")
 # Events that repeat others, or hold the client's state.
 _BOOKKEEPING = re.compile(
@@ -198,8 +198,7 @@ class CopilotAdapter(Adapter):
         usage.count(self.out, as_dict(data.get("compactionTokensUsed")), auxiliary=True)
 
     def _read_abort(self, data: Record) -> None:
-        if (turn := self.out.state.turn) and turn.terminal is None:
-            self.out.end_turn(Lifecycle.ABORTED)
+        self.out.end_open_turn(Lifecycle.ABORTED)
 
     def _read_shutdown(self, data: Record) -> None:
         self.out.context(Role.SYSTEM, "data/errorReason")

@@ -19,7 +19,8 @@ _FILE_TOOLS = {
 _SHELL_VISITS = re.compile(r"(?:read|write|stop)_(?:bash|powershell)")
 # The client's line below a command's output.
 _SHELL_ENDING = re.compile(
-    r"^<(?:(?:[\w ]*(?:shellId|sessionId|id): \S+ )?(?:exited|completed) with exit code (?P<code>-?\d{1,10})>"
+    r"(?:^|(?=<[^<>\n]*>\s*\Z))"
+    r"<(?:(?:[\w ]*(?:shellId|sessionId|id): \S+ )?(?:exited|completed) with exit code (?P<code>-?\d{1,10})>"
     r"|command started in [\w ]*with (?:shell|session)Id: (?P<started>[^\s>]*[^\s>.])"
     r"|command with (?:shell|session)Id: (?P<running>\S+) is still running"
     r"|[\w ]*(?:shellId|id): \S+ (?P<stopped>stopped|was cancelled)>)",

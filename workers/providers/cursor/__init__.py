@@ -1,18 +1,17 @@
 """This package finds Cursor's chats: in the editor's database, and in the transcripts of the editor and the CLI."""
 
-import json
 from collections.abc import Generator, Iterator
 
 from ....schemas.disk import Disk
 from ....schemas.sources import LOCAL, Source
 from .. import editors
 from ..base import Home, Provider, Search, Settings
-from ..setup import Entry, Installation, Launch, skill_folder
+from ..setup import Installation, Launch, in_settings, steps_by_hand
 
 
 class Cursor(Provider):
     resume = ("cursor-agent", "--resume")
-    resume_note = "Only chats of Cursor's CLI can be resumed. Open a chat of the editor from the editor's history."
+    resume_note = "A chat that began in the editor is opened from the editor's history."
     folder_variables = ("CURSOR_DATA_DIR", *editors.FOLDER_VARIABLES)
     is_read_over_ssh = True
     log_folder = "projects(?=/[^/]+/agent-transcripts/)"
@@ -46,13 +45,10 @@ class Cursor(Provider):
         return Settings(folder, f"{folder}/mcp.json", "mcpServers", "~/.cursor/skills")
 
     def registration(self, command: list[str], variables: dict[str, str]) -> list[str]:
-        server = {"command": command[0], "args": command[1:]} | ({"env": variables} if variables else {})
-        entry = json.dumps({"mcpServers": {"backlore": server}}, ensure_ascii=False)
-        return ["# Add to ~/.cursor/mcp.json:", f"#   {entry}"]
+        return steps_by_hand("~/.cursor/mcp.json", "mcpServers", command, variables)
 
     def installation(self, home: Home, launch: Launch) -> Installation:
-        folder, file, key, _ = self.settings(home)
-        return Installation([Entry(file, (key, "backlore"), launch.server), skill_folder(f"{folder}/skills", launch)])
+        return in_settings(self.settings(home), launch, {})
 
 
 PROVIDER = Cursor()

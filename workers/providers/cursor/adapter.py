@@ -48,7 +48,7 @@ class CursorAdapter(Adapter):
         elif "ending" in record:
             self.out.at = recorded_time(record["ending"].get("lastUpdatedAt"))
             if record["ending"].get("status") == "aborted":
-                self._end_turn(Lifecycle.ABORTED)
+                self.out.end_open_turn(Lifecycle.ABORTED)
         else:
             self._read_line(record)
 
@@ -63,10 +63,6 @@ class CursorAdapter(Adapter):
             self.out.facts.parent = parent
             self.out.facts.scope = self.out.scope = Scope.SUBAGENT
 
-    def _end_turn(self, terminal: int) -> None:
-        if (turn := self.out.state.turn) and turn.terminal is None:
-            self.out.end_turn(terminal)
-
     def _read_line(self, line: Record) -> None:
         out, role = self.out, line.get("role")
         self.state.at = (role == "user" and transcripts.time_of(line)) or self.state.at
@@ -77,7 +73,7 @@ class CursorAdapter(Adapter):
             transcripts.record_response(out, line)
         elif line.get("type") == "turn_ended":
             out.context(Role.SYSTEM, "error")
-            self._end_turn(Lifecycle.COMPLETED if line.get("status") == "success" else Lifecycle.ABORTED)
+            self.out.end_open_turn(Lifecycle.COMPLETED if line.get("status") == "success" else Lifecycle.ABORTED)
         else:
             out.unknown(self.kind_of(line), line)
 

@@ -22,7 +22,7 @@ from ....schemas.times import recorded_time
 from ...json_ranges import JsonRange
 from ..base import Record, Search, as_dict, batched, parsed_dict
 from ..editors import path_of_uri
-from ..memos import Memo
+from ..memos import Memo, database_stamp
 
 # The database wins over the transcript of the same chat.
 RANK = 1
@@ -63,16 +63,9 @@ class Chat(Struct, array_like=True):
         return max(self.own.updated_at or 0, self.about.updated_at or self.about.created_at or 0)
 
 
-def state_of(search: Search, database: FileInfo) -> tuple[str, int]:
-    """Return a stamp of a database with its write-ahead log, and when either last changed."""
-    recent = search.disk.info(f"{database.path}-wal")
-    stamp = f"{database.stamp} {recent and (recent.size, recent.modified_at)}"
-    return stamp, max(database.modified_at, (recent or database).modified_at)
-
-
 def chats_in(search: Search, info: FileInfo) -> dict[str, Chat]:
     """Return the chats by their ids. The database is opened only if it has changed."""
-    memo = Memo(search.memos, f"cursor {info.path}", dict[str, Chat], *state_of(search, info))
+    memo = Memo(search.memos, f"cursor {info.path}", dict[str, Chat], *database_stamp(search, info))
     if memo.is_current and memo.found is not None:
         return memo.found
     try:

@@ -20,21 +20,20 @@ def sources_in(search: Search, projects: list[str], databases: list[FileInfo]) -
     editors, in_database = list[Workspaces](), set[str]()
     for info in databases:
         editors.append(workspaces := Workspaces(search, posixpath.dirname(posixpath.dirname(info.path))))
-        for id_, chat in database.chats_in(search, info).items():
-            if chat.size:
-                in_database.add(id_)
-                dated = info._replace(modified_at=chat.updated_at or info.modified_at)
-                yield from _of_database(search, dated, id_, chat, workspaces)
+        chats = {id_: chat for id_, chat in database.chats_in(search, info).items() if chat.size}
+        folders = {id_: c.about.folder or workspaces.folder_of(id_, c.about.workspace) for id_, c in chats.items()}
+        in_database |= chats.keys()
+        for id_, chat in chats.items():
+            dated = info._replace(modified_at=chat.updated_at or info.modified_at)
+            yield from _of_database(search, dated, id_, chat, folders[id_] or folders.get(chat.about.parent or ""))
     for project in projects:
         yield from _of_project(search, project, editors, in_database)
 
 
-def _of_database(
-    search: Search, info: FileInfo, id_: str, chat: database.Chat, workspaces: Workspaces
-) -> Iterator[Source]:
+def _of_database(search: Search, info: FileInfo, id_: str, chat: database.Chat, folder: str | None) -> Iterator[Source]:
     yield database.source_of(info, id_, chat)
     yield search.extract(info, id_, "title", msgspec.json.encode({"name": chat.about.name}), "note")
-    if folder := chat.about.folder or workspaces.folder_of(id_, chat.about.workspace):
+    if folder:
         yield search.extract(info, id_, "folder", folder.encode(), "attachment")
 
 
@@ -54,6 +53,6 @@ def _of_project(search: Search, project: str, editors: list[Workspaces], in_data
     if trusted:
         yield from (search.file(trusted, id_, "trusted", "attachment") for id_ in chats)
     elif unplaced := chats.keys() - in_database:
-        fitting = {path for workspaces in editors for path in workspaces.called(posixpath.basename(project))}
+        fitting = {path for workspaces in editors for path in workspaces.folders_with_slug(posixpath.basename(project))}
         for id_ in sorted(unplaced) if len(fitting) == 1 else ():
             yield search.extract(chats[id_], id_, "likely folder", min(fitting).encode(), "attachment")

@@ -36,7 +36,7 @@ def time_of(line: Record) -> int | None:
 
 def record_user_message(out: Recorder, line: Record) -> None:
     texts, has_prompt = list(_texts(line)), False
-    has_query = any(_QUERY in text for _, text in texts)
+    has_query = any(_QUERY in text and (text.lstrip().startswith("<") or "</user_query>" in text) for _, text in texts)
     for path, text in texts:
         before, start, end, after = _parts(text, has_query=has_query)
         if text[start:end].strip():

@@ -11,8 +11,8 @@ from ....engine.store.foreign import read_database
 from ....schemas.disk import FileInfo
 from .. import editors
 from ..base import Search
-from ..memos import Memo
-from .database import listed_chats, state_of
+from ..memos import Memo, database_stamp
+from .database import listed_chats
 
 
 class _Workspace(Struct, array_like=True):
@@ -32,7 +32,7 @@ class Workspaces:
         named = self._by_id.get(workspace or "")
         return (named and named.folder) or self._by_chat.get(chat)
 
-    def called(self, slug: str) -> set[str]:
+    def folders_with_slug(self, slug: str) -> set[str]:
         """Return the folders that a project's name may stand for. It cannot be decoded, so each folder is encoded."""
         return self._by_slug.get(slug.lower().strip("-"), set())
 
@@ -56,7 +56,7 @@ class Workspaces:
         for info in editors.workspace_files(search, self._user_folder):
             storage = posixpath.dirname(info.path)
             id_, database = posixpath.basename(storage), search.disk.info(f"{storage}/state.vscdb")
-            known, stamp = earlier.get(id_), f"{info.stamp} {database and state_of(search, database)[0]}"
+            known, stamp = earlier.get(id_), f"{info.stamp} {database and database_stamp(search, database)[0]}"
             found[id_] = known if known and known.stamp == stamp else self._read(stamp, info, database, known)
         if found != earlier:
             memo.save(found)

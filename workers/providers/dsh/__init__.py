@@ -10,7 +10,7 @@ import zstandard
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source, Version
-from ..base import Home, Provider, Search, Settings
+from ..base import TRANSIENT, Home, Provider, Search, Settings
 from ..setup import Block, Folder, Installation, Launch, json_text, skill_folder
 
 _LOG = re.compile(r"session(?:\.v(?P<generation>[0-9]{1,6}))?\.jsonl(?:\.zstd)?")
@@ -44,7 +44,7 @@ class Dsh(Provider):
                     # A later generation repeats all of the one before.
                     yield search.file(info, session, "log", rank=int(log["generation"] or 0))
                     sessions[info.path.rpartition("/")[0]] = session
-                elif info.size and not name.endswith((".lock", ".tmp")):
+                elif info.size and not name.endswith(TRANSIENT):
                     others.append(info)
             for info in others:
                 if folder := next((str(up) for up in PurePosixPath(info.path).parents if str(up) in sessions), None):

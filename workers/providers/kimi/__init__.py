@@ -6,7 +6,7 @@ from itertools import groupby
 from ....engine.store.content import follow
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Home, Provider, Record, Search, Settings
+from ..base import TRANSIENT, Home, Provider, Record, Search, Settings
 from ..memos import excerpt_of
 from ..setup import Installation, Launch, in_settings, steps_by_hand
 
@@ -49,7 +49,7 @@ def _sources_of(search: Search, session: str, files: dict[str, FileInfo]) -> Ite
     subagents = []
     for name, info in files.items():
         match name.split("/"):
-            case _ if name.endswith((".lock", ".tmp")):
+            case _ if name.endswith(TRANSIENT):
                 continue
             case ["state.json"]:
                 yield search.file(info, session, name, "note")

@@ -10,7 +10,7 @@ from ....engine.store.keys import short_hash
 from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting, text_path
 from ..injected import record_prompt
 from ..parts import Texts, joined, texts_of
 from . import MAIN_AGENT, folder_in
@@ -154,7 +154,7 @@ class KimiAdapter(Adapter):
                 base = f"message/toolCalls/{n}" + ("/function" if "function" in call else "")
                 record_call(out, call.get("id"), follow(out.record, f"{base}/name"), f"{base}/arguments", {})
         elif role == "tool" and out.calls.waiting(message.get("toolCallId")):
-            path = _text_path("message/content", message.get("content"))
+            path = text_path("message/content", message.get("content"))
             record_result(out, message["toolCallId"], message, path)
 
     def _read_loop_event(self, event: Record) -> None:
@@ -164,7 +164,7 @@ class KimiAdapter(Adapter):
         elif kind == "tool.call":
             record_call(out, event.get("toolCallId"), event.get("name"), "event/args", as_dict(event.get("display")))
         elif kind == "tool.result":
-            path = _text_path("event/result/output", event["result"].get("output"))
+            path = text_path("event/result/output", event["result"].get("output"))
             record_result(out, event.get("toolCallId"), event["result"], path)
         elif kind not in ("step.begin", "step.end"):
             out.unknown(f"context.append_loop_event/{kind}", event)
@@ -220,10 +220,6 @@ def _typed_command(origin: Record) -> str | None:
 
 def _checksum(texts: Texts) -> int:
     return crc32("".join(texts.values()).encode())
-
-
-def _text_path(base: str, content: Any) -> str:
-    return f"{base}/*/text" if type(content) is list else base
 
 
 ADAPTER = KimiAdapter

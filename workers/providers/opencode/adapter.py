@@ -134,12 +134,7 @@ class OpenCodeAdapter(Adapter):
             self.out.context(Role.SYSTEM, "data/error/message")
         self.state.error = None
         if (terminal := _V2_OUTCOMES.get(str(message.get("outcome")))) is not None:
-            self._end_turn(terminal)
-
-    def _end_turn(self, terminal: int) -> None:
-        """End the turn, unless it has ended: a compaction between two turns has an end of its own."""
-        if (turn := self.out.state.turn) and turn.terminal is None:
-            self.out.end_turn(terminal)
+            self.out.end_open_turn(terminal)
 
     def _read_response(self, message: Record, *, is_v2: bool) -> None:
         out, tokens = self.out, as_dict(message.get("tokens"))
@@ -155,7 +150,7 @@ class OpenCodeAdapter(Adapter):
             out.context(Role.SYSTEM, "data/error/message" if is_v2 else "data/error/data/message")
             self.state.error = _error_checksum(message)
             if follow(error, "name") == "MessageAbortedError" or follow(error, "type") == "aborted":
-                self._end_turn(Lifecycle.ABORTED)
+                self.out.end_open_turn(Lifecycle.ABORTED)
 
     def _read_part(self, part: Record, base: str) -> None:
         out, kind = self.out, part.get("type")

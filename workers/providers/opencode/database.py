@@ -13,7 +13,7 @@ from ....engine.store.foreign import ForeignDatabase, read_database
 from ....schemas.disk import Disk, FileInfo, note_unreachable
 from ....schemas.sources import Source
 from ..base import Record, Search, batched, count_or_none
-from ..memos import Memo
+from ..memos import Memo, database_stamp
 from . import rows
 
 # The database wins over the JSON files that it imported.
@@ -25,11 +25,7 @@ _CONTENT_TABLES = ("message", "part", "session_message", "session_part")
 
 def sources_in(search: Search, info: FileInfo) -> list[Source]:
     """Return each session's log, and its own row as a note: that changes with every response, and holds the title."""
-    recent = search.disk.info(f"{info.path}-wal")
-    stamp = f"{info.stamp} {recent and (recent.size, recent.modified_at)}"
-    memo = Memo(
-        search.memos, f"opencode {info.path}", list[Source], stamp, max(info.modified_at, (recent or info).modified_at)
-    )
+    memo = Memo(search.memos, f"opencode {info.path}", list[Source], *database_stamp(search, info))
     if memo.is_current and memo.found is not None:
         return memo.found
     try:

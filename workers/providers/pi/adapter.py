@@ -11,7 +11,7 @@ from ....schemas.facts import Completeness, FileAction, Lifecycle, PathRole, Rol
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ...recording.state import Call
-from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
+from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting, text_path
 from ..injected import record_prompt
 from . import session_in_name
 
@@ -95,7 +95,7 @@ class PiAdapter(Adapter):
         elif kind == "session_info":
             out.facts.title = text_or_none(entry.get("name"))
         elif kind == "custom_message":
-            out.context(Role.USER, _text_path("content", entry["content"]))
+            out.context(Role.USER, text_path("content", entry["content"]))
         elif kind in ("compaction", "branch_summary", "usage"):
             if kind == "compaction":
                 out.compaction("summary")
@@ -108,7 +108,7 @@ class PiAdapter(Adapter):
 
     def _read_message(self, message: Record) -> None:
         out, role, content = self.out, message.get("role"), message.get("content")
-        path = _text_path("message/content", content)
+        path = text_path("message/content", content)
         if role == "user":
             self._read_prompt(content, path)
         elif role == "assistant":
@@ -169,8 +169,8 @@ class PiAdapter(Adapter):
                 out.unknown(f"assistant/{kind}", block)
         self._count(message.get("usage"), out.facts.model, self.state.provider)
         out.context(Role.SYSTEM, "message/errorMessage")
-        if ending in _TERMINALS and (turn := out.state.turn) and turn.terminal is None:
-            out.end_turn(_TERMINALS[ending])
+        if ending in _TERMINALS:
+            out.end_open_turn(_TERMINALS[ending])
 
     def _invoke(self, call: Record, base: str, parent: int | None = None) -> Call:
         name = call.get("name")
@@ -210,10 +210,6 @@ class PiAdapter(Adapter):
 
 def _key(entry_id: object) -> int:
     return short_hash(f"entry {entry_id}")
-
-
-def _text_path(base: str, content: Any) -> str:
-    return f"{base}/*/text" if type(content) is list else base
 
 
 def _files_length(text: str) -> int:

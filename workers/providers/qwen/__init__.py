@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from ....schemas.disk import FileInfo
 from ....schemas.sources import Source
-from ..base import Home, Provider, Search, Settings, env_options
+from ..base import TRANSIENT, Home, Provider, Search, Settings, env_options
 from ..setup import Installation, Launch, in_settings
 
 _SIDE_FOLDERS = ("file-history", "plans", "todos")
 # The client has these only while it runs.
-_TRANSIENT = (".lock", ".stream", ".tmp", ".runtime.json")
+_TRANSIENT = (*TRANSIENT, ".stream", ".runtime.json")
 
 
 class Qwen(Provider):

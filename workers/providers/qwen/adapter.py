@@ -10,7 +10,7 @@ from ....schemas.facts import FileAction, Lifecycle, Milestone, PathRole, Role, 
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
-from ..injected import is_injected, record_prompt
+from ..injected import preamble_length, record_prompt
 from ..parts import Texts, function_responses, has_media, joined, texts_of
 from .results import end_announced_commands, record_result
 
@@ -170,8 +170,8 @@ class QwenAdapter(Adapter):
             if (mark := out.seen.get(_prompt_after(record))) is not None:
                 out.undo_from(mark)
         elif subtype == "turn_result":
-            if payload.get("state") != "completed" and (turn := out.state.turn) and turn.terminal is None:
-                out.end_turn(Lifecycle.ABORTED)
+            if payload.get("state") != "completed":
+                out.end_open_turn(Lifecycle.ABORTED)
         elif subtype == "agent_launch_prompt":
             if out.facts.scope == Scope.SUBAGENT and not out.state.prompts:
                 out.prompt("systemPayload/displayText")
@@ -202,7 +202,7 @@ def _typed_parts(sent: Texts) -> Texts:
     for path, text in sent.items():
         if text.lstrip().startswith(_REFERENCED_FILES):
             break
-        if not (text.lstrip().startswith(_HOOK_CONTEXT) or is_injected(text)):
+        if not (text.lstrip().startswith(_HOOK_CONTEXT) or preamble_length(text) == len(text)):
             typed[path] = text
     return typed
 

@@ -168,4 +168,5 @@ def _author(path: str, calls: list[ToolCall]) -> ToolCall | None:
     """Return the call that an edit comes from. In the Edit mode there is none."""
     editing = [call for call in calls[-100:] if call.name in EDITORS]
     naming = [call for call in editing if path in call.paths]
-    return (naming or editing or calls or [None])[-1]
+    unknown = [call for call in calls[-1:] if call.name not in ("read_file", "list_dir", "run_in_terminal")]
+    return (naming or editing or unknown or [None])[-1]
