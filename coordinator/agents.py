@@ -19,7 +19,7 @@ from ..schemas.recall import Continued
 from ..schemas.sources import LOG_ROLES
 from ..schemas.text import UNSAFE
 from ..workers.providers import PROVIDERS
-from ..workers.providers.base import Home
+from ..workers.providers.base import Home, Provider
 
 
 class NotResumable(BackloreError):
@@ -46,7 +46,7 @@ def continue_session(library: Library, session: Session, agent: str, budget: int
     if session.host or not os.path.isdir(copy.cwd):
         copy.cwd = os.getcwd()
     if not (log := PROVIDERS[provider].new_log(local_home(), copy)):
-        able = " or ".join(AGENTS[name].hub_id for name, one in PROVIDERS.items() if one.new_log(local_home(), copy))
+        able = " or ".join(continuing_agents())
         raise UsageError(
             f"No session can be written for {AGENTS[provider].label}.", f"Use {able}, or `backlore handoff`."
         )
@@ -55,6 +55,12 @@ def continue_session(library: Library, session: Session, agent: str, budget: int
     with replacing(path) as file:
         file.write(msgspec.json.Encoder().encode_lines(log[1]))
     return Continued(session_name(provider, copy.id), copy.source, str(path), copy.cwd, command, copy.left_out_turns)
+
+
+def continuing_agents() -> dict[str, str]:
+    """Return the agents for which a session can be written, with their labels."""
+    able = (AGENTS[name] for name, one in PROVIDERS.items() if type(one).new_log is not Provider.new_log)
+    return {agent.hub_id: agent.label for agent in able}
 
 
 def local_home() -> Home:
@@ -103,13 +109,17 @@ def session_without_log(library: Library, named: Session) -> Session | None:
     return session if is_gone else None
 
 
+def restore_command(session: Session) -> str:
+    return f"backlore restore {shlex.quote(session.name)}"
+
+
 def resume_notes(library: Library, named: Session, *, is_restored: bool = False) -> Iterator[str]:
     """Yield what someone should know before they run the command that resumes a session."""
     session = main_session(library.snapshot, named)
     if session != named:
         yield f"{named.name} is a sub-agent; this resumes the session that ran it."
     if not is_restored and session_without_log(library, named):
-        yield f"Its log is gone. First run: backlore restore {shlex.quote(session.name)}"
+        yield f"Its log is gone. First run: {restore_command(session)}"
     if note := PROVIDERS[session.provider].resume_note:
         yield note
 

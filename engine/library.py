@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from .export.formats import Format
     from .model.attempts import Attempt
     from .model.diffs import FileDiff
+    from .model.finding import Found
+    from .model.outline import Outline, Subject
     from .model.status import Contents
-    from .model.transcript import Item, Transcript, View
+    from .model.transcript import Item, Page, Transcript, View
     from .recall.file_history import Change, Touch
     from .recall.fix import Case
     from .recall.hints import Hint
@@ -55,6 +57,7 @@ __all__ = [
     "Hits",
     "Item",
     "Library",
+    "Page",
     "Project",
     "Results",
     "Session",
@@ -156,11 +159,16 @@ class Library:
 
     def parent(self, session: str | Session) -> Session | None:
         """Return the session that ran a sub-agent, or that a fork was made of."""
-        return known.parent_of(self.snapshot, self.session(session))
+        from .model.forks import origin_of
+
+        fork = origin_of(self.snapshot, found := self.session(session))
+        return fork.parent if fork else known.parent_of(self.snapshot, found)
 
     def figures(self, session: str | Session) -> Figures:
         """Return a session's model and branch, and its counts of prompts, calls, failures and sub-agents."""
-        return known.figures(self.snapshot, self.session(session))
+        from .model.work import figures_as_shown
+
+        return figures_as_shown(self.snapshot, self.session(session))
 
     def transcript(
         self, session: str | Session, view: "View" = "folded", *, characters: int = 120_000, brief: bool = False
@@ -170,6 +178,27 @@ class Library:
 
         self.snapshot.begin_request()
         return Transcript(self.snapshot, self.session(session), view, characters, brief=brief)
+
+    def outline(self, session: str | Session, subject: "Subject" = "prompts") -> "Outline":
+        """Return the list of a session's `prompts`, `calls` or `failures`."""
+        from .model.outline import Outline
+
+        return Outline(self.transcript(session, characters=_GIST_CHARACTERS), subject)
+
+    def find(
+        self, session: str | Session, text: str, *, start: int = 0, limit: int = 200, seconds: float = 10
+    ) -> "Found":
+        """Return the items of a session that have this very text in any letter case, in order from a position."""
+        from .model.finding import find
+
+        return find(self.transcript(session, "unfolded"), text, start, limit, seconds)
+
+    @staticmethod
+    def phrase_pattern(text: str) -> "re.Pattern[str]":
+        """Return what `find` looks for."""
+        from .model.finding import phrase_pattern
+
+        return phrase_pattern(text)
 
     def export(
         self, session: str | Session, format: str = "markdown", *, tool_output: bool = True, mask: bool = True

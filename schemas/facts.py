@@ -179,6 +179,27 @@ class Place(Vocabulary):
     SUMMARY = 7
 
 
+class Form(Vocabulary):
+    """A form says what a text is beyond its kind and role, so that a transcript can show it as that."""
+
+    # Nothing but white space.
+    BLANK = 0
+    # A request to the model failed.
+    API_ERROR = 1
+    # A command that the person ran in the client's shell, as with `!`, and what it printed.
+    SHELL = 2
+    SHELL_OUTPUT = 3
+    # An image of the prompt before it, which the client logs apart.
+    IMAGE = 4
+    # The log holds only the heading of this message as plain text.
+    ENCRYPTED = 5
+
+
+# The keys of an event's `detail` that only transcripts read: its Form, how many images came with it, and the mark of
+# the first turn of its parent that a fork leaves out.
+TRANSCRIPT_DETAILS = ("form", "images", "forkedBefore")
+
+
 def billing_terms(**terms: object) -> str | None:
     """Spell what sets a response's price beside its model, such as `speed=fast`. Standard terms are left out."""
     special = [

@@ -8,6 +8,8 @@ from .insights import Decimal, EventTarget, Timestamp, Wire
 from .recipes import RecipeFilters, RecipeRequest
 
 MOST_HITS = 1000
+# What the history of a continued session may take, unless a budget is given.
+CONTINUED_TOKENS = 60_000
 Period = Literal["day", "week", "month"]
 CostGrouping = Literal[Period, "project", "model", "agent", "session", "branch", "pr", "subagent", "skill", "host"]
 _ONE_GROUPING = f"(?:{'|'.join(get_args(CostGrouping))})"

@@ -1,20 +1,60 @@
 """This module makes a log's text fit to show, and defines the tables that commands print."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, SupportsFloat
 
 # Whole escape sequences first, so that coloured tool output does not leave "[31m" behind. Then every other control
 # character, and the marks that reorder text.
 UNSAFE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )
+_LONGEST_LINE = 1 << 18
 
 
 def clean(text: str) -> str:
     """Remove escape sequences, control characters and the marks that reorder text."""
     return UNSAFE.sub("", text)
+
+
+def as_typed(text: str) -> str:
+    """Clean a message or a call's input. A carriage return ends a line there, so that it can hide nothing."""
+    return clean(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def as_printed(text: str) -> str:
+    """Clean a program's output, and leave of each line what a terminal would show in the end."""
+    if "\r" not in text and "\b" not in text:
+        return clean(text)
+    return "\n".join(map(_last_state, text.split("\n")))
+
+
+def _last_state(line: str) -> str:
+    states = (_without_erased(state) if "\b" in state else clean(state) for state in reversed(line.split("\r")))
+    return next((state for state in states if state.strip()), "")
+
+
+def _without_erased(text: str) -> str:
+    """Apply backspaces. They only move the cursor, so a character stays until another takes its place."""
+    kept, cursor = list[str](), -1
+    for run in map(clean, text.split("\b")):
+        cursor = max(0, cursor - 1)
+        kept[cursor : cursor + len(run)] = run
+        cursor += len(run)
+    return "".join(kept)
+
+
+def in_whole_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Cut a stream anew between lines, so that no escape sequence is split. Only a huge line is cut within."""
+    rest = ""
+    for piece in pieces:
+        text = rest + piece
+        end = text.rfind("\n") + 1
+        end = len(text) if len(text) - end > _LONGEST_LINE else end
+        yield text[:end]
+        rest = text[end:]
+    yield rest
 
 
 def excerpt(text: str, characters: int) -> str:

@@ -10,7 +10,7 @@ from ...schemas.facts import Place, SourceState
 from ...schemas.secrets import MASK, masked
 from ...schemas.text import clean, excerpt
 from ..model.diffs import FileDiff
-from ..model.sessions import Session, figures, subagents_of
+from ..model.sessions import Session, figures
 from ..model.transcript import Item, Transcript
 from ..store.snapshot import Snapshot
 
@@ -28,6 +28,8 @@ class Heading(Struct, rename="camel"):
     sub_agents: list[str]
     # What this export leaves out.
     notes: list[str]
+    forked_from: str | None
+    forks: list[str]
 
     def facts(self) -> list[tuple[str, str]]:
         facts = {
@@ -38,6 +40,8 @@ class Heading(Struct, rename="camel"):
             "Started": self.created_at,
             "Ended": self.updated_at,
             "Sub-agents": ", ".join(self.sub_agents),
+            "Forked from": self.forked_from,
+            "Forks": ", ".join(self.forks),
         }
         return [(name, value) for name, value in facts.items() if value]
 
@@ -45,6 +49,8 @@ class Heading(Struct, rename="camel"):
 class Part(NamedTuple):
     position: int
     place: int
+    # As `Item.kind`.
+    kind: str
     at: str | None
     # Who speaks, which tool is called, or how the call ended.
     label: str
@@ -76,7 +82,7 @@ class Document:
     def heading(self) -> Heading:
         session = self._session
         model = figures(self._snapshot, session).model
-        children = subagents_of(self._snapshot, session)
+        transcript = Transcript(self._snapshot, session)
         notes = {
             "Only the start and the end of this session are held.": session.source_state == SourceState.WINDOWED,
             "Tool output is left out.": not self._tool_output,
@@ -90,8 +96,10 @@ class Document:
             model=model and self._line(model),
             created_at=times.local_text(session.started_at),
             updated_at=times.local_text(session.ended_at),
-            sub_agents=[self._line(child.name) for child in children],
+            sub_agents=[self._line(child.name) for child in transcript.subagents],
             notes=[note for note, holds in notes.items() if holds],
+            forked_from=transcript.origin and self._line(transcript.origin.parent.name),
+            forks=[self._line(fork.child.name) for fork in transcript.forks],
         )
 
     def parts(self, *, in_log_order: bool = False) -> Iterator[Part]:
@@ -101,13 +109,14 @@ class Document:
 
     def _part(self, item: Item) -> Part:
         diffs = [] if item.is_cut else item.diffs
-        if item.kind in ("output", "error") and not self._tool_output:
+        if item.kind in ("output", "error", "shell-output") and not self._tool_output:
             text = ""
         else:
-            text = self._shown(item.pieces()) if item.is_cut else "".join(self._shown(iter([item.text])))
+            text = self._shown(item.shown_pieces()) if item.is_cut else "".join(self._shown(iter([item.shown])))
         return Part(
             position=item.position,
             place=item.event.place,
+            kind=item.kind,
             at=None if item.at is None else times.local_text(item.at),
             label=self._line(item.label),
             tool=item.tool and self._line(item.tool),
@@ -115,7 +124,9 @@ class Document:
             exit_code=None if item.is_call else item.exit_code,
             flags=item.remarks,
             text=text,
-            summary=excerpt(self._line(item.gist[:4000]), _SUMMARY_CHARACTERS) if item.is_call else "",
+            summary=excerpt(self._line(item.gist[:4000]), _SUMMARY_CHARACTERS)
+            if item.is_call or item.kind in ("shell", "api-error")
+            else "",
             diff="".join(self._shown(map(_unified, diffs))) or None,
         )
 

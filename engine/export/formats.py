@@ -40,7 +40,7 @@ section.prompt { margin-top: 2rem; border-color: var(--you) } .prompt > b, ins {
 .prompt > pre { font: inherit; background: none; padding: 0 }
 details { margin-left: 1.1rem } details.output, details.error { margin-left: 2.2rem }
 summary { cursor: pointer; white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
-.input b { color: CanvasText } .error b, del { color: var(--bad) } ins, del { text-decoration: none }
+.input b { color: CanvasText } .error b, .api-error b, del { color: var(--bad) } ins, del { text-decoration: none }
 table { border-collapse: collapse } td, th { border: 1px solid var(--line); padding: .2rem .5rem }
 </style>
 """
@@ -100,7 +100,7 @@ def as_html(document: Document) -> Iterator[str]:
 
 
 def _html_part(part: Part) -> Iterator[str]:
-    attributes = f'id="at-{part.position}" class="{Place.names[part.place]}"'
+    attributes = f'id="at-{part.position}" class="{part.kind}"'
     title = f"<b>{escape(part.label)}</b> {escape(part.summary)} <small>{part.remarks}</small>"
     is_speech = part.place in (Place.PROMPT, Place.ANSWER)
     yield f"<section {attributes}>{title}" if is_speech else f"<details {attributes}><summary>{title}</summary>"
@@ -132,6 +132,7 @@ def as_json(document: Document) -> Iterator[str]:
             "position": part.position,
             "at": part.at,
             "in": Place.names[part.place],
+            "kind": part.kind,
             "tool": part.tool,
             "call": part.call,
             "exitCode": part.exit_code,

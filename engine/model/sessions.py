@@ -25,7 +25,7 @@ AT_TOP = f"""NOT (s.scope = {Scope.SUBAGENT}
 # The turns `t` that the session's own prompts opened.
 _PROMPTED = f"""sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
     WHERE s.id = :session AND t.prompt IS NOT NULL AND t.scope = s.scope AND NOT t.copied"""
-_TITLE_CHARACTERS, _PROMPT_CHARACTERS = 80, 140
+_TITLE_CHARACTERS = 80
 _SORTED_IDS: "WeakKeyDictionary[Snapshot, list[str]]" = WeakKeyDictionary()
 _FILE_NAME = re.compile(r"[a-z]+-[0-9t-]{19}-([0-9a-f-]{36})(?:_[0-9a-f-]{36})?(?:\.jsonl(?:\.zst)?)?")
 
@@ -168,33 +168,9 @@ class Figures(NamedTuple):
     subagents: int
 
 
-class Prompt(NamedTuple):
-    # From 1.
-    number: int
-    position: int
-    text: str
-    undone: bool
-    # Of the calls in its turn.
-    failures: int
-
-
-def prompts_around(snapshot: Snapshot, session: Session, position: int, limit: int) -> list[Prompt]:
-    """Return up to `limit` prompts in a row, among them the one whose turn holds the position."""
-    bindings = {"session": session.id, "position": min(max(position, 0), POSITION_MASK)}
-    total, before = snapshot.value(
-        f"SELECT count(*), count(*) FILTER (WHERE t.prompt < :position) FROM {_PROMPTED}", bindings
-    )
-    skipped = max(0, min(before - limit // 2, total - limit))
-    rows = snapshot.rows(
-        f"""SELECT t.prompt, (SELECT substr(problem, 1, 1000) FROM turn_texts WHERE id = t.id), t.rolled_back,
-                (SELECT count(*) FROM uses u WHERE u.id BETWEEN t.id AND t.last_id AND u.state = {State.FAILED})
-            FROM {_PROMPTED} ORDER BY t.id LIMIT {limit} OFFSET {skipped}""",
-        {"session": session.id},
-    )
-    return [
-        Prompt(number, start, excerpt(text or "", _PROMPT_CHARACTERS), bool(undone), failures)
-        for number, (start, text, undone, failures) in enumerate(rows, skipped + 1)
-    ]
+def prompt_positions(snapshot: Snapshot, session: Session) -> list[int]:
+    """Return the positions of the prompts that a session's figures count."""
+    return [at for (at,) in snapshot.rows(f"SELECT t.prompt FROM {_PROMPTED} ORDER BY t.id", {"session": session.id})]
 
 
 def figures(snapshot: Snapshot, session: Session) -> Figures:

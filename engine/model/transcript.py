@@ -1,42 +1,58 @@
 """A transcript is a session's items: messages, and calls with their results. Each interface formats them."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
 from ...schemas.disk import LocalDisk
 from ...schemas.errors import NotFound
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, FileAction, Kind, Place, Role, Scope, State
+from ...schemas.facts import (
+    POSITION_BITS,
+    POSITION_MASK,
+    Completeness,
+    FileAction,
+    Form,
+    Kind,
+    Place,
+    Role,
+    Scope,
+    State,
+)
 from ...schemas.sources import LOCAL, LOG_ROLES
+from ...schemas.text import as_printed, as_typed, counted, in_whole_lines
 from ..store import events
 from ..store.archive import id_range
 from ..store.events import Event
 from ..store.snapshot import Snapshot
 from .attempts import Attempt, CallOutcome, attempt_at, error_line, outcome_of
 from .diffs import FileDiff, diffs_at
-from .sessions import Prompt, Session, prompts_around, session_at, subagents_of
+from .forks import Fork, forks_of, origin_of
+from .sessions import Session, session_at, subagents_of
+from .work import Work, failed_calls, work_between
 
 # The positions `p` that one can jump to, in the session whose ids run from :first to :last.
 _PROMPTS = "SELECT id, prompt AS p FROM turns WHERE id BETWEEN :first AND :last"
-_FAILURES = (
-    f"SELECT id, id - :first AS p FROM uses WHERE id BETWEEN :first AND :last AND state = {State.FAILED} AND NOT copied"
-)
-JUMPS = {
+_JUMPS = {
     "next-prompt": f"({_PROMPTS}) WHERE p > :here ORDER BY id",
     "previous-prompt": f"({_PROMPTS}) WHERE p < :here ORDER BY id DESC",
-    "failure": f"({_FAILURES}) ORDER BY p <= :here, id",
 }
 # Conditions on the event `e`.
 _ENDS_ITS_CALL = f"""EXISTS (SELECT 1 FROM uses u
     WHERE u.id = (e.id & ~{POSITION_MASK}) + e.call AND u.result = e.id & {POSITION_MASK})"""
 CONVERSATION = f"e.kind IN ({Kind.VISIBLE_MESSAGE}, {Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})"
-_READABLE = f"(e.content IS NOT NULL OR e.completeness > {Completeness.TRUNCATED})"
-_NOT_INJECTED = f"{_READABLE} AND NOT (e.kind = {Kind.CONTEXT_MESSAGE} AND e.role IN ({Role.USER}, {Role.DEVELOPER}))"
-# `folded` has each result in its call. The others list it as an item of its own: `unfolded` without the context that
-# the client injected, `full` with it, and `conversation` with nothing but messages and calls.
-View = Literal["folded", "unfolded", "full", "conversation"]
+_FORM = "ifnull(e.detail ->> 'form', -1)"
+_READABLE = f"(e.content IS NOT NULL AND {_FORM} != {Form.BLANK} OR e.completeness > {Completeness.TRUNCATED})"
+_NOT_INJECTED = f"""{_READABLE}
+    AND NOT (e.kind = {Kind.CONTEXT_MESSAGE} AND e.role IN ({Role.USER}, {Role.DEVELOPER}) AND {_FORM} < 0)"""
+_TALK = f"""(e.kind = {Kind.COMPACTION} OR {_READABLE} AND (e.kind = {Kind.VISIBLE_MESSAGE} OR {_FORM} >= 0
+    OR e.content IS NULL AND e.kind NOT IN ({Kind.CAPABILITY_INVOCATION}, {Kind.CAPABILITY_RESULT})))"""
+# `folded` has each result in its call, and `talk` only what was said (see `Page.work`). The others list a result as an
+# item of its own: `unfolded` without the context that the client injected, `full` with it, and `conversation` with
+# nothing but messages and calls.
+View = Literal["folded", "talk", "unfolded", "full", "conversation"]
 _VIEWS: dict[View, str] = {
     "folded": f"""(e.kind IN ({Kind.CAPABILITY_INVOCATION}, {Kind.COMPACTION})
         OR {_NOT_INJECTED} AND (e.kind != {Kind.CAPABILITY_RESULT} OR NOT {_ENDS_ITS_CALL}))""",
@@ -44,17 +60,37 @@ _VIEWS: dict[View, str] = {
     "full": _READABLE,
     "conversation": CONVERSATION,
 }
+Unfinished = Literal["rejected", "interrupted", "no result", "end not logged"]
 TEXT_CHARACTERS, _OUTPUT_CHARACTERS, _PAGE_ITEMS = 120_000, 4000, 500
 _FLAG_WORDS = {
     "subagent": "sub-agent",
     "copied": "copied from an earlier session",
     "undone": "undone",
     "truncated": "cut by the agent",
+    "encrypted": "the log has its words only encrypted",
 }
+_KINDS_OF_FORMS = {
+    Form.API_ERROR: "api-error",
+    Form.SHELL: "shell",
+    Form.SHELL_OUTPUT: "shell-output",
+    Form.IMAGE: "prompt",
+}
+_TYPED_KINDS = ("prompt", "answer", "thinking", "input", "summary", "shell")
+# Clients wrap some texts in tags that are meant for the model. Within any other text, such a tag is content.
+_WRAPPERS = (
+    "tool_use_error|untrusted_context|persisted-output|(?:bash|local-command)-std(?:out|err)|command-(?:name|args)"
+)
+_IS_WRAPPED = re.compile(rf"\s*<(?:{_WRAPPERS})>")
+_WRAPPER = re.compile(rf"</?(?:{_WRAPPERS})>\n?|<command-message>[^<]*</command-message>")
+_REJECTION = re.compile(r"doesn't want to|reject|declin|denied|dismissed", re.IGNORECASE)
+_IMAGE = "[image]"
 _LABELS = {
     "answer": "Agent",
     "summary": "Compaction",
     "skill": "Context",
+    "api-error": "API error",
+    "shell": "You ran",
+    "shell-output": "Output",
     "gap": "A part of the log is not held",
     "unreadable": "Unreadable record",
 }
@@ -85,11 +121,21 @@ class Item:
 
     @property
     def kind(self) -> str:
-        """Return one of the places that `search --in` takes, or `skill`, `gap` or `unreadable`."""
+        """Return one of the places that `search --in` takes, or what else the item is.
+
+        That is `api-error`, `shell` or `shell-output` for the person's own commands, `skill`, `gap` or `unreadable`.
+        """
         event = self.event
         if event.content is None and event.completeness > Completeness.TRUNCATED and not self.is_call:
             return "gap" if event.completeness == Completeness.UNLOADED else "unreadable"
-        return "skill" if event.kind == Kind.SKILL_LOAD else Place.names[event.place]
+        if event.kind == Kind.SKILL_LOAD:
+            return "skill"
+        return _KINDS_OF_FORMS.get(event.details.get("form", -1)) or Place.names[event.place]
+
+    @property
+    def images(self) -> int:
+        """Return how many images came with a prompt or a result."""
+        return self.event.details.get("images", 0)
 
     @property
     def label(self) -> str:
@@ -98,7 +144,7 @@ class Item:
             "prompt": "You" if self.event.scope == Scope.MAIN else "Task",
             "input": self.tool or "Call",
             "error": "Failed" if self.exit_code is None else f"Failed with exit code {self.exit_code}",
-            "output": "Interrupted" if self.state == State.CANCELLED else "Output",
+            "output": (self.unfinished or "output").capitalize(),
         }
         return labels.get(self.kind, self.kind.capitalize())
 
@@ -110,13 +156,32 @@ class Item:
             "copied": event.copied,
             "undone": self._snapshot.value("SELECT rolled_back FROM turns WHERE id = ? + ?", (self._base, event.turn)),
             "truncated": event.completeness == Completeness.TRUNCATED,
+            "encrypted": event.details.get("form") == Form.ENCRYPTED,
         }
         return [flag for flag in holds if holds[flag]]
 
     @property
     def remarks(self) -> list[str]:
-        """Return the flags in words. What holds for a whole turn is said at its prompt."""
-        return [_FLAG_WORDS[flag] for flag in self.flags if self.kind == "prompt" or flag not in ("copied", "undone")]
+        """Say what the text does not tell. What holds for a whole turn is said at its prompt."""
+        flags = (flag for flag in self.flags if self.kind == "prompt" or flag not in ("copied", "undone"))
+        ending = [self.unfinished, self.is_unapplied and "not applied"] if self.is_call else []
+        return [*(_FLAG_WORDS[flag] for flag in flags), *(words for words in ending if words)]
+
+    @cached_property
+    def unfinished(self) -> Unfinished | None:
+        """Say why a call, or the call of a result, neither passed nor failed."""
+        if self.state == State.CANCELLED:
+            said = self.result if self.is_call else self
+            return "rejected" if said and _REJECTION.search(said.body[:200]) else "interrupted"
+        if not self.is_call or self.state not in (State.UNKNOWN, State.PENDING):
+            return None
+        return "no result" if self.result_position is None else "end not logged" if self.command else None
+
+    @property
+    def is_unapplied(self) -> bool:
+        """Tell whether a call asked for changes to files, and was stopped or failed."""
+        # A command may have made its change before it failed.
+        return self.state in (State.CANCELLED, State.FAILED) and not self.command and bool(self.diffs)
 
     @property
     def only_in_archive(self) -> bool:
@@ -137,30 +202,48 @@ class Item:
 
     @property
     def body(self) -> str:
-        """Return the text without what the client put above a tool's output."""
-        return self.text[self.event.header or 0 :]
+        """Return `shown` without what the client put above a tool's output."""
+        return "".join(self._for_people([self.text[self.event.header or 0 :]]))
+
+    @property
+    def shown(self) -> str:
+        """Return `text` for people: without terminal codes and the client's tags, and with a note of its images."""
+        return "".join(self._for_people([self.text]))
+
+    def shown_pieces(self) -> Iterator[str]:
+        """Yield the whole text for people."""
+        return self._for_people(in_whole_lines(self.pieces()) if self.is_cut else [self.text])
+
+    def _for_people(self, pieces: Iterable[str]) -> Iterator[str]:
+        is_typed = self.kind in _TYPED_KINDS
+        is_wrapped = not is_typed and _IS_WRAPPED.match(self.text)
+        for piece in map(as_typed if is_typed else as_printed, pieces):
+            yield _WRAPPER.sub("", piece.replace("><bash-stderr>", ">\n\n")) if is_wrapped else piece
+        if (images := self.images) and (images > 1 or self.text != _IMAGE):
+            apart = "\n" if self.text[-1:] not in ("", "\n") else ""
+            yield apart + (_IMAGE if images == 1 else f"[{counted(images, 'image')}]")
 
     def pieces(self) -> Iterator[str]:
         """Yield the whole text, however long it is."""
         return events.content_of(self._snapshot, self.event).texts()
 
     def text_from(self, offset: int, characters: int) -> tuple[str, int | None]:
-        """Return a part of the whole text, and where the next part starts if there is one."""
+        """Return a part of the whole text for people, and where the next part starts if there is one."""
         part, passed = "", 0
-        for text in self.pieces():
+        for text in self.shown_pieces():
             start = max(0, offset - passed)
             part, passed = part + text[start : start + characters + 1], passed + len(text)
             if len(part) > characters:
                 return part[:characters], offset + characters
         return part, None
 
-    def first_match(self, pattern: re.Pattern[str]) -> int | None:
-        """Return the character of the whole text at which a pattern first matches, in any letter case."""
+    def first_match(self, pattern: re.Pattern[str]) -> tuple[int, re.Match[str]] | None:
+        """Return where in the whole text for people a pattern first matches in any letter case, and the match."""
         pattern, window, passed = re.compile(pattern.pattern, re.IGNORECASE), "", 0
-        for text in self.pieces():
+        for text in self.shown_pieces():
             window, passed = window[-len(pattern.pattern) :] + text, passed + len(text)
             if found := pattern.search(window):
-                return passed - len(window) + found.start()
+                return passed - len(window) + found.start(), found
         return None
 
     @cached_property
@@ -183,7 +266,8 @@ class Item:
 
     @property
     def error_line(self) -> str | None:
-        return error_line(self._snapshot, self.failure) if self.failure else None
+        line = error_line(self._snapshot, self.failure) if self.failure else None
+        return line and as_printed(line)
 
     @cached_property
     def diffs(self) -> list[FileDiff]:
@@ -194,7 +278,7 @@ class Item:
         """Return a call's command line, else the files that it read or changed, else the text."""
         files = f"""SELECT group_concat(path, ', ') FROM (SELECT DISTINCT ifnull(relative_path, path) AS path FROM files
                     WHERE id = ? AND action NOT IN ({FileAction.SEARCH}, {FileAction.LIST}) LIMIT 20)"""
-        return self.command or self._snapshot.value(files, (self.event.id,)) or self.text
+        return as_typed(self.command or self._snapshot.value(files, (self.event.id,)) or self.text)
 
 
 class Page:
@@ -231,11 +315,42 @@ class Page:
 
     def passes(self) -> dict[int, Attempt]:
         """Return the later pass of each failed call that has one, by the call's position."""
-        from .episodes import Episodes
+        return self._transcript.passes(self)
 
-        episodes = Episodes(self._snapshot)
-        passes = {item.position: episodes.of(item.failure).passed for item in self if item.failure}
-        return {position: attempt_at(self._snapshot, one.run.id) for position, one in passes.items() if one}
+    def forks(self) -> dict[int, list[Fork]]:
+        """Return the forks that part from the session after each position and before the next item."""
+        parting = defaultdict[int, list[Fork]](list)
+        for fork in self._transcript.forks if self._ids else ():
+            at = None if fork.parent_position is None else self._transcript.first + fork.parent_position
+            if at is not None and self._ids[0] <= at < self._end:
+                parting[self._ids[bisect_right(self._ids, at) - 1] & POSITION_MASK].append(fork)
+        return parting
+
+    def own_start(self) -> int | None:
+        """Return the position of the first item that a fork has not copied, if it is on this page."""
+        transcript = self._transcript
+        start = transcript.first + transcript.origin.child_position if transcript.origin else None
+        own = transcript.ids(start, transcript.last, "ASC", 1) if start else []
+        return own[0] & POSITION_MASK if own and own[0] in self._ids else None
+
+    def work(self) -> dict[int, Work]:
+        """Return what a page of the view `talk` folds away after each position and before the next item.
+
+        A session's first item is on that page even if it is no message. Its work then starts with it.
+        """
+        folded, runs = Transcript(self._snapshot, self._transcript.session), {}
+        for id_, following in zip(self._ids, (*self._ids[1:], self._end), strict=False):
+            is_message = self._snapshot.value(f"SELECT 1 FROM events e WHERE id = ? AND {_TALK}", (id_,))
+            if first := folded.ids(id_ + 1 if is_message else id_, following - 1, "ASC", 1):
+                last = folded.ids(first[0], following - 1, "DESC", 1)
+                runs[id_ & POSITION_MASK] = work_between(self._snapshot, first[0], last[0])
+        return runs
+
+    @cached_property
+    def _end(self) -> int:
+        """This is the id of the next item after the page, or one beyond the session."""
+        following = self._ids and self._transcript.ids(self._ids[-1] + 1, self._transcript.last, "ASC", 1)
+        return following[0] if following else self._transcript.last + 1
 
     def spawned(self) -> dict[int, list[Session]]:
         """Return the sub-agents that started after each position and before the next item."""
@@ -312,16 +427,44 @@ class Transcript:
         return Page(self, chosen[:limit], False, len(chosen) > limit)
 
     def ids(self, low: int, high: int, order: str, count: int, by: str = "id") -> list[int]:
-        sql = f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {_VIEWS[self._view]} ORDER BY {by} {order} LIMIT ?"
+        sql = f"SELECT id FROM events e WHERE id BETWEEN ? AND ? AND {self._condition} ORDER BY {by} {order} LIMIT ?"
         return [id_ for (id_,) in self.snapshot.rows(sql, (low, high, count))]
 
-    def prompts_around(self, position: int, limit: int) -> list[Prompt]:
-        return prompts_around(self.snapshot, self.session, position, limit)
+    @cached_property
+    def _condition(self) -> str:
+        if self._view != "talk":
+            return _VIEWS[self._view]
+        opening = Transcript(self.snapshot, self.session).ids(self.first, self.last, "ASC", 1)
+        return f"({_TALK} OR +e.id = {opening[0]})" if opening else _TALK
+
+    @cached_property
+    def origin(self) -> Fork | None:
+        """This says of which session this one is a fork."""
+        return origin_of(self.snapshot, self.session)
+
+    @cached_property
+    def forks(self) -> list[Fork]:
+        return forks_of(self.snapshot, self.session)
+
+    @property
+    def subagents(self) -> list[Session]:
+        return subagents_of(self.snapshot, self.session)
+
+    def passes(self, items: Iterable[Item]) -> dict[int, Attempt]:
+        """Return the later pass of each of the items that is a failed call and has one, by the call's position."""
+        from .episodes import Episodes
+
+        episodes = Episodes(self.snapshot)
+        passes = {item.position: episodes.of(item.failure).passed for item in items if item.failure}
+        return {position: attempt_at(self.snapshot, one.run.id) for position, one in passes.items() if one}
 
     def jump(self, to: str, position: int) -> int | None:
         """Return the position of the next failure (the first again after the last), or of a neighbouring prompt."""
+        if to == "failure":
+            failed = failed_calls(self.snapshot, self.first, self.last)
+            return failed[bisect_right(failed, position) % len(failed)] if failed else None
         bindings = {"first": self.first, "last": self.last, "here": min(max(position, -1), POSITION_MASK)}
-        return self.snapshot.value(f"SELECT p FROM {JUMPS[to]} LIMIT 1", bindings)
+        return self.snapshot.value(f"SELECT p FROM {_JUMPS[to]} LIMIT 1", bindings)
 
     @property
     def is_stale(self) -> bool:
@@ -338,14 +481,15 @@ class Transcript:
     def _standing_for(self, item: Item) -> int:
         """Return the id of the item that shows an event in this view."""
         event = item.event
-        if self._view != "folded":
+        if self._view not in ("folded", "talk"):
             return event.id
-        if event.call is not None and item.result_position == item.position:
-            return self.first + event.call
-        if event.content is not None:
-            return event.id
-        nearest = self.ids(self.first, event.id, "DESC", 1) or self.ids(event.id, self.last, "ASC", 1)
-        return nearest[0] if nearest else event.id
+        is_in_its_call = event.call is not None and item.result_position == item.position
+        id_ = self.first + event.call if event.call is not None and is_in_its_call else event.id
+        has_text = event.content is not None and event.details.get("form") != Form.BLANK
+        if self._view == "folded" and (is_in_its_call or has_text):
+            return id_
+        nearest = self.ids(self.first, id_, "DESC", 1) or self.ids(id_, self.last, "ASC", 1)
+        return nearest[0] if nearest else id_
 
 
 def item_at(snapshot: Snapshot, id_: int, characters: int = TEXT_CHARACTERS) -> Item:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ...schemas.errors import BytesLost
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Completeness, Kind, Role, place_of
 from ...schemas.insights import ContentValue, EventTarget
@@ -57,6 +59,10 @@ class Event(NamedTuple):
     @property
     def place(self) -> int:
         return place_of(self.kind, self.role, self.state)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.detail) if self.detail else {}
 
     @property
     def key(self) -> str:

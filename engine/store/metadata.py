@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
-
 from ...schemas import paths
 from ...schemas.facts import (
     POSITION_BITS,
+    TRANSCRIPT_DETAILS,
     CapabilityKind,
     FileAction,
     FilePhase,
@@ -43,7 +42,7 @@ def provider_state(state: int) -> str:
 
 def metadata_of(snapshot: Snapshot, event: Event) -> dict[str, Any]:
     kind = event.kind
-    metadata: dict[str, Any] = msgspec.json.decode(event.detail) if event.detail else {}
+    metadata = {key: value for key, value in event.details.items() if key not in TRANSCRIPT_DETAILS}
     if event.role is not None:
         metadata["role"] = Role.names[event.role]
     elif kind in (Kind.CAPABILITY_INVOCATION, Kind.CAPABILITY_RESULT):

@@ -15,6 +15,7 @@ from ...schemas import times
 from ...schemas.agents import provider_named
 from ...schemas.disk import in_main_checkout
 from ...schemas.errors import BackloreError, NotFound, UsageError
+from ...schemas.recall import CONTINUED_TOKENS
 from ...schemas.text import clean, counted, joined
 from . import completion
 from .options import Json, SessionArgument
@@ -76,7 +77,9 @@ def resume(
 def continue_(
     session: SessionArgument,
     agent: Annotated[str, typer.Option("--in", metavar="AGENT", help="codex or claude-code.")],
-    budget: Annotated[int, typer.Option(metavar="TOKENS", help="The most that the history may take.")] = 60_000,
+    budget: Annotated[
+        int, typer.Option(metavar="TOKENS", help="The most that the history may take.")
+    ] = CONTINUED_TOKENS,
     json: Json = False,
 ) -> None:
     """Write a session as a new one of another agent, and print the command that resumes it.

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from ...engine.library import Library
 from ...schemas import times
-from ...schemas.facts import SourceState, State
-from ...schemas.text import clean, counted, joined
+from ...schemas.facts import SourceState
+from ...schemas.text import as_typed, counted, joined
 from .terminal import columns, fit, paint
 
 if TYPE_CHECKING:
     from ...engine.library import Item
 
-_FOLDED_LINES = {"output": 3, "error": 8, "summary": 3}
+_FOLDED_LINES = {"output": 3, "error": 8, "summary": 3, "api-error": 3, "shell-output": 3}
 _FOLDED_WIDTH = 200
 _SOURCE_NOTES = {
     SourceState.MISSING: "Its log is gone; this is the archive's copy.",
@@ -32,16 +32,23 @@ def transcript_lines(
     yield paint(joined(*about, session.marks_text), "dim")
     if note := _SOURCE_NOTES.get(session.source_state):
         yield paint(note, "yellow")
+    if origin := transcript.origin:
+        at = "" if origin.parent_position is None else f" after its #{origin.parent_position}"
+        yield paint(f"Forked from {library.short_name(origin.parent)}{at}.", "dim")
     if page.has_earlier:
         yield paint(f"\n… earlier: backlore show {name}", "dim")
-    call_above, is_kept = None, False
+    call_above, is_kept, forks, own_start = None, False, page.forks(), page.own_start()
     for item in page.with_results_under_calls():
+        if item.position == own_start and origin and origin.child_position:
+            yield paint("\nThe fork starts here.", "yellow")
         if session.source_state != SourceState.MISSING and item.only_in_archive != is_kept:
             is_kept = not is_kept
             yield paint("\nOnly the archive has what follows." if is_kept else "\nThe log goes on here.", "yellow")
         is_hit, is_apart = item.position == around, item.event.call not in (None, call_above) and not item.is_call
         yield from _item_lines(item, unfolded=full or is_hit, is_hit=is_hit, is_apart=is_apart)
         call_above = item.event.call
+        for fork in forks.get(item.position, ()):
+            yield paint(f"\nForked here as {library.short_name(fork.child)}.", "yellow")
     if page.has_later and page:
         yield paint(f"\n… later: backlore show {name} --from {page.next_start}", "dim")
     elif transcript.is_stale:
@@ -56,14 +63,14 @@ def _item_lines(item: "Item", *, unfolded: bool, is_hit: bool, is_apart: bool) -
     if item.event.content is None:
         gap = "(a part of the log is not held)" if item.kind == "gap" else "(a record with no text)"
         yield f"  {paint(gap, 'yellow')} {notes}"
-    elif item.kind in ("prompt", "answer"):
+    elif item.kind in ("prompt", "answer", "shell"):
         at = "" if item.at is None else times.local_text(item.at)[11:16] + " · "
         yield ""
         yield f"{paint(item.label, 'bold', 'blue' if item.kind == 'answer' else 'green')}  {paint(at, 'dim')}{notes}"
         yield from _body(item, "", None, ())
     elif item.is_call:
         room = max(20, (columns() or _FOLDED_WIDTH) - len(item.tool or "") - 16)
-        given = "" if unfolded else paint(fit(item.command or item.text, room)) + " "
+        given = "" if unfolded else paint(fit(as_typed(item.command or item.text), room)) + " "
         yield f"{indent}{paint(f'▸ {item.tool}', 'magenta')} {given}{notes}"
         if unfolded:
             yield from _body(item, indent + "  ", None, ())
@@ -78,14 +85,16 @@ def _heading(item: "Item") -> str | None:
     if item.kind == "error":
         exit_code = "" if item.exit_code is None else f", exit code {item.exit_code}"
         return paint(f"✗ {item.tool or 'call'} failed{exit_code}", "red")
-    if item.kind == "output":
-        return paint("interrupted", "yellow") if item.state == State.CANCELLED else None
+    if item.kind == "api-error":
+        return paint(f"✗ {item.label}", "red")
+    if item.kind in ("output", "shell-output"):
+        return item.unfinished and paint(item.unfinished, "yellow")
     return paint(item.label.lower(), "dim")
 
 
 def _body(item: "Item", indent: str, folded_to: int | None, styles: tuple[str, ...]) -> Iterator[str]:
-    text = item.text if folded_to is None else item.body
-    lines, hidden = clean(text).strip("\n").split("\n") if text.strip() else [], 0
+    text = item.shown if folded_to is None else item.body
+    lines, hidden = text.strip("\n").split("\n") if text.strip() else [], 0
     if folded_to is not None:
         lines = [line for line in lines if line.strip()]
         hidden = len(lines) - folded_to

@@ -14,7 +14,7 @@ from ...schemas.hub import BoardEntry
 from ...schemas.insights import Coverage, parse_request
 from ...schemas.places import Places, from_here
 from ...schemas.quoting import quoted
-from ...schemas.text import Cell, Moment, clean, excerpt, joined
+from ...schemas.text import Cell, Moment, as_typed, clean, excerpt, joined
 from ..blame_text import blame_lines, is_known
 from ..fix_text import case_lines
 from ..quota_text import current_lines, past_table
@@ -103,7 +103,8 @@ def read(library: Library, given: arguments.Read) -> Reply:
     transcript = library.transcript(given.session, "unfolded", brief=True)
     limit = given.limit if given.around is None else min(given.limit, _MOST_AROUND)
     page, session = transcript.page(limit, start=given.start, around=given.around), transcript.session
-    items, title = list(page), cut(joined(session.name, excerpt(session.title, 80), session.cwd), 400)
+    forked = transcript.origin and f"forked from {library.short_name(transcript.origin.parent)}"
+    items, title = list(page), cut(joined(session.name, excerpt(session.title, 80), session.cwd, forked), 400)
     calls_above = [None, *(item.event.call for item in items)]
     blocks = {item.position: _item_text(item, above) for item, above in zip(items, calls_above, strict=False)}
     # The hit may take half of the room, and short entries leave theirs to the long ones.
@@ -123,12 +124,14 @@ def read(library: Library, given: arguments.Read) -> Reply:
 
 
 def _item_text(item: "Item", call_above: int | None) -> str:
-    label = [f"#{item.position}", item.kind, item.tool, "undone" in item.flags and "(undone)"]
+    label = [f"#{item.position}", item.kind, item.tool]
+    flags = [flag for flag in item.flags if flag in ("undone", "encrypted")]
+    label += [f"({words})" for words in (*flags, item.is_call and item.unfinished) if words]
     if not item.is_call and item.event.call not in (None, call_above):
         label.append(f"of #{item.event.call}")
     if item.kind == "error" and item.exit_code:
         label.append(f"exit {item.exit_code}")
-    text = ((item.is_call and item.command) or item.body.strip()).replace("\n", "\n  ")
+    text = (as_typed(item.command) if item.is_call and item.command else item.body.strip()).replace("\n", "\n  ")
     return f"{' '.join(filter(None, label))}: {text}{'…' if item.is_cut else ''}"
 
 

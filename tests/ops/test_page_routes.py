@@ -39,6 +39,9 @@ def test_every_session_is_listed_or_nested_and_its_heading_counts_its_items(serv
         spawned = [child["name"] for item in items for child in item.get("spawned", [])]
         calls = [item["call"] for item in items if item["kind"] == "call" and "copied" not in item["flags"]]
         failures = sum(call["state"] == "failed" for call in calls)
+        # A script that passed stands back for its own calls.
+        pairs = zip(calls, [*calls[1:], {"nested": False}], strict=False)
+        calls = [call for call, after in pairs if call["nested"] or call["state"] == "failed" or not after["nested"]]
         assert (heading["calls"], heading["failures"], heading["subagents"]) == (len(calls), failures, len(spawned)), (
             name
         )

@@ -10,6 +10,7 @@ from ...schemas.facts import FileAction, PathRole
 # (action, role, path as given)
 Files = list[tuple[int, int, Any]]
 
+_IMAGE_PARTS = ("image", "input_image", "image_url", "local_image")
 _SHELL_TOOLS = frozenset(
     {"bash", "pwsh", "powershell", "shell", "shell_command", "exec_command", "local_shell", "run_shell_command"}
 )
@@ -96,3 +97,15 @@ def patched(patch: str) -> Files:
 
 def moved(source: Any, destination: Any) -> Files:
     return [(FileAction.MOVE, PathRole.SOURCE, source), (FileAction.MOVE, PathRole.DESTINATION, destination)]
+
+
+def images_among(parts: Any) -> int:
+    """Count the images in a list of a message's or a result's parts."""
+
+    def is_image(part: dict[str, Any]) -> bool:
+        inner = part.get("inlineData") or part.get("fileData")
+        media = inner if type(inner) is dict else part
+        named = media.get("mimeType") or media.get("mime") or media.get("mediaType")
+        return (part.get("type") or part.get("kind")) in _IMAGE_PARTS or str(named).startswith("image/")
+
+    return sum(type(part) is dict and is_image(part) for part in parts) if type(parts) is list else 0

@@ -6,7 +6,7 @@ from itertools import chain
 
 from ...engine.model.error_lines import TEST, error_signature, key_lines
 from ...engine.model.failures import Verdict, judge_completed, judge_failed
-from ...engine.store.content import Content
+from ...engine.store.content import Content, follow
 from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
 from ...schemas.facts import CapabilityKind, Completeness, FileAction, FilePhase, Harmless, Kind, State, Strength
@@ -224,6 +224,8 @@ class Calls:
         tool, use, first_try = (call.tool, call.position, call.chain) if call else (None, None, None)
         detail = None if call or exit_code is None else {"exitCode": str(exit_code)}
         log.is_own = bool(call and call.is_own)
+        if locator[0] not in "=@" and "/*" in locator:
+            log.images = tools.images_among(follow(log.record, locator.partition("/*")[0]))
         position = log.emit(
             Kind.CAPABILITY_RESULT, identity, None, locator, content, completeness, tool, state, use, detail, header
         )

@@ -1,6 +1,6 @@
 """This module writes event rows, their spans and their documents for the text index to the staging file, in batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 from ...engine.store import terms
@@ -25,7 +25,8 @@ _OVERLAP = 512
 class EventLog:
     """This log collects a session's events.
 
-    Adapters set `at`, `scope`, `identity` and `inherited` for the record that they are reading.
+    Adapters set `at`, `scope`, `identity` and `inherited` for the record that they are reading, and `images` for its
+    next prompt or result.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class EventLog:
         self.at: int | None = None
         self.scope = self.facts.scope
         self.identity: int | None = None
-        self.inherited = 0
+        self.inherited = self.images = 0
         # The next event is a call of Backlore itself or its reply, which is kept but not indexed.
         self.is_own = False
 
@@ -59,6 +60,7 @@ class EventLog:
             self.flush()
         self.offset, self.length, self.crc, self.record = offset, length, crc, record
         self.awaits_first_event, self.at, self.scope, self.identity, self.inherited = 1, None, self.facts.scope, None, 0
+        self.images = 0
 
     @property
     def turn_position(self) -> int | None:
@@ -87,7 +89,7 @@ class EventLog:
         tool: str | None = None,
         state: int | None = None,
         call: int | None = None,
-        detail: dict[str, str] | None = None,
+        detail: Mapping[str, object] | None = None,
         header: int | None = None,
     ) -> int:
         """Add an event of the current record, and return its position."""
@@ -109,6 +111,8 @@ class EventLog:
                 turn.completeness = completeness
         size = None if content is None else self._index(position, content, place_of(kind, role, state))
         self.last_size = size or 0
+        if self.images and place_of(kind, role, state) in (Place.PROMPT, Place.OUTPUT, Place.ERROR):
+            detail, self.images = {**(detail or {}), "images": self.images}, 0
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
             self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,

@@ -13,7 +13,7 @@ from ...engine.store import records
 from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, literal
 from ...engine.store.keys import digest, short_hash
-from ...schemas.facts import Completeness, Kind, Lifecycle, Role, Scope
+from ...schemas.facts import Completeness, Form, Kind, Lifecycle, Role, Scope
 from ...schemas.sources import Version
 from . import drift
 from .calls import Calls, canonical_name
@@ -112,7 +112,9 @@ class Recorder(EventLog):
         if (turn := self.state.turn) and turn.terminal is None:
             self.end_turn(terminal)
 
-    def prompt(self, locator: str, mark: object = None, completeness: int = Completeness.FULL) -> None:
+    def prompt(
+        self, locator: str, mark: object = None, completeness: int = Completeness.FULL, *, form: int | None = None
+    ) -> None:
         """Record what a person sent, or a sub-agent's task.
 
         `mark` is the record's place as `undo_from` will count it.
@@ -132,7 +134,10 @@ class Recorder(EventLog):
             state.has_telling_title = titles.names_a_subject(title)
             self.facts.prompt_title = title if state.has_telling_title else self.facts.prompt_title or title
         identity = self._identity("prompt", turn.problem)
-        turn.prompt = self.emit(Kind.VISIBLE_MESSAGE, identity, Role.USER, locator, content, completeness)
+        detail = None if form is None else {"form": form}
+        turn.prompt = self.emit(
+            Kind.VISIBLE_MESSAGE, identity, Role.USER, locator, content, completeness, detail=detail
+        )
         if self.identity:
             self._anchor(self.identity)
         state.prompts, state.has_conversation = state.prompts + 1, True
@@ -154,8 +159,9 @@ class Recorder(EventLog):
         if not content.streamed and not content.value:
             return
         text = _excerpt(content, 6 << 10, 2 << 10)
+        identity, detail = self._identity("answer", text), _detail(content)
         position = self.emit(
-            Kind.VISIBLE_MESSAGE, self._identity("answer", text), Role.ASSISTANT, locator, content, completeness
+            Kind.VISIBLE_MESSAGE, identity, Role.ASSISTANT, locator, content, completeness, detail=detail
         )
         self.state.has_conversation = True
         if self.facts.scope == Scope.SUBAGENT and not self.facts.prompt_title:
@@ -168,9 +174,22 @@ class Recorder(EventLog):
         """Record a user message that opens no turn: the task of a sub-agent that lives in its parent's log."""
         self._text_event(Kind.VISIBLE_MESSAGE, Role.USER, locator)
 
-    def context(self, role: int, locator: str, completeness: int = Completeness.FULL) -> None:
+    def context(
+        self, role: int, locator: str, completeness: int = Completeness.FULL, *, form: int | None = None
+    ) -> None:
         """Record thinking (Role.ANALYSIS), or text that the client put before the model."""
-        self._text_event(Kind.CONTEXT_MESSAGE, role, locator, completeness)
+        self._text_event(Kind.CONTEXT_MESSAGE, role, locator, completeness, form)
+
+    def api_error(self, locator: str) -> None:
+        """Record the client's report that a request to the model failed."""
+        self.context(Role.SYSTEM, locator, form=Form.API_ERROR)
+
+    def shell(self, locator: str) -> None:
+        """Record a command that the person ran in the client's shell, which is neither a prompt nor a call."""
+        self.context(Role.USER, locator, form=Form.SHELL)
+
+    def shell_output(self, locator: str) -> None:
+        self.context(Role.USER, locator, form=Form.SHELL_OUTPUT)
 
     def compaction(self, locator: str) -> None:
         locator, content = self._message(locator)
@@ -252,8 +271,10 @@ class Recorder(EventLog):
         if drift.holds_content(value):
             drift.count(self.state.drift, self.facts.client_version, kind)
 
-    def session_event(self, lifecycle: int) -> None:
-        self.emit(Kind.SESSION_LIFECYCLE, state=lifecycle)
+    def session_event(self, lifecycle: int, *, forked_before: int | None = None) -> None:
+        """Record a resumption or a fork. A fork that copies nothing may name the parent's first mark that it lacks."""
+        detail = None if forked_before is None else {"forkedBefore": forked_before}
+        self.emit(Kind.SESSION_LIFECYCLE, state=lifecycle, detail=detail)
 
     def status(self, kind: str, *, valid: bool = True, **detail: str) -> None:
         state = "observed" if valid else "invalid"
@@ -290,10 +311,13 @@ class Recorder(EventLog):
             return (literal(text) if type(text) is str else locator), content
         return locator, content
 
-    def _text_event(self, kind: int, role: int, locator: str, completeness: int = Completeness.FULL) -> None:
+    def _text_event(
+        self, kind: int, role: int, locator: str, completeness: int = Completeness.FULL, form: int | None = None
+    ) -> None:
         locator, content = self._message(locator)
         if content.streamed or content.value:
-            self.emit(kind, self._identity(str(role), content.head(2000)[0]), role, locator, content, completeness)
+            identity = self._identity(str(role), content.head(2000)[0])
+            self.emit(kind, identity, role, locator, content, completeness, detail=_detail(content, form))
 
     def _identity(self, what: str, text: str) -> int:
         return self.identity or short_hash(f"{self.state.context} {what} {crc32(text.encode())}")
@@ -324,6 +348,12 @@ class Recorder(EventLog):
                 turn.terminal, followed, turn.prompt, turn.answer, turn.mark, turn.signature,
             ))  # fmt: skip
             self.rows.turn_texts.append((self.base + turn.position, turn.problem, turn.final_answer))
+
+
+def _detail(content: Content, form: int | None = None) -> dict[str, int] | None:
+    if type(content.value) is str and content.value.isspace():
+        form = Form.BLANK
+    return None if form is None else {"form": form}
 
 
 def _excerpt(content: Content, head: int, tail: int) -> str:

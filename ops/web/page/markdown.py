@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ....schemas.prose import LONGEST_PARSED
+from ....schemas.text import as_typed, clean
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -16,7 +17,7 @@ _FOLLOWABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
 
 
 def tree(text: str) -> list[Node]:
-    if len(text) > LONGEST_PARSED:
+    if len(text := as_typed(text)) > LONGEST_PARSED:
         return [["pre", {}, text]]
     open_nodes: list[list[Any]] = [[]]
     for token in _flattened(_parser().parse(text)):
@@ -52,7 +53,8 @@ def _leaf(token: "Token") -> Node:
         return [*_link(str(token.attrs["src"])), f"Image: {token.content}" if token.content else "Image"]
     if token.type == "code_inline":
         return ["code", {}, token.content]
-    return [token.tag, {}] if token.tag in ("br", "hr") else token.content
+    # A character reference can spell what was cleaned out.
+    return [token.tag, {}] if token.tag in ("br", "hr") else clean(token.content)
 
 
 def _link(target: str) -> list[Any]:

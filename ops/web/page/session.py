@@ -1,36 +1,78 @@
-"""These routes give a session's heading, and fetch, hand off or export the session."""
+"""These routes give a session's heading, and mark, fetch, continue, hand off or export the session."""
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ....coordinator.agents import NotResumable, resume_command
-from ....engine.library import Library
+from ....coordinator.agents import (
+    NotResumable,
+    continue_session,
+    continuing_agents,
+    restore_command,
+    resume_command,
+    resume_notes,
+    session_without_log,
+)
+from ....engine.library import Library, Session
+from ....schemas.errors import UsageError
 from ....schemas.facts import SourceState
+from ....schemas.recall import CONTINUED_TOKENS
+from ....schemas.text import clean
 from ..replies import json_reply, places_of, reading, spooled_reply
 from .asked import Asked, json_route
 from .cost import spent_fields
 from .markdown import tree
+from .transcript import named
 
 
 def _heading(asked: Asked) -> object:
+    """Give a session's heading. `quick` leaves out its forks and its price, which needs the price list."""
     library, session = asked.library, asked.session
-    parent, heading = library.parent(session), asked.row(session) | library.figures(session)._asdict()
+    heading = asked.row(session) | library.figures(session)._asdict() | _marks(session)
     with suppress(NotResumable):
-        heading["resume"] = resume_command(library, session)
-    return heading | {
+        heading |= {
+            "resume": resume_command(library, session),
+            "resumeNotes": list(resume_notes(library, session, is_restored=True)),
+        }
+        heading["restore"] = (lost := session_without_log(library, session)) and restore_command(lost)
+    transcript, parent = library.transcript(session), library.parent(session)
+    forked_at = transcript.origin and transcript.origin.parent_position
+    heading |= {
         "shortName": library.short_name(session),
         "cwd": session.cwd,
         "startedAt": session.started_at,
-        "parent": parent and {"name": parent.name, "title": parent.title, "spawned": session.is_subagent},
+        "parent": parent and named(parent, forked_at) | {"spawned": session.is_subagent},
         "windowed": session.source_state == SourceState.WINDOWED,
         "logGone": session.source_state == SourceState.MISSING,
-        "usage": spent_fields(library.cost("agent", session=session).total),
+        "continuesIn": continuing_agents(),
     }
+    if asked.text("quick"):
+        return heading
+    usage = spent_fields(library.cost("agent", session=session).total)
+    return heading | {"usage": usage, "forks": len(transcript.forks), "knownTags": list(library.tags())}
+
+
+def _marks(session: Session) -> dict[str, Any]:
+    return {"title": clean(session.title), "starred": session.starred, "tags": session.tags}
+
+
+def _mark(asked: Asked) -> object:
+    """Change what is given of `starred`, `tag`, `untag` and `title`. With `untitle`, its own title comes back."""
+    starred = asked.choice("starred", ("true", "false")) == "true" if asked.text("starred") else None
+    title = "" if asked.text("untitle") else asked.text("title")
+    added, removed = asked.text("tag") or (), asked.text("untag") or ()
+    return _marks(asked.library.mark(asked.session, starred=starred, add_tags=added, remove_tags=removed, title=title))
+
+
+def _continue(asked: Asked) -> object:
+    if not (agent := asked.text("agent")):
+        raise UsageError("No agent is named to continue in.", f"Use {' or '.join(continuing_agents())}.")
+    return continue_session(asked.library, asked.session, agent, CONTINUED_TOKENS)
 
 
 async def _fetch(request: Request) -> Response:
@@ -67,6 +109,8 @@ async def _export(request: Request) -> Response:
 
 ROUTES = [
     json_route("/api/session", _heading),
+    json_route("/api/session/marks", _mark, "POST"),
+    json_route("/api/session/continue", _continue, "POST"),
     Route("/api/fetch", _fetch, methods=["POST"]),
     json_route("/api/handoff", _brief),
     json_route("/api/handoff", _share_brief, "POST"),

@@ -5,11 +5,12 @@ from typing import Any
 
 from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, Milestone, Role, Scope, State, Strength
+from ....schemas.facts import Completeness, Form, Milestone, Role, Scope, State, Strength
 from ....schemas.times import recorded_time
 from ...recording.recorder import Recorder, text_or_none
 from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, dicts, text_path
-from ..injected import element_text, is_injected, preamble_length, record_prompt
+from ..injected import element_text, elements, is_injected, preamble_length, record_prompt
+from ..tools import images_among
 from . import outcomes
 from .queue import MessageQueue, digest_of, is_built_in_command
 from .state import ClaudeState
@@ -19,6 +20,7 @@ from .usage import record_usage, response_name
 _SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
 _SAVED_TO = re.compile(r"saved to: (.+)")
 _TRUNCATED = re.compile(r"\n\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
+_SHELL_OUTPUT = re.compile(r"</?bash-std(?:out|err)>")
 _POLLING_TOOLS = ("TaskOutput", "BashOutput")
 _SUGGESTING_AGENT = "aprompt_suggestion-"
 _NO_TURN = -1
@@ -115,7 +117,8 @@ class ClaudeAdapter(Adapter):
         if "requestSessionId" in record and out.facts.scope == Scope.MAIN:
             self._note_parent(record["requestSessionId"])
         if model == "<synthetic>" or record.get("isApiErrorMessage"):
-            out.context(Role.SYSTEM, text_path("message/content", content))
+            form = Form.API_ERROR if record.get("isApiErrorMessage") else None
+            out.context(Role.SYSTEM, text_path("message/content", content), form=form)
             return
         if (response := text_or_none(response_name(record, message), 400)) != self.state.last_response:
             self.state.last_response, self.state.feedback = response, None
@@ -236,6 +239,7 @@ class ClaudeAdapter(Adapter):
             return
         if branches:
             self._note_rewind(record)
+        out.images = images_among(content)
         record_prompt(out, prompt)
         if branches and out.state.turn:
             self.state.last_branch = out.state.turn.position
@@ -254,9 +258,18 @@ class ClaudeAdapter(Adapter):
 
     def _read_notice(self, locator: str) -> None:
         """Read text that the client sent in the user's role, which may tell the end of a background command."""
-        self.out.context(Role.USER, locator)
-        if self.out.state.running and type(text := self.out.load(locator).value) is str:
-            self._end_announced_commands(text)
+        out = self.out
+        text = value if type(value := out.load(locator).value) is str else ""
+        if text.startswith("<bash-input>") and (command := next(elements(text, "bash-input"), None)):
+            out.shell(text_between(locator, *command))
+            if output := _SHELL_OUTPUT.search(text, command[1]):
+                out.shell_output(text_between(locator, output.start(), len(text)))
+        elif _SHELL_OUTPUT.match(text) and _SHELL_OUTPUT.sub("", text).strip():
+            out.shell_output(locator)
+        else:
+            out.context(Role.USER, locator)
+            if out.state.running:
+                self._end_announced_commands(text)
 
     def _end_announced_commands(self, text: str) -> None:
         for task, ending, summary in outcomes.endings_in_notices(text):
@@ -264,6 +277,8 @@ class ClaudeAdapter(Adapter):
 
     def _read_result(self, record: Record, block: Record, base: str) -> None:
         out, path, call_id = self.out, text_path(base, block.get("content")), block.get("tool_use_id", "")
+        if follow(block, "content/0/type") == "tool_reference":
+            path = f"{base}/*/tool_name"
         text, detail = _text_at(record, path), as_dict(record.get("toolUseResult"))
         call = out.calls.waiting(call_id)
         memo = (call and call.memo) or {}
@@ -337,7 +352,8 @@ class ClaudeAdapter(Adapter):
         elif kind == "system":
             paths = ("content", "error/formatted", "error/message")
             if path := next((path for path in paths if type(follow(record, path)) is str), None):
-                out.context(Role.SYSTEM, path)
+                is_error = record.get("subtype") in ("api_error", "api_retry")
+                out.context(Role.SYSTEM, path, form=Form.API_ERROR if is_error else None)
             elif record.get("subtype") not in _SILENT_SYSTEM_ROWS:
                 out.unknown(f"system/{record.get('subtype')}", record)
         elif kind == "custom-title" and (title := text_or_none(record.get("customTitle"))):

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Lifecycle, Role, Scope, billing_terms
+from ....schemas.facts import Form, Lifecycle, Role, Scope, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import record_prompt
 from ..parts import Texts, joined, texts_of
+from ..tools import images_among
 from .calls import record_call, record_result
 
 _MODE_NOTICE = r"(?:\s*<mode_notice>[^<]*</mode_notice>\s*)?"
@@ -132,6 +133,7 @@ class ClineAdapter(Adapter):
     def _read_prompt(self, texts: Texts, content: Any) -> Texts:
         """Record what a person typed, or a sub-agent's task, and return the other texts."""
         out, others, has_prompt = self.out, {}, False
+        out.images = images_among(content)
         for path, text in texts.items():
             is_task = out.scope == Scope.SUBAGENT and not out.state.prompts and not text.startswith("[SYSTEM]")
             if not (typed := _typed(path, text) or (is_task and path)):
@@ -147,7 +149,8 @@ class ClineAdapter(Adapter):
     def _read_assistant(self, message: Record, about: Record) -> None:
         out, content = self.out, message["content"]
         if about.get("displayRole") in ("system", "status", "error"):
-            out.context(Role.SYSTEM, joined(texts_of(content, "content")))
+            form = Form.API_ERROR if about["displayRole"] == "error" else None
+            out.context(Role.SYSTEM, joined(texts_of(content, "content")), form=form)
             if about["displayRole"] == "error":
                 out.end_open_turn(Lifecycle.ABORTED)
         elif type(content) is str:

@@ -3,12 +3,14 @@
 import re
 from typing import Any
 
-from ....engine.store.content import follow, literal
-from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
+from ....engine.store.content import follow, literal, text_between
+from ....engine.store.records import MARKER_START
+from ....schemas.facts import Form, Lifecycle, Role, Scope, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Recorder, Usage, text_or_none
 from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import is_injected, record_prompt
+from ..tools import images_among
 from .calls import CodexCalls
 from .state import CodexState
 
@@ -18,6 +20,13 @@ _SKILL = re.compile(r"\s*<skill>\s*<name>(.+?)</name>")
 _CATALOG_ENTRY = re.compile(r"^- ([^\s:]+(?::[^\s:]+)*): .*\(file: (.+)\)\s*$", re.MULTILINE)
 _CWD = re.compile(r"<cwd>(.+?)</cwd>|Current working directory: (.+)")
 _HEARTBEAT = re.compile(r"\s*<heartbeat[\s>].*</heartbeat>\s*", re.DOTALL)
+# Of a command that passed, the result is only its output.
+_USER_SHELL = re.compile(
+    r"<user_shell_command>\n<command>\n(?>(?P<command>.*?)\n</command>\n<result>\n)"
+    r"(?:Exit code: 0\nDuration: [^\n]*\nOutput:\n)?(?P<result>.*)</result>",
+    re.DOTALL,
+)
+_CIPHERTEXT = re.compile(r"[A-Za-z0-9_+/=-]{40,}")
 _IMPORTED_TURN, _IMPORT_MARK = "external-import-turn-", "<EXTERNAL SESSION IMPORTED>"
 # Kinds of records, events and items that repeat others, or hold the client's state.
 _BOOKKEEPING = re.compile(
@@ -136,7 +145,8 @@ class CodexAdapter(Adapter):
             self.state.agent_path = facts.title = text_or_none(header.get("agent_path"))
         self.state.inherited_below = count_or_none(header.get("subagent_history_start_ordinal")) or 0
         if forked_from:
-            out.session_event(Lifecycle.FORKED)
+            kept = count_or_none(follow(header, "history_base/end_ordinal_exclusive"))
+            out.session_event(Lifecycle.FORKED, forked_before=kept)
 
     def _read_event(self, record: Record, event: Record) -> None:
         out, state, kind = self.out, self.state, event.get("type")
@@ -164,7 +174,7 @@ class CodexAdapter(Adapter):
             state.service_tier = text_or_none(follow(event, "thread_settings/service_tier"), 40)
         elif kind in ("task_complete", "turn_complete"):
             out.end_turn(Lifecycle.COMPLETED, event.get("turn_id"))
-            out.context(Role.SYSTEM, "payload/error/message")
+            out.api_error("payload/error/message")
             state.in_imported_turn = False
         elif kind == "turn_aborted":
             out.end_turn(Lifecycle.ABORTED, event.get("turn_id"))
@@ -172,7 +182,9 @@ class CodexAdapter(Adapter):
             self._read_prompt_event(record, "payload/message")
         elif kind == "agent_message" and event["message"] != _IMPORT_MARK:
             self._read_answer("payload/message", 1)
-        elif kind in ("error", "warning", "stream_error", "agent_message"):
+        elif kind in ("error", "stream_error"):
+            out.api_error("payload/message")
+        elif kind in ("warning", "agent_message"):
             out.context(Role.SYSTEM, "payload/message")
         elif kind == "thread_rolled_back":
             self._roll_back(event.get("num_turns"))
@@ -239,6 +251,7 @@ class CodexAdapter(Adapter):
         elif labels or not state.has_prompt_events:
             state.unpaired_prompts, state.unpaired_answers = -1, 0
             whole = len(typed) == sum(type(text) is str and text != "" for _, text in parts)
+            out.images = images_among(content)
             record_prompt(out, path if whole else literal("\n\n".join(typed)), record.get("ordinal"))
 
     def _read_prompt_event(self, record: Record, path: str) -> None:
@@ -250,11 +263,18 @@ class CodexAdapter(Adapter):
             self.out.unknown(f"{self.kind_of(record)} in a new shape", record)
         elif not is_injected(text) and not _HEARTBEAT.fullmatch(text):
             state.unpaired_prompts, state.unpaired_answers = 1, 0
+            attached = (follow(record, f"payload/{key}") for key in ("images", "local_images"))
+            listed = sum(len(images) for images in attached if type(images) is list)
+            self.out.images = listed or images_among(follow(record, "payload/item/content"))
             record_prompt(self.out, path if text.strip() else IMAGE_PROMPT, record.get("ordinal"))
 
     def _read_injected(self, texts: list[str], locator: str) -> None:
         out = self.out
-        out.context(Role.USER, locator)
+        if len(texts) == 1 and (shell := _USER_SHELL.match(texts[0])):
+            out.shell(text_between(locator, *shell.span("command")))
+            out.shell_output(text_between(locator, *shell.span("result")))
+        else:
+            out.context(Role.USER, locator)
         for text in texts:
             if skill := _SKILL.match(text):
                 out.calls.skill(skill[1].strip(), Strength.CONFIRMED, "structured-skill-injection")
@@ -270,9 +290,20 @@ class CodexAdapter(Adapter):
     def _read_mail(self, record: Record, mail: Record, path: str) -> None:
         is_task = str(follow(record, path)).startswith("Message Type: NEW_TASK")
         if is_task and self.out.scope == Scope.SUBAGENT and self.state.agent_path in (None, mail.get("recipient")):
-            self.out.prompt(path, record.get("ordinal"))
+            self._read_task(record, path)
         else:
             self.out.context(Role.USER, path)
+
+    def _read_task(self, record: Record, heading: str) -> None:
+        """Record a sub-agent's task. Its words may stand in an encrypted part, which some servers leave readable."""
+        payload = heading.replace("/*/text", "/*/encrypted_content")
+        text = follow(record, payload) if payload != heading else None
+        if not text:
+            self.out.prompt(heading, record.get("ordinal"))
+        elif _CIPHERTEXT.fullmatch(text) or MARKER_START in text:
+            self.out.prompt(heading, record.get("ordinal"), form=Form.ENCRYPTED)
+        else:
+            self.out.prompt(payload, record.get("ordinal"))
 
     def _read_catalog(self, text: str) -> None:
         catalog = text.partition("<skills_instructions>")[2].partition("</skills_instructions>")[0]

@@ -88,6 +88,7 @@ class CodexCalls:
             return False
         elif not self._joins(item.get("id"), State.COMPLETED):
             given = literal(sorted_json({"path": _path_of(item.get("path"))}).decode())
+            self._out.images = 1
             self._nested(item.get("id"), "view_image", given, literal(""), State.COMPLETED)
         return True
 

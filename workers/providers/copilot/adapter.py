@@ -13,6 +13,7 @@ from ....schemas.times import recorded_time
 from ...recording.recorder import text_or_none
 from ..base import IMAGE_PROMPT, NOTE_TEXT, UUID, Adapter, Record, as_dict, dicts
 from ..injected import record_prompt
+from ..tools import images_among
 from . import calls, usage, workspace
 from .subagents import LOG_NAME, SETTINGS, marks_of
 
@@ -126,6 +127,7 @@ class CopilotAdapter(Adapter):
     def _read_user_message(self, data: Record) -> None:
         out, typed, source = self.out, data["content"], str(data.get("source") or "user")
         is_task = out.scope == Scope.SUBAGENT and source.startswith("agent-")
+        out.images = images_among(data.get("attachments"))
         if data.get("isAutopilotContinuation") or not (source == "user" or is_task):
             out.context(Role.USER, "data/content")
         elif typed.strip():
@@ -175,7 +177,7 @@ class CopilotAdapter(Adapter):
 
     def _read_result(self, data: Record) -> None:
         if data.get("isUserRequested"):
-            self.out.context(Role.USER, calls.result_path(data))
+            self.out.shell_output(calls.result_path(data))
         else:
             calls.complete(self.out, data)
         usage.count(self.out, as_dict(data.get("toolUsage")), auxiliary=True)
@@ -217,7 +219,7 @@ _READERS: dict[str, Callable[[CopilotAdapter, Record], object]] = {
     "session.model_change": lambda adapter, data: adapter._note_model(data.get("newModel")),
     "session.info": CopilotAdapter._read_info,
     "session.warning": _context(Role.SYSTEM, "data/message"),
-    "session.error": _context(Role.SYSTEM, "data/message"),
+    "session.error": lambda adapter, data: adapter.out.api_error("data/message"),
     "session.handoff": _context(Role.SYSTEM, "data/summary"),
     "session.task_complete": lambda adapter, data: adapter.out.answer("data/summary"),
     "session.usage_record": lambda adapter, data: usage.count(adapter.out, data["usage"]),
@@ -228,7 +230,7 @@ _READERS: dict[str, Callable[[CopilotAdapter, Record], object]] = {
     "system.notification": CopilotAdapter._read_notification,
     "assistant.message": CopilotAdapter._read_response,
     "assistant.reasoning": lambda adapter, data: adapter._read_thinking("data/content"),
-    "tool.user_requested": _context(Role.USER, "data/arguments/command"),
+    "tool.user_requested": lambda adapter, data: adapter.out.shell("data/arguments/command"),
     "tool.execution_start": CopilotAdapter._read_call_start,
     "permission.completed": lambda adapter, data: calls.note_start(adapter.out, data.get("toolCallId")),
     "tool.execution_complete": CopilotAdapter._read_result,

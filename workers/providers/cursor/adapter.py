@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, literal
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Lifecycle, Role, Scope
+from ....schemas.facts import Form, Lifecycle, Role, Scope
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNIQUE_ID_LENGTH, Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, parsed_dict
@@ -72,7 +72,7 @@ class CursorAdapter(Adapter):
         elif role == "assistant":
             transcripts.record_response(out, line)
         elif line.get("type") == "turn_ended":
-            out.context(Role.SYSTEM, "error")
+            out.context(Role.SYSTEM, "error", form=Form.API_ERROR if line.get("status") == "error" else None)
             self.out.end_open_turn(Lifecycle.COMPLETED if line.get("status") == "success" else Lifecycle.ABORTED)
         else:
             out.unknown(self.kind_of(line), line)
@@ -117,11 +117,13 @@ class CursorAdapter(Adapter):
     def _read_prompt(self, bubble: Record) -> None:
         out, text = self.out, bubble.get("text")
         self._identify(bubble, "prompt")
+        images = bubble.get("images") or follow(bubble, "context/selectedImages")
+        out.images = len(images) if type(images) is list else 0
         if bubble.get("isSimulatedMsg"):
             out.context(Role.USER, "bubble/text")
         elif type(text) is str and text.strip():
             record_prompt(out, "bubble/text")
-        elif bubble.get("images") or follow(bubble, "context/selectedImages"):
+        elif images:
             out.prompt(IMAGE_PROMPT)
         for path in _ATTACHED:
             self._identify(bubble, path)
@@ -144,7 +146,7 @@ class CursorAdapter(Adapter):
             calls.record_bubble_result(out, call)
         if follow(bubble, "errorDetails/message"):
             self._identify(bubble, "error")
-            out.context(Role.SYSTEM, "bubble/errorDetails/message")
+            out.api_error("bubble/errorDetails/message")
 
 
 def _model(name: Any) -> str | None:

@@ -10,6 +10,7 @@ from ....schemas.times import written_time
 from ...recording.recorder import Recorder
 from ..base import IMAGE_PROMPT, Record, dicts
 from ..injected import record_prompt
+from ..tools import images_among
 from .calls import record_call
 
 _TIMESTAMP = re.compile(r"\s*<timestamp>([^<]{1,100})</timestamp>")
@@ -36,6 +37,7 @@ def time_of(line: Record) -> int | None:
 
 def record_user_message(out: Recorder, line: Record) -> None:
     texts, has_prompt = list(_texts(line)), False
+    out.images = images_among(line["message"]["content"])
     has_query = any(_QUERY in text and (text.lstrip().startswith("<") or "</user_query>" in text) for _, text in texts)
     for path, text in texts:
         before, start, end, after = _parts(text, has_query=has_query)

@@ -120,6 +120,7 @@ class DshAdapter(Adapter):
         out, path = self.out, "data/content/*/text"
         images = sum(block.get("type") == "image" for _, block in dicts(data.get("content")))
         out.facts.extra["images"] += images
+        out.images = images
         if follow(data, "source/kind") == "user":
             if out.scope == Scope.SUBAGENT and str(follow(data, "content/1/text")).startswith(_REPORTING_ORDERS):
                 out.prompt("data/content/0/text")
@@ -210,7 +211,7 @@ class DshAdapter(Adapter):
     def _read_turn_end(self, data: Record) -> None:
         finished = follow(data, "reason/kind") in ("completed", "max-tokens")
         self.out.end_turn(Lifecycle.COMPLETED if finished else Lifecycle.ABORTED, str(data.get("turn")))
-        self.out.context(Role.SYSTEM, "data/reason/error/message")
+        self.out.api_error("data/reason/error/message")
 
     def _read_seed_end(self, data: Record) -> None:
         ends_old_seed = self.state.seed_length and self.out.record.get("seq") in (None, self.state.seed_length)
@@ -238,7 +239,7 @@ _READERS: dict[str, Callable[[DshAdapter, Record], None]] = {
     "assistant/message": DshAdapter._read_response,
     "system/message": _context(Role.SYSTEM, "data/message/content/*/text"),
     "developer/message": _context(Role.DEVELOPER, "data/message/content/*/text"),
-    "llm/retry": _context(Role.SYSTEM, "data/failure/message"),
+    "llm/retry": lambda adapter, data: adapter.out.api_error("data/failure/message"),
     "request/header": DshAdapter._read_request,
     "tool/call": DshAdapter._read_call,
     "tool/result": DshAdapter._read_result,

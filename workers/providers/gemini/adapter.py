@@ -10,12 +10,13 @@ from msgspec import Struct
 
 from ....engine.store.content import flatten, follow, literal
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Role, Scope, State
+from ....schemas.facts import Form, Role, Scope, State
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
 from ..injected import record_prompt
 from ..parts import Texts, function_responses, has_media, joined, response_text, shell_ending, texts_of
+from ..tools import images_among
 
 _INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: ")
 _KNOWN_MESSAGES = ("user", "gemini", "info", "warning", "error")
@@ -96,7 +97,7 @@ class GeminiAdapter(Adapter):
         elif kind == "gemini" and (message.get("model") or message.get("tokens") or message.get("toolCalls")):
             self._read_response(message, base, key)
         elif self._is_new(key, "text", texts := texts_of(message.get("content"), f"{base}content")):
-            out.context(Role.SYSTEM, joined(texts))
+            out.context(Role.SYSTEM, joined(texts), form=Form.API_ERROR if kind == "error" else None)
         if kind not in _KNOWN_MESSAGES or not (message.keys() & {"content", "toolCalls", "thoughts"}):
             out.unknown(f"{kind} in a new shape" if kind in _KNOWN_MESSAGES else str(kind), message)
 
@@ -114,6 +115,7 @@ class GeminiAdapter(Adapter):
             if out.calls.waiting(follow(result, "id")):
                 self._end_call(result["id"], f"{base}content/{n}/functionResponse/response", None)
         texts = texts_of(message.get("content"), f"{base}content")
+        out.images = 0 if results else images_among(message.get("content"))
         if not self._is_new(key, "text", texts):
             if is_new and not results and has_media(message.get("content")):
                 out.prompt(IMAGE_PROMPT)

@@ -13,6 +13,7 @@ from ...recording.recorder import UNDO_DEPTH, Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting, text_path
 from ..injected import record_prompt
 from ..parts import Texts, joined, texts_of
+from ..tools import images_among
 from . import MAIN_AGENT, folder_in
 from .calls import record_call, record_result, record_task_end
 
@@ -73,11 +74,11 @@ class KimiAdapter(Adapter):
             case "turn.prompt" | "turn.steer":
                 self._read_input(record, begins_turn=kind == "turn.prompt")
             case "turn.ended":
-                out.context(Role.SYSTEM, "error/message")
+                out.api_error("error/message")
                 terminal = Lifecycle.COMPLETED if record.get("reason") == "completed" else Lifecycle.ABORTED
                 out.end_turn(terminal)
             case "turn.step.retrying":
-                out.context(Role.SYSTEM, "errorMessage")
+                out.api_error("errorMessage")
             case "llm.request":
                 self._note_model(text_or_none(record.get("modelAlias"), 200), text_or_none(record.get("model"), 200))
             case "usage.record":
@@ -121,6 +122,7 @@ class KimiAdapter(Adapter):
     def _read_prompt(self, content: Any, texts: Texts, skills: Any) -> None:
         """Record a prompt. Each skill that the person chose for it puts one block before their words."""
         out, self.state.last_input = self.out, _checksum(texts)
+        out.images = images_among(content)
         loaded = [f"input/{n}/text" for n, _ in skills]
         if typed := {path: text for path, text in texts.items() if path not in loaded}:
             record_prompt(out, joined(typed))

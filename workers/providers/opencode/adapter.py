@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, Lifecycle, Role, Scope, State, Strength, billing_terms
+from ....schemas.facts import Completeness, Form, Lifecycle, Role, Scope, State, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import record_prompt
+from ..tools import images_among
 
 _NOT_RUN_TO_END = re.compile(
     r"Tool execution (?:aborted|interrupted)\Z|(?:Error: )?The user (?:rejected permission|dismissed this question)"
@@ -109,8 +110,8 @@ class OpenCodeAdapter(Adapter):
                 out.calls.skill(name, Strength.CONFIRMED, "structured-skill-injection")
         elif role == "shell":
             self._identify(role, message.get("command"))
-            out.context(Role.USER, "data/command")
-            out.context(Role.USER, "data/output/output" if follow(message, "output/output") else "data/output")
+            out.shell("data/command")
+            out.shell_output("data/output/output" if follow(message, "output/output") else "data/output")
         elif role == "idle":
             self._read_idle(message)
         elif role in _V2_SETTINGS:
@@ -120,6 +121,7 @@ class OpenCodeAdapter(Adapter):
 
     def _read_v2_prompt(self, message: Record) -> None:
         out, text = self.out, message.get("text")
+        out.images = images_among(message.get("files"))
         if out.scope == Scope.SUBAGENT and type(text) is str and text.startswith(_SUBAGENT_NOTICE):
             self._read_text(text_between("data/text", len(_SUBAGENT_NOTICE), len(text)), injected=False)
             out.context(Role.USER, text_between("data/text", 0, len(_SUBAGENT_NOTICE) - 1))
@@ -131,7 +133,7 @@ class OpenCodeAdapter(Adapter):
     def _read_idle(self, message: Record) -> None:
         self._identify("idle")
         if message.get("error") and _error_checksum(message) != self.state.error:
-            self.out.context(Role.SYSTEM, "data/error/message")
+            self.out.api_error("data/error/message")
         self.state.error = None
         if (terminal := _V2_OUTCOMES.get(str(message.get("outcome")))) is not None:
             self.out.end_open_turn(terminal)
@@ -147,9 +149,11 @@ class OpenCodeAdapter(Adapter):
             out.usage(None, out.facts.model, usage._replace(billing=billing_terms(hosting=hosting(served_by))))
         if error := message.get("error"):
             self._identify("error")
-            out.context(Role.SYSTEM, "data/error/message" if is_v2 else "data/error/data/message")
+            is_aborted = follow(error, "name") == "MessageAbortedError" or follow(error, "type") == "aborted"
+            path = "data/error/message" if is_v2 else "data/error/data/message"
+            out.context(Role.SYSTEM, path, form=None if is_aborted else Form.API_ERROR)
             self.state.error = _error_checksum(message)
-            if follow(error, "name") == "MessageAbortedError" or follow(error, "type") == "aborted":
+            if is_aborted:
                 self.out.end_open_turn(Lifecycle.ABORTED)
 
     def _read_part(self, part: Record, base: str) -> None:
@@ -167,6 +171,9 @@ class OpenCodeAdapter(Adapter):
             self._identify(kind)
             out.prompt(IMAGE_PROMPT)
             self.state.has_prompt = True
+        elif kind == "file" and self.state.role == "user" and images_among([part]):
+            self._identify(kind, part.get("filename"))
+            out.context(Role.USER, IMAGE_PROMPT, form=Form.IMAGE)
         elif kind not in _PARTS_WITHOUT_TEXT:
             out.unknown(f"part/{kind}", part)
 

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from ....engine.store.content import follow, literal, text_between
 from ....engine.store.keys import short_hash
-from ....schemas.facts import Completeness, FileAction, Lifecycle, PathRole, Role, State, Strength, billing_terms
+from ....schemas.facts import Completeness, FileAction, Form, Lifecycle, PathRole, Role, State, Strength, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import Usage, text_or_none
 from ...recording.state import Call
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting, text_path
 from ..injected import record_prompt
+from ..tools import images_among
 from . import session_in_name
 
 _SKILL = re.compile(r'<skill name="([^"]+)" location="[^"]+">\n.*?\n</skill>(?:\n\n|\Z)', re.DOTALL)
@@ -120,8 +121,8 @@ class PiAdapter(Adapter):
             for name in (name for name in as_dict(message.get("sections")) if name not in _BUILT_IN_SECTIONS):
                 out.context(Role.SYSTEM, f"message/sections/{name.partition('#')[0]}")
         elif role == "bashExecution":
-            out.context(Role.USER, "message/command")
-            out.context(Role.USER, "message/output")
+            out.shell("message/command")
+            out.shell_output("message/output")
         elif role in ("custom", "hookMessage"):
             out.context(Role.USER, path)
         elif role in ("branchSummary", "compactionSummary"):
@@ -132,6 +133,7 @@ class PiAdapter(Adapter):
     def _read_prompt(self, content: Any, path: str) -> None:
         """Record what was typed, and as context the skill or the files that the client put before it."""
         out, text = self.out, follow(self.out.record, path) or ""
+        out.images = images_among(content)
         if skill := _SKILL.match(text):
             out.prompt(literal(f"/skill:{skill[1]} {text[skill.end() :]}".strip()))
             out.calls.skill(skill[1], Strength.CONFIRMED, "structured-skill-injection")
@@ -168,7 +170,7 @@ class PiAdapter(Adapter):
             else:
                 out.unknown(f"assistant/{kind}", block)
         self._count(message.get("usage"), out.facts.model, self.state.provider)
-        out.context(Role.SYSTEM, "message/errorMessage")
+        out.context(Role.SYSTEM, "message/errorMessage", form=None if ending == "aborted" else Form.API_ERROR)
         if ending in _TERMINALS:
             out.end_open_turn(_TERMINALS[ending])
 

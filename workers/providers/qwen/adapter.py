@@ -12,6 +12,7 @@ from ...recording.recorder import Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts
 from ..injected import preamble_length, record_prompt
 from ..parts import Texts, function_responses, has_media, joined, texts_of
+from ..tools import images_among
 from .results import end_announced_commands, record_result
 
 _HOOK_CONTEXT, _REFERENCED_FILES = "<qwen:user-prompt-submit-context>", "--- Content from referenced files ---"
@@ -116,6 +117,7 @@ class QwenAdapter(Adapter):
         if typed and out.scope != out.facts.scope:
             out.aside(joined(typed))
         elif typed or has_media(record["message"]["parts"]):
+            out.images = images_among(record["message"]["parts"])
             record_prompt(out, joined(typed) if typed else IMAGE_PROMPT)
             if out.state.turn and not is_mid_turn:
                 out.seen.put(_prompt_after(record), out.state.turn.mark)
@@ -182,9 +184,7 @@ class QwenAdapter(Adapter):
         """Take from an event what no other line has: an API error, a call's duration, or a compaction's usage."""
         out, name = self.out, event.get("event.name")
         if name == "qwen-code.api_error":
-            out.context(
-                Role.SYSTEM, f"systemPayload/uiEvent/{'error_message' if 'error_message' in event else 'error'}"
-            )
+            out.api_error(f"systemPayload/uiEvent/{'error_message' if 'error_message' in event else 'error'}")
         elif name == "qwen-code.tool_call" and (call := out.calls.waiting(event.get("call_id"))):
             call.memo = (call.memo or {}) | {"duration": count_or_none(event.get("duration_ms"))}
         elif name == "qwen-code.api_response" and str(event.get("prompt_id")).startswith("compress-"):

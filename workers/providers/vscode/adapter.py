@@ -17,6 +17,7 @@ from ...recording.recorder import UNIQUE_ID_LENGTH, Usage, text_or_none
 from ..base import IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..editors import workspace_folder
 from ..injected import record_prompt
+from ..tools import images_among
 from . import CHANGES, calls
 from .answers import Answer
 from .changes import Chat, Node
@@ -161,11 +162,12 @@ class VsCodeAdapter(Adapter):
         self._identify("prompt")
         if text is None:
             return
+        out.images = images_among(request.get("variableData/variables"))
         if request.get("isSystemInitiated") or request.get("confirmation"):
             out.context(Role.USER, locator)
         elif text.strip():
             record_prompt(out, locator)
-        elif any(one.get("kind") == "image" for _, one in dicts(request.get("variableData/variables"))):
+        elif out.images:
             out.prompt(IMAGE_PROMPT)
         self._read_attached(request, text)
 
@@ -220,7 +222,7 @@ class VsCodeAdapter(Adapter):
         self._read_summaries(request)
         if error := request.result.get("errorDetails"):
             self._identify("error")
-            out.context(Role.SYSTEM, error.locator("message"))
+            out.api_error(error.locator("message"))
         for n, (model, usage) in enumerate(_usages(request)):
             self._identify(f"usage {n}")
             out.usage(None, model, usage, auxiliary=n > 0)

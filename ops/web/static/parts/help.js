@@ -12,6 +12,7 @@ const KEYS = {
   "In a session": [
     [["J", "K"], "Next and previous prompt"],
     [["t"], "List the prompts"],
+    [["v"], "The conversation alone, or everything"],
     [["f"], "Next failed call"],
     [["p"], "The run that passed"],
     [["o"], "Fold or unfold"],
@@ -19,6 +20,7 @@ const KEYS = {
     [["[", "]"], "Previous and next in the side list"],
     [["/"], "Find in this session"],
     [["c"], "Copy the resume command"],
+    [["s", "#", "r"], "Star, tag and rename"],
   ],
   "On the board": [
     [["n"], "Write an entry"],

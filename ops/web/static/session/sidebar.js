@@ -1,13 +1,15 @@
-// Beside a transcript: what was found in it; else its prompts, the hits of the search that led here, or its project's sessions.
+// Beside a transcript: what was found in it; else the list that was chosen, the hits of the search that led here, or its project's sessions.
 
 import { SEARCH_PARAMS } from "../home/filters.js";
 import { fill, h } from "../lib/dom.js";
 import { neighbour } from "../lib/keys.js";
-import { current, pick, remember } from "../lib/route.js";
+import { current, go, linkWith, pick, remember } from "../lib/route.js";
 import { keepFresh } from "../lib/status.js";
 import { field } from "../parts/controls.js";
 import { region } from "../parts/region.js";
-import { hitList, promptList, sessionList } from "./side-lists.js";
+import { foundList } from "./found.js";
+import { OUTLINES, outlineList } from "./outline.js";
+import { FAMILY, familyList, hitList, sessionList } from "./side-lists.js";
 
 export function sidebar(life) {
   const find = field("find", "Find in this session", { live: true });
@@ -36,33 +38,39 @@ export function sidebar(life) {
     await list.show(source.load, options);
     if (list.node.ariaBusy) return;
     markCurrent(options?.quietly ? null : "center");
-    if (place !== around && !marked()) showCurrent();
+    if (place !== around) showCurrent();
   }
 
   function showCurrent() {
     if (list.node.ariaBusy) return;
-    if (source.isLive && !source.current(rows()) && rows().length) reload();
+    if (rows().length && source.holdsPlace?.(rows()) === false) reload();
     else markCurrent("nearest");
   }
 
-  function update(shown = session) {
+  function update(shown = session, at = place) {
     if (!(session = shown)) return;
+    place = at;
     const { params } = current();
     find.update(params);
     node.classList.toggle("finding", Boolean(params.find?.trim()));
     node.classList.toggle("opened", Boolean(params.side));
-    const tab = (side, label, isCurrent) => h("button.plain", { onclick: () => press(side), "aria-current": String(isCurrent) }, label);
-    fill(tabs, tab("list", params.q ? "Hits" : "Sessions", params.side !== "prompts"), tab("prompts", "Prompts", params.side === "prompts"));
-    const next = sourceFor(params, session, () => place);
+    const tab = (side, label) => h("button.plain", { onclick: () => press(side), "aria-current": String(side === (params.side ?? "list")) }, label);
+    const further = params.side !== "prompts" && (OUTLINES.get(params.side) ?? FAMILY.get(params.side));
+    fill(tabs, tab("list", params.q ? "Hits" : "Sessions"), tab("prompts", "Prompts"), further && tab(params.side, further.tab));
+    const next = sourceFor(params, session, { place: () => place, onGrown: () => markCurrent() });
     const isOther = next.key !== source?.key;
-    source = next;
+    if (isOther) source?.close?.();
+    // A list that grows holds its rows itself.
+    if (isOther || !source.grow) source = next;
     if (isOther) reload();
     else showCurrent();
   }
 
+  /** What was found would stand in the list's way. */
   function choose(side) {
     remember({ side });
     update();
+    if (side && current().params.find) go(linkWith({ find: null }), { replace: true });
   }
 
   /** A narrow window shows a list only while its button is pressed. */
@@ -75,7 +83,7 @@ export function sidebar(life) {
   function follow(position) {
     if (position === undefined || place === Number(position)) return;
     place = Number(position);
-    if (source && current().params.side === "prompts") showCurrent();
+    if (source?.followsPlace) showCurrent();
   }
 
   const step = (by) => neighbour(rows(), marked(), by)?.click();
@@ -83,12 +91,14 @@ export function sidebar(life) {
 
   find.node.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && step(event.shiftKey ? -1 : 1));
   keepFresh(list.node, () => source?.isLive && reload({ quietly: true }), life);
-  return { node, update, choose, toggle, follow, step, focusFind: () => find.node.select() };
+  life.addEventListener("abort", () => source?.close?.());
+  return { node, update, choose, toggle, follow, step, refresh: () => source?.grow?.(), focusFind: () => find.node.select() };
 }
 
-function sourceFor(params, session, place) {
+function sourceFor(params, session, reader) {
   const search = pick(params, SEARCH_PARAMS);
-  if (params.find?.trim()) return hitList(session, { q: params.find, session: session.name }, { ...search, find: params.find });
-  if (params.side === "prompts") return promptList(session, place);
-  return search.q ? hitList(session, search, search) : sessionList(session);
+  if (params.find?.trim()) return foundList(session, params.find, reader);
+  if (OUTLINES.has(params.side)) return outlineList(session, params.side, reader);
+  if (FAMILY.has(params.side)) return familyList(session, params.side);
+  return search.q ? hitList(session, search) : sessionList(session);
 }

@@ -3,8 +3,6 @@ import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { failure, region } from "../parts/region.js";
 
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[ -/]*[@-~]/g;
-
 /** The whole text of one event, a piece at a time. A long one opens at the search's hit. */
 export function eventText(position, context) {
   const { node, show } = region();
@@ -19,7 +17,7 @@ export function eventText(position, context) {
     function add({ text, next }) {
       const more = () => read({ offset: next }).then(add, (error) => fill(foot, failure(error, more)));
       fill(foot, skipped, next !== null && button("Show more", more));
-      return context.mark(pre.appendChild(h("span", text.replace(TERMINAL_CODES, ""))));
+      return context.mark(pre.appendChild(h("span", text)));
     }
 
     const mark = add(first);
@@ -27,7 +25,7 @@ export function eventText(position, context) {
     return pre.textContent.trim() || first.next ? [pre, foot] : h("p.hint", "Empty");
   }
 
-  show(() => open({ q: context.words }));
+  show(() => open(context.words));
   return node;
 }
 

@@ -5,45 +5,68 @@ import { fill, h, unfold } from "../lib/dom.js";
 import { neighbour } from "../lib/keys.js";
 import { markMatches } from "../parts/marks.js";
 import { failure } from "../parts/region.js";
+import { showPass } from "./call.js";
 import { itemNode } from "./items.js";
 
 const MOST_ITEMS = 900;
 // How far back new lines may change what is shown: a call gets its result, a turn is undone.
 const UNSETTLED_ITEMS = 40;
 const NEAR_END_PIXELS = 80;
+// The items that can be selected: its own, and those in its unfolded runs of work.
+const ROWS = ":scope > .item, :scope > .work > .run[open] > div > .transcript > .items > .item";
+
+const differ = (one, other) => JSON.stringify(one) !== JSON.stringify(other);
 
 export class Transcript {
   #items = new Map();
+  // The transcripts inside this one: of sub-agents by their name, and of runs of work by their position.
   #nested = new Map();
   #list = h(".items");
   #edges = { earlier: h(".edge"), later: h(".edge") };
   #has = { earlier: false, later: false };
-  #work = Promise.resolve();
+  #turns = Promise.resolve();
   #pattern = null;
   #words;
   #observer;
+  #placedAt = 0;
+  #isClosed = false;
   selected = null;
   node = h(".transcript", this.#edges.earlier, this.#list, this.#edges.later);
 
-  /** Without a `scroller` it is a sub-agent's, inside another, and loads more only when asked. */
-  constructor(id, { scroller, onSelect } = {}) {
-    Object.assign(this, { id, scroller, onSelect });
+  /**
+   * Without a `scroller` it lies inside another, and loads more only when asked. It is then a sub-agent's, or the `run`
+   * of work { first, last } of its `owner`. `view` is "all" or "talk".
+   */
+  constructor(id, { scroller, onSelect, view = "all", run, owner, words = {} } = {}) {
+    Object.assign(this, { id, scroller, onSelect, view, run, owner });
+    this.#words = words;
     if (!scroller) return;
     const onSight = (entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.querySelector(":scope > button")?.click());
     this.#observer = new IntersectionObserver(onSight, { root: scroller, rootMargin: "600px" });
     this.#list.addEventListener("click", (event) => {
-      if (!event.target.closest("a")) this.#select([...this.#list.children].find((node) => node.contains(event.target)));
+      if (!event.target.closest("a")) this.#select(this.#rows().findLast((node) => node.contains(event.target)));
     });
-  }
-
-  get selectedPosition() {
-    return this.selected?.dataset.position;
   }
 
   /** Of the selected item if it is in sight, else of the first that is. */
   get positionInSight() {
-    const [item, view] = [this.selected, this.scroller].map((node) => node?.getBoundingClientRect());
-    return (item?.bottom > view.top && item.top < view.bottom ? this.selected : this.#firstInSight())?.dataset.position;
+    return this.#inSight()?.dataset.position;
+  }
+
+  /** The same, but just before a run of work, whose first call has the run's position. */
+  get placeInSight() {
+    return this.#inSight()?.matches(".work") ? this.positionInSight - 1 : this.positionInSight;
+  }
+
+  /** The first item in sight and how many of its pixels are above the edge, as "31:120". */
+  get top() {
+    const first = this.#firstInSight();
+    return first && `${first.dataset.position}:${Math.round(-this.#offset(first))}`;
+  }
+
+  /** Whether it has moved since it was last opened at a place. */
+  get isScrolled() {
+    return !this.node.ariaBusy && this.scroller.scrollTop !== this.#placedAt;
   }
 
   get isAtStart() {
@@ -57,32 +80,38 @@ export class Transcript {
 
   close() {
     this.#observer?.disconnect();
-    this.onSelect = null;
+    this.#isClosed = true;
   }
 
-  /** `at` is a position, "end", or null for the start. `words` are marked wherever they occur. */
-  openAt(at, words = this.#words) {
+  /** `at` is a position, "end", or null for the start. `words` are { q } or { find }, and are marked. A `top` wins over `at`. */
+  openAt(at, words = this.#words, top) {
     return this.#inTurn(async () => {
-      const isPosition = at !== null && at !== "end";
-      let focus = isPosition && this.#holder(at);
-      if (!focus || words !== this.#words) {
+      const [place, pixels = 0] = top?.split(":") ?? [at];
+      const isPosition = place !== null && place !== "end" && top !== "0:0";
+      let focus = isPosition && this.#holder(place);
+      if (!focus || differ(words, this.#words)) {
         this.#words = words;
-        focus = await this.#replace(isPosition ? { around: at } : { end: at && true });
+        focus = await this.#replace(isPosition ? { around: place } : place === "end" ? { end: true } : { start: this.run?.first });
       }
-      if (focus) return this.#reveal(focus);
-      this.#select(null);
-      return this.scroller?.scrollTo(0, at ? this.scroller.scrollHeight : 0);
+      const selected = top ? this.#holder(at) : focus;
+      if (selected) await this.#reveal(selected, at, { scrolls: !top });
+      else if (this.scroller) this.#select(null, { silently: true });
+      if (!this.scroller || this.#isClosed) return;
+      if (!focus) this.scroller.scrollTo(0, place === "end" ? this.scroller.scrollHeight : 0);
+      else if (top) this.scroller.scrollTop += this.#offset(focus) + Math.min(Number(pixels) || 0, focus.offsetHeight - 1);
+      this.#placedAt = this.scroller.scrollTop;
     });
   }
 
   /** Marks other words, and stays in place. */
   highlight(words) {
     return this.#inTurn(async () => {
+      if (!differ(words, this.#words)) return;
       this.#words = words;
       const anchor = this.#firstInSight();
-      const top = anchor?.getBoundingClientRect().top;
+      const offset = anchor && this.#offset(anchor);
       const twin = await this.#replace({ around: anchor?.dataset.position });
-      if (twin) this.scroller.scrollTop += twin.getBoundingClientRect().top - top;
+      if (twin) this.scroller.scrollTop += this.#offset(twin) - offset;
     });
   }
 
@@ -90,36 +119,49 @@ export class Transcript {
   catchUp() {
     return this.#inTurn(async () => {
       const following = this.scroller && this.isAtEnd;
-      for (const nested of this.#nested.values()) if (nested.node.isConnected) await nested.catchUp();
-      if (this.#has.later) return;
       const nodes = this.#list.children;
-      await this.#append(nodes[Math.max(0, nodes.length - UNSETTLED_ITEMS)]?.dataset.position ?? 0);
+      const unsettled = Number(nodes[Math.max(0, nodes.length - UNSETTLED_ITEMS)]?.dataset.position ?? this.run?.first ?? 0);
+      if (!this.#has.later) await this.#append(unsettled);
+      for (const nested of this.#nested.values()) {
+        if (nested.node.isConnected && !(nested.run?.first < unsettled)) await nested.catchUp();
+      }
       while (following && this.#has.later) await this.#extend("later");
-      if (following) this.scroller.scrollTo(0, this.scroller.scrollHeight);
+      if (following && !this.#isClosed) this.scroller.scrollTo(0, this.scroller.scrollHeight);
     });
   }
 
   step(by) {
-    const isInSight = this.selected && this.selectedPosition === this.positionInSight;
-    this.#select(isInSight ? neighbour(this.#list.children, this.selected, by) : this.#firstInSight());
-    this.selected?.scrollIntoView({ block: "nearest" });
+    const isInSight = this.selected && this.selected === this.#inSight();
+    this.#select(isInSight ? neighbour(this.#rows(), this.selected, by) : this.#firstInSight(this.#rows()));
+    (this.selected?.matches(".work") ? this.selected.querySelector("summary") : this.selected)?.scrollIntoView({ block: "nearest" });
   }
 
   /** Changes run one after another, so that each sees the list as the last one left it. */
   #inTurn(change) {
     const retry = () => this.#inTurn(change);
-    this.#work = this.#work.then(change).catch((error) => fill(this.#edges.later, failure(error, retry)));
-    return this.#work;
+    this.#turns = this.#turns.then(change).catch((error) => fill(this.#edges.later, failure(error, retry)));
+    return this.#turns;
   }
 
   async #load(stretch) {
     this.node.setAttribute("aria-busy", "true");
     try {
-      const page = await get("/api/transcript", { id: this.id, q: this.#words, ...stretch });
-      this.#pattern = page.pattern && new RegExp(page.pattern, "gi");
+      const page = await get("/api/transcript", { id: this.id, view: this.view, quick: 1, ...this.#words, ...this.run, ...stretch });
+      this.#pattern = page.pattern ? new RegExp(page.pattern, "gi") : null;
+      this.#loadPasses(page.items);
       return page;
     } finally {
       this.node.removeAttribute("aria-busy");
+    }
+  }
+
+  /** Following a failure to its pass can take long, so the items do not wait for it. */
+  async #loadPasses(items) {
+    const failed = items.filter(({ call }) => call?.state === "failed").map(({ position }) => position);
+    const passes = failed.length ? await get("/api/transcript/passes", { id: this.id, at: failed.join() }).catch(() => ({})) : {};
+    for (const [position, pass] of Object.entries(passes)) {
+      const node = this.#items.get(Number(position))?.node;
+      if (node) showPass(node, this.id, pass);
     }
   }
 
@@ -127,6 +169,7 @@ export class Transcript {
   async #replace(stretch) {
     const page = await this.#load(stretch);
     this.#items.clear();
+    this.#nested.clear();
     this.selected = null;
     fill(this.#list, page.items.map((item) => this.#make(item)));
     this.#setEdges({ earlier: page.hasEarlier, later: page.hasLater });
@@ -137,7 +180,8 @@ export class Transcript {
     if (!this.#has[end]) return;
     if (end === "later") return this.#append(Number(this.#list.lastChild.dataset.position) + 1);
     const page = await this.#load({ before: this.#list.firstChild.dataset.position });
-    this.#keepingPlace(() => this.#list.prepend(...page.items.map((item) => this.#make(item))));
+    const unseen = page.items.filter(({ position }) => !this.#items.has(position));
+    this.#keepingPlace(() => this.#list.prepend(...unseen.map((item) => this.#make(item))));
     this.#setEdges({ earlier: page.hasEarlier, later: this.#drop("lastChild") || this.#has.later });
   }
 
@@ -146,34 +190,45 @@ export class Transcript {
     for (const item of page.items) {
       const old = this.#items.get(item.position);
       if (!old) this.#list.append(this.#make(item));
-      else if (JSON.stringify(old.item) !== JSON.stringify(item)) this.#redraw(old.node, item);
+      else if (differ(old.item, item)) this.#redraw(old.node, item);
     }
     this.#setEdges({ earlier: this.#keepingPlace(() => this.#drop("firstChild")) || this.#has.earlier, later: page.hasLater });
   }
 
+  /** What was unfolded stays so. */
   #redraw(old, item) {
     const node = this.#make(item);
-    if (item.call && old.querySelector("details").open) unfold(node.querySelector("details"));
-    const subagents = node.querySelectorAll(":scope > details.subagent");
-    old.querySelectorAll(":scope > details.subagent").forEach((subagent, n) => subagents[n]?.replaceWith(subagent));
+    const run = this.#nested.get(item.position);
+    if (run) run.run.last = item.last;
+    if (old.querySelector(":scope > details:not(.subagent)[open]")) unfold(node.querySelector(":scope > details:not(.subagent)"));
+    const subagents = (root) => root.querySelectorAll(":scope > details.subagent, :scope > .run > div > details.subagent");
+    const fresh = subagents(node);
+    subagents(old).forEach((subagent, n) => fresh[n]?.replaceWith(subagent));
     old.replaceWith(node);
-    if (old === this.selected) this.#select(node, { silently: true });
+    const chooser = this.owner ?? this;
+    if (old === chooser.selected) chooser.#select(node, { silently: true });
   }
 
   #make(item) {
     const mark = (root) => this.#pattern && markMatches(root, this.#pattern);
-    const nest = (id) => this.#nested.set(id, new Transcript(id)).get(id);
-    const node = itemNode(item, { id: this.id, words: this.#words, mark, nest, nested: !this.scroller });
+    const nest = (id) => this.#nest(id, id, { view: (this.owner ?? this).view });
+    const nestRun = ({ position, last }) => this.#nest(position, this.id, { run: { first: position, last }, owner: this, words: this.#words });
+    const node = itemNode(item, { id: this.id, words: this.#words, mark, nest, nestRun });
     mark(node);
     this.#items.set(item.position, { item, node });
     return node;
+  }
+
+  #nest(key, id, options) {
+    if (!this.#nested.has(key)) this.#nested.set(key, new Transcript(id, options)).get(key).openAt(null);
+    return this.#nested.get(key).node;
   }
 
   /** Whether any had to go. */
   #drop(child) {
     const excess = this.scroller ? this.#list.children.length - MOST_ITEMS : 0;
     for (let n = 0; n < excess; n++) {
-      if (this.#list[child] === this.selected) this.selected = null;
+      if (this.#list[child].contains(this.selected)) this.selected = null;
       this.#items.delete(Number(this.#list[child].dataset.position));
       this.#list[child].remove();
     }
@@ -181,10 +236,15 @@ export class Transcript {
   }
 
   #keepingPlace(change) {
-    const anchor = this.#firstInSight();
-    const top = anchor?.getBoundingClientRect().top;
+    const anchor = this.scroller && this.#firstInSight();
+    const offset = anchor && this.#offset(anchor);
     const result = change();
-    if (anchor?.isConnected) this.scroller.scrollTop += anchor.getBoundingClientRect().top - top;
+    if (anchor?.isConnected) {
+      const shift = this.#offset(anchor) - offset;
+      const wasPlaced = this.scroller.scrollTop === this.#placedAt;
+      this.scroller.scrollTop += shift;
+      if (wasPlaced) this.#placedAt = this.scroller.scrollTop;
+    }
     return result;
   }
 
@@ -198,26 +258,47 @@ export class Transcript {
       fill(edge, has[end] && h("button.quiet", { onclick }, `Show ${end}`));
       // Observing anew reports an edge that is still in sight.
       this.#observer?.unobserve(edge);
-      this.#observer?.observe(edge);
+      if (!this.#isClosed) this.#observer?.observe(edge);
     }
   }
 
-  #firstInSight() {
-    const top = this.scroller?.getBoundingClientRect().top;
-    return [...this.#list.children].find((node) => node.getBoundingClientRect().bottom > top);
+  #rows() {
+    return [...this.#list.querySelectorAll(ROWS)];
   }
 
-  /** A call's row also stands for its result. */
+  /** How far below the scroller's upper edge a node starts. */
+  #offset(node) {
+    return node.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top;
+  }
+
+  #firstInSight(nodes = [...this.#list.children]) {
+    const top = this.scroller.getBoundingClientRect().top;
+    return nodes.find((node) => node.getBoundingClientRect().bottom > top + 1);
+  }
+
+  #inSight() {
+    const [item, view] = [this.selected, this.scroller].map((node) => node?.getBoundingClientRect());
+    return item?.bottom > view.top && item.top < view.bottom ? this.selected : this.#firstInSight();
+  }
+
+  /** A call's row also stands for its result, and a run of work for all that it folds. */
   #holder(at) {
-    return [...this.#items.values()].find(({ item }) => item.position === Number(at) || item.call?.result === Number(at))?.node;
+    const place = parseInt(at);
+    const holds = ({ position, last = position, call }) => (position <= place && place <= last) || call?.result === place;
+    return [...this.#items.values()].find(({ item }) => holds(item))?.node;
   }
 
-  #reveal(node) {
-    this.#select(node, { silently: true });
+  async #reveal(node, at, { scrolls }) {
+    const chooser = this.owner ?? this;
+    if (chooser.#isClosed) return;
+    chooser.#select(node, { silently: true });
+    if (node.matches(".work") && !scrolls) return;
     unfold(node.querySelector(":scope > details:not(.subagent)"));
+    if (node.matches(".work")) return this.#nested.get(Number(node.dataset.position)).openAt(at);
     if (this.#pattern && !node.querySelector(".diff mark")) unfold(node.querySelector(".raw"));
     if (this.#pattern) node.querySelector(":scope > .message button.rest")?.click();
-    this.scroller.scrollTop += node.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top - this.scroller.clientHeight / 4;
+    if (!scrolls) return;
+    chooser.scroller.scrollTop += chooser.#offset(node) - chooser.scroller.clientHeight / 4;
     node.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }
 
@@ -226,6 +307,6 @@ export class Transcript {
     this.selected?.classList.remove("selected");
     this.selected = node;
     node?.classList.add("selected");
-    if (!silently) this.onSelect?.(this.selectedPosition);
+    if (!silently && !this.#isClosed) this.onSelect(node?.dataset.position);
   }
 }

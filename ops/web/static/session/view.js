@@ -1,6 +1,8 @@
+// The address holds the selected item as `at`, and as `top` how far the reader has scrolled since.
+
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { link, remember } from "../lib/route.js";
+import { current, go, link, linkWith, remember } from "../lib/route.js";
 import { onChange } from "../lib/status.js";
 import { toast } from "../parts/overlays.js";
 import { failure } from "../parts/region.js";
@@ -12,27 +14,47 @@ import { Transcript } from "./transcript.js";
 
 // A session that was written to this recently opens at its end.
 const LIVE_MS = 60_000;
+// Browsers limit how often the address may change.
+const SCROLL_MS = 200;
+
+const wordsOf = ({ find, q }) => (find?.trim() ? { find } : { q });
+const preferredView = () => localStorage.getItem("transcript") ?? "all";
 
 export function sessionView(life) {
   const side = sidebar(life);
-  const head = h("header.session-head");
+  const head = header({ list: side.choose, show: showView, reload: follow });
   const notices = h(".notices");
   const scroller = h(".scroller", { tabindex: -1 });
-  const toStart = h("button", { hidden: true, title: "Go to the start (g)", onclick: () => jumps.start() }, "↑ Start");
-  const toEnd = h("button", { hidden: true, title: "Go to the end (G)", onclick: () => jumps.end() }, "↓ End");
-  const node = h(".session", side.node, h("section.reader", head, notices, scroller, h(".ends", toStart, toEnd)));
+  const toStart = h("button", { hidden: true, title: "Go to the start (g)", onclick: () => goTo(null) }, "↑ Start");
+  const toEnd = h("button", { hidden: true, title: "Go to the end (G)", onclick: () => goTo("end") }, "↓ End");
+  const node = h(".session", side.node, h("section.reader", head.node, notices, scroller, h(".ends", toStart, toEnd)));
   const resizes = new ResizeObserver(showPlace);
   let params = {};
   let session = null;
   let transcript = null;
+  let scrollTimer = null;
 
-  const words = () => params.find || params.q || "";
-  const jumps = {
-    start: () => transcript.openAt(null),
-    end: () => transcript.openAt("end").then(() => life.aborted || remember({ at: "end" })),
-    failure: () => jump("failure", "No call failed in this session."),
-    prompts: () => side.choose("prompts"),
-  };
+  const isLive = () => Math.abs(Date.now() - session.at) < LIVE_MS;
+  const viewOf = ({ view = preferredView() }) => (view === "talk" ? "talk" : "all");
+
+  /** The address may already be another view's, which has not been told yet. */
+  function note(changes) {
+    const now = current();
+    if (life.aborted || now.view !== "session" || now.params.id !== params.id) return;
+    remember(changes);
+    params = current().params;
+  }
+
+  function noteScroll() {
+    if (!scrollTimer) return;
+    forgetScroll();
+    if (transcript.isScrolled) note({ top: isLive() && transcript.isAtEnd ? "end" : transcript.top });
+  }
+
+  function forgetScroll() {
+    clearTimeout(scrollTimer);
+    scrollTimer = null;
+  }
 
   function showPlace() {
     if (!transcript) return;
@@ -41,75 +63,127 @@ export function sessionView(life) {
     side.follow(transcript.positionInSight);
   }
 
-  /** The server knows the events that are not loaded. */
-  async function jump(to, otherwise) {
-    const mine = transcript;
-    const from = transcript.selected || !transcript.isAtStart ? transcript.positionInSight : null;
-    const { position, error } = await get("/api/jump", { id: params.id, to, from }).catch((error) => ({ error }));
-    if (mine !== transcript || life.aborted) return;
-    if (error || position === null) return void toast(error?.message ?? otherwise);
-    remember({ at: position });
-    await transcript.openAt(position);
+  async function goTo(at) {
+    note({ at, top: at === null && isLive() ? "0:0" : null });
+    await transcript.openAt(at);
     showPlace();
   }
 
-  async function loadHeader() {
+  /** The server knows the events that are not loaded. */
+  async function jump(to, otherwise) {
     const mine = transcript;
-    const loaded = await get("/api/session", { id: params.id });
-    if (mine !== transcript || life.aborted) return false;
-    const changed = JSON.stringify(loaded) !== JSON.stringify(session);
-    if (changed) fill(head, header(loaded, jumps));
-    session = loaded;
-    document.title = `${session.title} · Backlore`;
-    return changed;
+    const from = transcript.selected || !transcript.isAtStart ? transcript.placeInSight : null;
+    const { position, error } = await get("/api/jump", { id: params.id, to, from }).catch((error) => ({ error }));
+    if (mine !== transcript || life.aborted) return;
+    if (error || position === null) toast(error?.message ?? otherwise);
+    else await goTo(position);
   }
 
-  async function open() {
+  /** A link to a place in this session keeps the search, the view and the list, and also works a second time. */
+  function stayInSession(event) {
+    const href = event.target.closest("a")?.getAttribute("href") ?? "";
+    const { id, at } = Object.fromEntries(new URLSearchParams(href.split("#/session?")[1]));
+    if (!at || ![session?.name, params.id].includes(id) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    if (at === params.at) goTo(at);
+    else go(linkWith({ at, top: null }));
+  }
+
+  /** Gives whether the heading has changed. */
+  async function loadHeader(more) {
+    const id = params.id;
+    const loaded = await get("/api/session", { id, ...more });
+    if (id !== params.id || life.aborted) return false;
+    const before = session;
+    session = loaded;
+    head.update(session, viewOf(params));
+    // The first heading lacks the price, which also tells of its sub-agents' work.
+    const compared = (one) => JSON.stringify([one?.revision, one?.subagents, before?.usage && [one.usage, one.forks]]);
+    return compared(before) !== compared(session);
+  }
+
+  // The footer says when the server is gone, and the next change tries again.
+  async function follow() {
+    if (!session || !(await loadHeader().catch(() => false))) return;
+    side.refresh();
+    await transcript.catchUp();
+  }
+
+  function newTranscript() {
     transcript?.close();
     const onSelect = (at) => {
-      remember({ at });
+      note({ at, top: transcript.top });
       showPlace();
     };
-    const mine = (transcript = new Transcript(params.id, { scroller, onSelect }));
-    session = null;
-    fill(notices);
-    try {
-      await loadHeader();
-    } catch (error) {
-      if (mine !== transcript) return;
-      fill(head);
-      fill(scroller, failure(error), h("p.state", h("a", { href: link("") }, "Back to the sessions")));
-      return;
-    }
-    if (mine !== transcript || life.aborted) return;
+    transcript = new Transcript(params.id, { scroller, view: viewOf(params), onSelect });
     fill(scroller, transcript.node);
     resizes.disconnect();
     resizes.observe(transcript.node);
-    side.update(session);
-    if (session.windowed) fill(notices, fetchingNotice(session, () => mine === transcript && open()));
-    await showPosition();
+    return transcript;
+  }
+
+  async function open() {
+    const mine = newTranscript();
+    session = null;
+    fill(notices);
+    try {
+      await loadHeader({ quick: 1 });
+    } catch (error) {
+      if (mine !== transcript) return;
+      head.clear();
+      fill(scroller, failure(error, open), h("p.state", h("a", { href: link("") }, "Back to the sessions")));
+      return;
+    }
+    if (mine !== transcript || life.aborted) return;
+    if (session.windowed) fill(notices, fetchingNotice(session, () => params.id === mine.id && open()));
+    const shown = showPosition();
+    side.update(session, parseInt(params.top ?? params.at) || 0);
+    await shown;
     if (document.activeElement.tagName !== "INPUT") scroller.focus();
+    follow();
   }
 
   function showPosition() {
-    const isLive = Math.abs(Date.now() - session.at) < LIVE_MS;
-    return transcript.openAt(params.at ?? (isLive ? "end" : null), words()).then(showPlace);
+    const at = params.at ?? (isLive() && !params.top ? "end" : null);
+    return transcript.openAt(at, wordsOf(params), params.top).then(showPlace);
+  }
+
+  /** Shows "talk" or "all" from the place where the reader is, and keeps to that choice in other sessions. */
+  function showView(view) {
+    if (!session || view === viewOf(params)) return;
+    localStorage.setItem("transcript", view);
+    note({ view, top: transcript.isAtStart ? "0:0" : transcript.isAtEnd ? "end" : `${transcript.positionInSight}:0` });
+    redraw();
+  }
+
+  function redraw() {
+    head.update(session, viewOf(params));
+    newTranscript();
+    return showPosition();
   }
 
   function update(given) {
     const before = params;
     params = given;
+    forgetScroll();
     if (params.id !== before.id || !session) return open();
     side.update(session);
-    document.title = `${session.title} · Backlore`;
-    return params.find !== before.find ? transcript.highlight(words()) : showPosition();
+    head.update(session, viewOf(params));
+    if (viewOf(params) !== transcript.view) return redraw();
+    const hasMoved = params.at !== before.at || params.top !== before.top;
+    return hasMoved ? showPosition() : transcript.highlight(wordsOf(params));
   }
 
-  // The footer says when the server is gone, and the next change tries again.
-  const follow = async () => session && (await loadHeader().catch(() => false)) && transcript.catchUp();
   onChange("store", follow, life);
-  scroller.addEventListener("scroll", showPlace);
+  node.addEventListener("click", stayInSession);
+  scroller.addEventListener("scroll", () => {
+    showPlace();
+    scrollTimer ??= setTimeout(noteScroll, SCROLL_MS);
+  });
+  // Whatever leaves this place finds it in the address.
+  for (const type of ["pointerdown", "keydown"]) addEventListener(type, noteScroll, { capture: true, signal: life });
   life.addEventListener("abort", () => {
+    forgetScroll();
     transcript?.close();
     resizes.disconnect();
   });
@@ -119,16 +193,18 @@ export function sessionView(life) {
     k: () => transcript.step(-1),
     J: () => jump("next-prompt", "This is the last prompt."),
     K: () => jump("previous-prompt", "This is the first prompt."),
-    f: jumps.failure,
+    f: () => jump("failure", "No call failed in this session."),
     p: () => transcript.selected?.querySelector(".passed")?.click(),
     o: () => transcript.selected?.querySelector("summary")?.click(),
-    g: jumps.start,
-    G: jumps.end,
+    g: () => goTo(null),
+    G: () => goTo("end"),
+    v: () => showView(viewOf(params) === "talk" ? "all" : "talk"),
     c: () => session && copyResume(session),
     "[": () => side.step(-1),
     "]": () => side.step(1),
     t: side.toggle,
     "/": side.focusFind,
+    ...head.keys,
   };
   return { node, update, keys };
 }
