@@ -111,7 +111,7 @@ def _other(item: "Item") -> Shown:
         return {"kind": item.kind}
     if item.kind in ("prompt", "answer", "shell"):
         return _message(item)
-    return {"kind": item.kind, "text": excerpt(item.shown.replace("**", ""), _GIST_CHARACTERS)}
+    return {"kind": item.kind, "text": excerpt((item.body or item.shown).replace("**", ""), _GIST_CHARACTERS)}
 
 
 def _message(item: "Item") -> Shown:

@@ -1,7 +1,7 @@
 // A tool call: one line, which unfolds to its input and output. A small edit shows its diff at once.
 
 import { fill, fold, h } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
+import { duration, lastSegment } from "../lib/format.js";
 import { link } from "../lib/route.js";
 import { diffCounts, diffLines, diffs } from "../parts/diff.js";
 import { failedBadge } from "../parts/labels.js";
@@ -59,5 +59,5 @@ function details(item, files, context) {
 }
 
 function fileLink({ file, shortPath }) {
-  return h("a.mono", { href: link("insights", { tab: "files", file }), title: file }, shortPath);
+  return h("a.mono", { href: link("insights", { tab: "files", file }), title: shortPath }, lastSegment(shortPath));
 }

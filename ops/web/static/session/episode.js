@@ -1,13 +1,15 @@
 // What came of a failed call: the failure, its cure, and the run that passed.
 
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { fold, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { diffs } from "../parts/diff.js";
+import { diffCounts, diffLines, diffs } from "../parts/diff.js";
 import { sessionLink } from "../parts/labels.js";
 import { prose } from "../parts/prose.js";
 import { loaded } from "../parts/region.js";
 
+// All three stages should fit on a screen.
+const OPEN_DIFF_LINES = 8;
 const HARMLESS = {
   rejected: "The call was not allowed.",
   "no-match": "A search found nothing.",
@@ -40,5 +42,7 @@ function stage(kind, label, ...content) {
 
 function callLine({ id, position, tool, text, failed, diffs: files }, here) {
   const notes = [failed && h("span.badge.bad", "failed"), id !== here && h("span.badge", "in another session")];
-  return [h("p.made", h("span.name", tool), sessionLink(id, position, text || `#${position}`), notes), diffs(files)];
+  const line = h("span.made", h("span.name", tool), sessionLink(id, position, text || `#${position}`), files.length > 0 && diffCounts(files), notes);
+  const open = files.flatMap(diffLines).length <= OPEN_DIFF_LINES;
+  return files.length ? fold(".raw", line, () => h("", diffs(files)), { open }) : line;
 }

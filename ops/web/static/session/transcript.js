@@ -94,7 +94,10 @@ export class Transcript {
         focus = await this.#replace(isPosition ? { around: place } : place === "end" ? { end: true } : { start: this.run?.first });
       }
       const selected = top ? this.#holder(at) : focus;
-      if (selected) await this.#reveal(selected, at, { scrolls: !top });
+      // Unfolding what lies above would push the place away as its text arrives.
+      const isAbove = top && (!focus || Number(at) < Number(focus.dataset.position));
+      if (selected && isAbove) this.#select(selected, { silently: true });
+      else if (selected) await this.#reveal(selected, at, { scrolls: !top });
       else if (this.scroller) this.#select(null, { silently: true });
       if (!this.scroller || this.#isClosed) return;
       if (!focus) this.scroller.scrollTo(0, place === "end" ? this.scroller.scrollHeight : 0);
@@ -295,7 +298,7 @@ export class Transcript {
     if (node.matches(".work") && !scrolls) return;
     unfold(node.querySelector(":scope > details:not(.subagent)"));
     if (node.matches(".work")) return this.#nested.get(Number(node.dataset.position)).openAt(at);
-    if (this.#pattern && !node.querySelector(".diff mark")) unfold(node.querySelector(".raw"));
+    if (this.#pattern && !node.querySelector(".diff mark")) unfold(node.querySelector(".details > .raw"));
     if (this.#pattern) node.querySelector(":scope > .message button.rest")?.click();
     if (!scrolls) return;
     chooser.scroller.scrollTop += chooser.#offset(node) - chooser.scroller.clientHeight / 4;
