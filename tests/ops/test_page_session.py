@@ -97,6 +97,8 @@ def test_the_lists_of_prompts_and_of_what_is_found_are_whole(opening):
         expect(page.locator(".item.selected .gist")).to_have_text("echo 350")
         expect(page.locator(".item.selected mark")).to_be_in_viewport()
         page.get_by_role("button", name="450 calls").click()
+        expect(page.locator(".item mark")).to_have_count(0)
+        expect(page.locator(".item.selected .gist")).to_have_text("echo 350")
         expect(page.locator(".call-row[aria-current=true]")).to_contain_text("echo 350")
 
 

@@ -9,7 +9,7 @@ import { prose } from "../parts/prose.js";
 import { loaded } from "../parts/region.js";
 
 // All three stages should fit on a screen.
-const OPEN_DIFF_LINES = 8;
+const OPEN_DIFF_LINES = 14;
 const HARMLESS = {
   rejected: "The call was not allowed.",
   "no-match": "A search found nothing.",
@@ -22,7 +22,8 @@ const HARMLESS = {
 export function episode(id, at) {
   return loaded(".session-episode", async (signal) => {
     const { error, harmless, cure, steps, omittedSteps, gone, passed } = await get("/api/session/episode", { id, at }, signal);
-    const call = (one) => callLine(one, id);
+    const isShort = steps.flatMap((step) => step.diffs).flatMap(diffLines).length <= OPEN_DIFF_LINES;
+    const call = (one) => callLine(one, id, isShort);
     const others = omittedSteps > 0 && h("p.hint", `and ${counted(omittedSteps, "other step")} in between`);
     const isHarmless = !cure && HARMLESS[harmless];
     return [
@@ -40,9 +41,8 @@ function stage(kind, label, ...content) {
   return h(".part", { "data-stage": kind }, h("span.label", label), h(".told", content));
 }
 
-function callLine({ id, position, tool, text, failed, diffs: files }, here) {
+function callLine({ id, position, tool, text, failed, diffs: files }, here, open) {
   const notes = [failed && h("span.badge.bad", "failed"), id !== here && h("span.badge", "in another session")];
   const line = h("span.made", h("span.name", tool), sessionLink(id, position, text || `#${position}`), files.length > 0 && diffCounts(files), notes);
-  const open = files.flatMap(diffLines).length <= OPEN_DIFF_LINES;
   return files.length ? fold(".raw", line, () => h("", diffs(files)), { open }) : line;
 }

@@ -106,14 +106,16 @@ export class Transcript {
     });
   }
 
-  /** Marks other words, and stays in place. */
+  /** Marks other words, and keeps the place and the selection. */
   highlight(words) {
     return this.#inTurn(async () => {
       if (!differ(words, this.#words)) return;
       this.#words = words;
       const anchor = this.#firstInSight();
       const offset = anchor && this.#offset(anchor);
+      const selected = this.selected?.dataset.position;
       const twin = await this.#replace({ around: anchor?.dataset.position });
+      this.#select(this.#holder(selected), { silently: true });
       if (twin) this.scroller.scrollTop += this.#offset(twin) - offset;
     });
   }
