@@ -19,7 +19,7 @@ from ..schemas.places import Places, from_here
 from ..schemas.sync import Outcome, Progress
 from .model import sessions as known
 from .model.filters import FilterArguments, Filters, Results, Subset, Time
-from .model.projects import Project, projects_of
+from .model.projects import NO_PROJECT, Project, projects_of
 from .model.sessions import Figures, Session
 from .store import layout
 from .store.snapshot import LISTED, VISIBLE, Snapshot, open_snapshot
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .export.formats import Format
     from .model.attempts import Attempt
     from .model.diffs import FileDiff
+    from .model.outcomes import SessionOutcome
+    from .model.standing import FailingCheck
     from .model.status import Contents
     from .model.transcript import Item, Transcript, View
     from .recall.file_history import Change, Touch
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from .usage.tools import ToolUse
 
 __all__ = [
+    "NO_PROJECT",
     "Attempt",
     "Case",
     "Contents",
@@ -106,8 +109,10 @@ class Library:
             raise NotFound(f"No project is called {name!r}.", "Give its path; `backlore list` shows the projects.")
         return named[0]
 
-    def project_name(self, session: Session) -> str | None:
-        return project.name if (project := self.project_of(session)) else None
+    def project_name(self, of: Session | Project) -> str | None:
+        """Return a project's name. If another has the same, the folders that tell them apart stand before it."""
+        project = of if isinstance(of, Project) else self.project_of(of)
+        return projects_of(self.snapshot).distinct_name(project) if project else None
 
     def project_of(self, session: Session) -> Project | None:
         return projects_of(self.snapshot).of(session.cwd) if session.cwd else None
@@ -161,6 +166,19 @@ class Library:
     def figures(self, session: str | Session) -> Figures:
         """Return a session's model and branch, and its counts of prompts, calls, failures and sub-agents."""
         return known.figures(self.snapshot, self.session(session))
+
+    def outcome(self, session: str | Session) -> "SessionOutcome":
+        """Return the branch that a session ended on, and its commits and pull requests."""
+        from .model.outcomes import session_outcome
+
+        return session_outcome(self.snapshot, self.session(session))
+
+    def failing_check(self, session: str | Session) -> "FailingCheck | None":
+        """Return the latest check that a session left failing, unless a pass or a commit followed."""
+        from .model.standing import Standing
+
+        self.snapshot.begin_request()
+        return next(Standing(self.snapshot, self.session(session)).failing_checks(), None)
 
     def transcript(
         self, session: str | Session, view: "View" = "folded", *, characters: int = 120_000, brief: bool = False
@@ -237,7 +255,8 @@ class Library:
     ) -> "Hits":
         """Find the sessions that best fit a question, and their best events.
 
-        With `exact`, an event must have every word as it is typed. With `as_typed`, the last word may be unfinished.
+        With `exact`, an event must have every word as it is typed. With `as_typed`, the last word may be unfinished:
+        hits that have it as a whole word come first.
         """
         from .search.hits import Where, search
 
@@ -482,12 +501,24 @@ class Library:
 
     @property
     def revision(self) -> str:
-        """Return a text that changes with each change to the store."""
-        return self.snapshot.identity.token
+        """Return a text that changes with each change to the store or to the marks."""
+        token = self.snapshot.identity.token
+        with suppress(OSError):
+            token += f"-{self.places.marks.stat().st_size}"
+        return token
 
     @property
     def session_count(self) -> int:
         return self.snapshot.value(f"SELECT count(*) FROM sessions s WHERE {LISTED}")
+
+    @property
+    def top_session_count(self) -> int:
+        """Count the sessions that `sessions` lists, which leaves out the sub-agents."""
+        return self.snapshot.value(f"SELECT count(*) FROM sessions s WHERE {LISTED} AND {known.AT_TOP}")
+
+    @property
+    def has_stars(self) -> bool:
+        return any(marks.starred for marks in self.snapshot.marks.values())
 
     @property
     def last_sync(self) -> Outcome | None:

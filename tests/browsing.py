@@ -23,7 +23,10 @@ def chromium():
 
 @contextmanager
 def visiting(browser, server, view="", *, refusals=0, **options):
-    """A page that must log no error but for so many refused requests, and ask nothing of another server."""
+    """A page that must log no error but for so many refused requests, and ask nothing of another server.
+
+    `refusals=None` allows any number.
+    """
     with browser.new_context(**options) as context:
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         page, trouble = context.new_page(), []
@@ -32,5 +35,5 @@ def visiting(browser, server, view="", *, refusals=0, **options):
         page.on("request", lambda request: request.url.startswith(server.origin) or trouble.append(request.url))
         page.goto(f"{server.url}#/{view}")
         yield page
-        assert len(trouble) == refusals, trouble
+        assert refusals in (None, len(trouble)), trouble
         assert all("Failed to load resource" in text for text in trouble), trouble

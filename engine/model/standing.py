@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from ...schemas.errors import NotFound, UsageError
@@ -13,7 +14,7 @@ from ...schemas.quoting import source_of_brief, source_of_copy
 from ..store import events
 from ..store.archive import id_range
 from ..store.snapshot import VISIBLE, Snapshot
-from .attempts import USE_OF_FAILURE, branch_at, is_noise
+from .attempts import USE_OF_FAILURE, attempt_at, branch_at, error_line, is_noise
 from .diffs import CHANGES_A_FILE
 from .episodes import Episodes
 from .reruns import FailedCommand
@@ -57,6 +58,14 @@ class Achieved(NamedTuple):
     kind: int
     name: str
     subject: str | None
+
+
+class FailingCheck(NamedTuple):
+    # The id of its last failure's result.
+    result: int
+    # The step of the command line that failed.
+    step: str
+    line: str | None
 
 
 def achieved_by(snapshot: Snapshot, condition: str) -> list[Achieved]:
@@ -162,6 +171,14 @@ class Standing:
         """Return the commits and the pull requests, each once, the latest first."""
         return achieved_by(self._snapshot, self.family)
 
+    @cached_property
+    def _delivered(self) -> list[int]:
+        return [one.id for one in self.achieved()]
+
+    def is_settled(self, id_: int) -> bool:
+        """Tell whether a commit or a pull request followed an event. What was open then is settled, or given up."""
+        return any(id_ < later <= id_ | POSITION_MASK for later in self._delivered)
+
     def files(self) -> list[FileChange]:
         """Return the changed files, the latest first."""
         changes: dict[str, FileChange] = {}
@@ -200,6 +217,16 @@ class Standing:
             if self._may_be_open(command, failed.id) and not episodes.of(failure).ending:
                 listed += [failed.line] if failed.line else []
                 yield failure
+
+    def failing_checks(self) -> Iterator[FailingCheck]:
+        """Yield what still fails and is not settled, the latest first. An experiment that failed is left out."""
+        for result in self.still_failing():
+            if self.is_settled(result):
+                continue
+            line, command = error_line(self._snapshot, result), attempt_at(self._snapshot, result).command or ""
+            suspects = FailedCommand(command, line, None).suspects
+            for job in islice((job for job in suspects if job.purpose in CHECKS or job.leaves_work_undone), 1):
+                yield FailingCheck(result, job.step.text, line)
 
     def _may_be_open(self, command: FailedCommand, use: int) -> bool:
         """A mistyped command is never open work, and any other that is no check is dropped once the work goes on."""

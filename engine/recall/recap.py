@@ -4,22 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from ...schemas import paths, times
 from ...schemas.everyday import ProjectRecap, Recap, RecapItem
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone
 from ...schemas.secrets import mask
 from ...schemas.text import clean, code_span, counted, duration_text, excerpt, joined, price_text
-from ..model.attempts import attempt_at, branch_at, error_line
+from ..model.attempts import branch_at
 from ..model.diffs import CHANGES_A_FILE
 from ..model.filters import Subset, listed
 from ..model.projects import Project, projects_of
-from ..model.reruns import FailedCommand
 from ..model.sessions import Session, main_session, session_at, with_subagents
 from ..model.standing import Standing, achieved_by, is_bare_reply
 from ..model.titles import names_a_subject, title_from
-from ..model.toolbox import CHECKS
 from ..store.rollups import time_of
 from ..store.snapshot import LISTED, SPANS, Snapshot
 from ..usage.cost import Spending, spending_by
@@ -140,29 +138,17 @@ def _open(subset: Subset, session: Session) -> Iterator[RecapItem]:
     """Yield the tasks and the failing checks from within the times that a session has not settled since."""
     snapshot, standing = subset.snapshot, Standing(subset.snapshot, session)
 
-    delivered = [one.id for one in standing.achieved()]
-
-    def is_unsettled(id_: int) -> bool:
-        """What a commit or a pull request followed was settled, or given up."""
-        if any(id_ < later <= id_ | POSITION_MASK for later in delivered):
-            return False
+    def is_within(id_: int) -> bool:
         return bool(snapshot.value(f"SELECT {subset.during('ifnull(at, near)')} FROM events WHERE id = ?", (id_,)))
 
     tasks, further = standing.plan.open_tasks, f"SELECT count(*) FROM uses WHERE id > ?1 AND id <= ?1 | {POSITION_MASK}"
     is_stale = tasks and snapshot.value(further, (max(task.call for task in tasks),)) > _STALE_PLAN
     for task in sorted(tasks, key=lambda task: not task.is_started):
-        if not is_stale and is_unsettled(task.call):
+        if not is_stale and not standing.is_settled(task.call) and is_within(task.call):
             yield _item(snapshot, "task", task.text, task.call)
-    for result in filter(is_unsettled, standing.still_failing()):
-        line, command = error_line(snapshot, result), attempt_at(snapshot, result).command or ""
-        # An experiment that failed is nothing for a stand-up.
-        checks = (
-            job
-            for job in FailedCommand(command, line, None).suspects
-            if job.purpose in CHECKS or job.leaves_work_undone
-        )
-        for job in islice(checks, 1):
-            yield _item(snapshot, "failing", ": ".join(filter(None, (excerpt(mask(job.step.text), 30), line))), result)
+    for result, step, line in standing.failing_checks():
+        if is_within(result):
+            yield _item(snapshot, "failing", ": ".join(filter(None, (excerpt(mask(step), 30), line))), result)
 
 
 def _item(snapshot: Snapshot, kind: str, text: str, id_: int, reference: str | None = None) -> RecapItem:

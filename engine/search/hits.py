@@ -11,19 +11,22 @@ from ...schemas.facts import Place, SourceState
 from ...schemas.recall import MOST_HITS
 from ...schemas.text import counted
 from ..model.filters import Results, Subset
-from ..model.sessions import Session, main_session, session_at
+from ..model.projects import NO_PROJECT
+from ..model.sessions import AT_TOP, Session, main_session, session_at
 from ..store import events, terms
 from ..store.events import Event
 from ..store.snapshot import LISTED
 from .lookup import HistoryLookup, Where
 from .passages import Snippet, read_passage
-from .question import Question
+from .question import Part, Question
 from .ranking import Candidate, Ranking
 from .words import Words
 
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
 _SECONDS = 10
 _EXACT_AT_ONCE, _EVENTS_OF_A_SESSION, _SHORT_TEXT = 3000, 3, 64 << 10
+# Enough documents to tell that a word occurs, although a lookup for a tool lists only a part of those asked for.
+_SOME = 50
 _EVERY_PLACE = "prompts, answers, thinking, tool input and output"
 Match = Literal["exact", "close", "partial"]
 
@@ -41,6 +44,8 @@ class Hit(NamedTuple):
     parent: Session | None
     # The words are in the session's title, and the event is its first prompt.
     is_title: bool
+    # It has the unfinished word only as the beginning of a longer one, while other texts have the word itself.
+    is_completion: bool = False
 
     @property
     def position(self) -> int:
@@ -100,10 +105,15 @@ def search(subset: Subset, text: str, where: Where, limit: int, *, exact: bool =
         raise UsageError("There is nothing to search for.", "Give one or more words.")
     if not 1 <= limit <= MOST_HITS:
         raise UsageError(f"The limit must be from 1 to {MOST_HITS}.")
+    typed, whole = question, Question(text)
+    if (last := typed.unfinished) and _occurs_whole(subset, whole, where, last):
+        question = whole
     page = _Page(subset, question, where, limit, only_exact=exact)
     places = ", ".join(Place.names[place] for place in where.places) or _EVERY_PLACE
     searched = searched_text(subset, places, tool=where.tool, file=where.file)
     chosen, total = page.fill()
+    if question is whole and not (page.has_more_exact or page.gave_up):
+        chosen, total = _with_completions(chosen, total, _Page(subset, typed, where, limit, only_exact=True), limit)
     if not chosen and not page.words.all and (period := page.words.period):
         since, until = (times.local_text(at)[:10] for at in (period.ranges[0][0], period.ranges[0][1] - 1))
         searched += f" For all that was done then: backlore list --since {since} --until {until}"
@@ -113,18 +123,40 @@ def search(subset: Subset, text: str, where: Where, limit: int, *, exact: bool =
     return hits
 
 
+def _occurs_whole(subset: Subset, whole: Question, where: Where, unfinished: Part) -> bool:
+    expression = next(part.expression for part in whole.wanted if part.text == unfinished.text)
+    return any(HistoryLookup(subset, whole, where).find([expression], _SOME).documents)
+
+
+def _with_completions(hits: list[Hit], total: int, typed: "_Page", limit: int) -> tuple[list[Hit], int]:
+    """Put the hits in which the last word goes on after the exact ones, and before the close ones."""
+    exact = {hit.event.id: hit for hit in hits if hit.match == "exact"}
+    found, found_total = typed.fill()
+    longer = {hit.event.id: hit._replace(is_completion=True) for hit in found if hit.event.id not in exact}
+    if not longer:
+        return hits, total
+    close = [hit for hit in hits if hit.match == "close" and hit.event.id not in longer]
+    merged = [*exact.values(), *longer.values(), *close]
+    has_more = found_total > len(found) or (total > len(hits) and all(hit.match != "partial" for hit in hits))
+    return merged[:limit], len(merged) + has_more
+
+
 def searched_text(subset: Subset, what: str, **further: str | None) -> str:
     """Say what was searched, and how fresh it is."""
     snapshot, filters = subset.snapshot, subset.filters
     chosen = " AND ".join([LISTED, *subset.conditions])
-    sessions, windowed = snapshot.value(
-        f"SELECT count(*), sum(source_state = {SourceState.WINDOWED}) FROM sessions s WHERE {chosen}"
+    every, at_top, windowed = snapshot.value(
+        f"""SELECT count(*), count(*) FILTER (WHERE {AT_TOP}), sum(source_state = {SourceState.WINDOWED})
+            FROM sessions s WHERE {chosen}"""
     )
-    project = getattr(filters.project, "path", filters.project)
+    # Lists leave sub-agents out, so they are counted apart.
+    sessions = counted(at_top or every, "session")
+    sessions += f" and {counted(every - at_top, 'sub-agent')}" if 0 < at_top < every else ""
+    project = "none" if filters.project == NO_PROJECT else getattr(filters.project, "path", filters.project)
     limits: dict[str, Any] = filters._asdict() | further | {"project": project}
     limits |= {name: limits[name] and times.local_text(limits[name])[:16] for name in ("since", "until")}
     only = ", ".join(name if value is True else f"{name} {value}" for name, value in limits.items() if value)
-    text = f"Searched {what} of {counted(sessions, 'session')}{f' ({only})' if only else ''}."
+    text = f"Searched {what} of {sessions}{f' ({only})' if only else ''}."
     if windowed:
         text += f" Of {windowed:,} remote ones only the start and the end are held."
     return f"{text} The store was last synced {times.age_text(snapshot.synced_at, snapshot.clock)}."
@@ -148,6 +180,7 @@ class _Page:
         self._hits: dict[Candidate, Hit | None] = {}
         self._sessions: dict[int, tuple[Session, Session | None]] = {}
         self._deadline, self.gave_up = time.monotonic() + _SECONDS, False
+        self.has_more_exact = False
 
     def fill(self) -> tuple[list[Hit], int]:
         """Return the hits, and a number that is greater than theirs if there are more."""
@@ -155,7 +188,8 @@ class _Page:
         older = self._lookup.older(self._expressions, self._exact, _EXACT_AT_ONCE)
         proposed = chain(ranking.in_order(self._share, only_exact=True), ranking.further_exact(older))
         chosen = exact = self._first(proposed, {"exact"})
-        if not (self._only_exact or (self._question.wants_literal_first and len(exact) > limit)):
+        self.has_more_exact = len(exact) > limit
+        if not (self._only_exact or (self._question.wants_literal_first and self.has_more_exact)):
             others = ranking.in_order(self._share, only_exact=False)
             others = filter(self._may_be_close, others) if exact else others
             ranked = self._first(islice(others, 3 * limit + 20), {"close", "exact" if exact else "partial"})

@@ -65,6 +65,10 @@ class Question:
         self.text = text
 
     @property
+    def unfinished(self) -> Part | None:
+        return next((part for part in self.wanted if part.is_unfinished), None)
+
+    @property
     def period(self) -> Period | None:
         """This is the time that the question names beside other words, such as "last week"."""
         text = " ".join(part.text for part in self.wanted if not part.is_quoted)

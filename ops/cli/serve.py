@@ -40,7 +40,7 @@ def serve(
             print(paint(f"{hint} Ctrl-C stops the server.", "dim"))
         if open_:
             _open_browser(address)
-        server.serve(server.build_app(places, token), listener)
+        server.serve(server.build_app(places, token, is_watching=not no_watch), listener)
 
 
 def _open_browser(address: str) -> None:

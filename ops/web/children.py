@@ -1,18 +1,21 @@
-"""This module starts the commands that sync for the server, which itself only reads."""
+"""This module starts the commands that sync and check for the server, which itself only reads."""
 
 import asyncio
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ...schemas.errors import BackloreError
 from ...schemas.places import Places
 
 _COMMAND = (sys.executable, "-P", "-m", "backlore.ops")
 _STOP_SECONDS = 10
+_checking = asyncio.Lock()
 
 
 @contextmanager
@@ -66,14 +69,31 @@ class Scanner:
         return self.last_error
 
 
+async def doctor_report() -> bytes:
+    """Return what `backlore doctor --json` prints. It reads the whole archive, so only one runs at a time."""
+    # It compares its own path with the one that agents were given.
+    command = (program,) if (program := shutil.which(sys.argv[0])) else _COMMAND
+    async with _checking:
+        report, complaint = await _run(*command, "doctor", "--json")
+    if not report:
+        raise BackloreError(f"The check-up failed: {complaint}", "Run `backlore doctor`.")
+    return report
+
+
 async def _run_scan() -> str | None:
+    _, complaint = await _run(*_COMMAND, "scan", "--quiet")
+    return complaint and f"The scan failed: {complaint}"
+
+
+async def _run(*command: str) -> tuple[bytes, str | None]:
+    """Return a command's output, and its complaint if it failed."""
     child = await asyncio.create_subprocess_exec(
-        *_COMMAND, "scan", "--quiet", stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        *command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
     try:
-        _, stderr = await child.communicate()
+        stdout, stderr = await child.communicate()
     except asyncio.CancelledError:
         child.send_signal(signal.SIGINT)
         raise
     words = " ".join(stderr.decode(errors="replace").split()).removeprefix("backlore: ")
-    return f"The scan failed: {words[-500:] or f'exit status {child.returncode}'}" if child.returncode else None
+    return stdout, (words[-500:] or f"exit status {child.returncode}") if child.returncode else None

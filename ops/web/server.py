@@ -22,13 +22,13 @@ LOOPBACK = "127.0.0.1"
 _EXPECTED = (HTTPException, BackloreError, OSError, ClientDisconnect)
 
 
-def build_app(places: Places, token: str) -> Starlette:
+def build_app(places: Places, token: str, *, is_watching: bool) -> Starlette:
     app = Starlette(
         routes=[Hub(places).route, *page.ROUTES],
         middleware=[Middleware(Access, token=token)],
         exception_handlers=dict.fromkeys([*_EXPECTED, Exception], failure_reply),
     )
-    app.state.places = places
+    app.state.places, app.state.is_watching = places, is_watching
     return app
 
 

@@ -44,7 +44,9 @@ def test_a_tool_output_is_found_as_it_is_typed_and_opens_at_the_hit(browser, ser
         expect(page.locator(".hit-row").first.locator("mark")).to_have_text(["order_lines", "locked"])
         page.get_by_label("agent").select_option("codex")
         page.get_by_role("link", name="Errors").click()
-        expect(page.locator(".hit-row .agent:not([data-agent=codex]), .place:not([data-place=error])")).to_have_count(0)
+        expect(page.locator(".hit-group .agent:not([data-agent=codex]), .place:not([data-place=error])")).to_have_count(
+            0
+        )
         expect(page.locator("[aria-busy]")).to_have_count(0)
         search_box(page).press("ArrowDown")
         page.keyboard.press("Enter")
@@ -212,7 +214,7 @@ def test_the_board_is_written_and_markup_stays_text_everywhere(browser, lore):
 
     with serving(lore) as server, visiting(browser, server, "?q=canary") as page:
         expect(page.locator(".hit-row mark")).to_have_text("canary")
-        stays_text(".hit-row .facts", "<b>shop")
+        stays_text(".hit-group .facts", "<b>shop")
         page.locator(".hit-row").click()
         stays_text("h1", "<img src=")
         for selector in (".prompt", ".answer", ".diff", ".use.failed"):

@@ -7,7 +7,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from . import board, cost, home, insights, session, transcript
+from . import board, cost, home, insights, session, state, transcript
 
 STATIC = Path(__file__).parent.parent / "static"
 _SHEETS = ("theme", "base", "controls", "frame", "lists", "prose", "session", "transcript", "board", "insights")
@@ -33,4 +33,5 @@ ROUTES: list[BaseRoute] = [
     Route("/static/panel.css", _styles),
     Mount("/static", StaticFiles(directory=STATIC)),
     *(route for module in (home, session, transcript, board, cost, insights) for route in module.ROUTES),
+    *state.ROUTES,
 ]

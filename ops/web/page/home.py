@@ -1,44 +1,42 @@
-"""These routes give the home page the store's state, recent sessions and search hits."""
+"""These routes give the home page its filters, recent sessions and search hits, and what stands beside them."""
 
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from ....engine.library import NO_PROJECT, FilterArguments, Project
+from ....schemas import paths, times
 from ....schemas.agents import AGENTS
-from ....schemas.errors import BackloreError, NotIndexed
+from ....schemas.errors import BackloreError, NotFound, UsageError
+from ....schemas.hub import BoardEntry
 from ....schemas.recall import MOST_HITS
-from .asked import Asked, json_route
+from .asked import WITHOUT_PROJECT, Asked, json_route
 
-_SESSIONS_OF_A_PROJECT = 5
-
-
-def _status(asked: Asked) -> object:
-    """Give the store's state without failing, so that the page can explain one that is missing or being built."""
-    library, revisions = asked.library, dict[str, Any]()
-    reply = {"ready": False, "sessions": 0, "progress": library.running_sync, "revisions": revisions}
-    reply["failed"] = len(last.failures) if (last := library.last_sync) else 0
-    with suppress(OSError):
-        revisions["board"] = library.places.board.stat().st_size
-    try:
-        revisions["store"], sessions = library.revision, library.session_count
-        reply |= {"ready": sessions > 0, "sessions": sessions, "syncedAt": library.synced_at}
-    except NotIndexed:
-        pass
-    except BackloreError as error:
-        reply["problem"] = {"message": error.problem, "next": error.next_step}
-    return reply
+_SESSIONS_OF_A_PROJECT, _MOST_SESSIONS, _MOST_PROJECTS = 5, 5000, 1000
+_MOST_CHECKED, _HANDOFFS_SHOWN = 50, 4
+_NO_PROJECT_NAME = "No project"
 
 
 def _choices(asked: Asked) -> object:
-    """Give the [value, label] pairs of each filter. Projects of one name are told apart by their path."""
-    providers, hosts = asked.library.agents_and_hosts()
-    projects = asked.library.projects()
-    names = Counter(project.name for project in projects)
-    labelled = [(project.path, project.name if names[project.name] == 1 else project.path) for project in projects]
+    """Give the [value, label] pairs of each filter. The branches are those of the chosen project."""
+    library, branches = asked.library, []
+    providers, hosts = library.agents_and_hosts()
+
+    def label(project: Project) -> str:
+        """The name stands first, so that typing it finds the project in the menu."""
+        above = (library.project_name(project) or "").rpartition("/")[0]
+        return f"{project.name} ({above})" if above else project.name
+
+    projects = [(project.path, label(project)) for project in library.projects()]
+    # The list says what is wrong with the project.
+    with suppress(NotFound, UsageError):
+        branches = library.branches(**asked.filters)
     return {
         "agent": [(agent.hub_id, agent.label) for agent in AGENTS.values() if agent.provider in providers],
-        "project": sorted(labelled, key=lambda choice: choice[1].casefold()),
+        "project": sorted(projects, key=lambda choice: choice[1].casefold()),
         "host": [("local", "This machine"), *((host, host) for host in sorted(hosts))] if hosts else [],
+        "branch": [(branch, branch) for branch in branches],
+        "tag": [(tag, f"#{tag}") for tag in library.tags()],
+        "starred": [("1", "Starred")] if library.has_stars else [],
     }
 
 
@@ -48,22 +46,60 @@ def _sessions(asked: Asked) -> object:
     # The session's own view says why it cannot be shown.
     with suppress(BackloreError):
         around = asked.session
-    found = asked.library.sessions(limit=asked.limit(60, 5000), around=around, **asked.filters)
-    return {"total": found.total, "sessions": list(map(asked.listed, found))}
+    found = asked.library.sessions(limit=(limit := asked.limit(60, _MOST_SESSIONS)), around=around, **asked.filters)
+    return {
+        "total": found.total,
+        "sessions": list(map(asked.listed, found)),
+        "nextLimit": _next_limit(limit, _MOST_SESSIONS, found.more),
+        "project": _chosen_project(asked),
+    }
+
+
+def _chosen_project(asked: Asked) -> object:
+    """Name what `project` means, and count its sessions without and with those of the projects below it."""
+    library, filters = asked.library, asked.filters
+    if not (given := filters.get("project")):
+        return None
+    if given == NO_PROJECT:
+        return {"name": _NO_PROJECT_NAME}
+    if isinstance(given, str) and not paths.is_absolute(paths.normalize(given)):
+        return {"name": given}
+    project = given if isinstance(given, Project) else library.project(given)
+    alone, with_below = (
+        library.sessions(limit=0, **filters | FilterArguments(project=one)).total for one in (project, project.path)
+    )
+    return {"name": library.project_name(project), "path": project.path, "alone": alone, "withBelow": with_below}
 
 
 def _projects(asked: Asked) -> object:
-    groups = asked.library.sessions_by_project(asked.limit(8, 1000), _SESSIONS_OF_A_PROJECT, **asked.filters)
+    limit = asked.limit(8, _MOST_PROJECTS)
+    groups = asked.library.sessions_by_project(limit, _SESSIONS_OF_A_PROJECT, **asked.filters)
     projects = [
         {
             "path": project and project.path,
-            "name": project.name if project else "No project",
+            "filter": project.path if project else WITHOUT_PROJECT,
+            "name": asked.library.project_name(project) if project else _NO_PROJECT_NAME,
             "count": sessions.total,
             "sessions": list(map(asked.listed, sessions)),
         }
         for project, sessions in groups
     ]
-    return {"total": groups.total, "projects": projects}
+    return {"total": groups.total, "projects": projects, "nextLimit": _next_limit(limit, _MOST_PROJECTS, groups.more)}
+
+
+def _next_limit(limit: int, most: int, has_more: bool) -> int | None:
+    return min(limit * 3, most) if has_more and limit < most else None
+
+
+def _failing(asked: Asked) -> object:
+    """Give for each session `id` the check that it left failing, if any. This takes too long for a whole list."""
+    failing: dict[str, object] = {}
+    for name in asked.request.query_params.getlist("id")[:_MOST_CHECKED]:
+        # It may have been erased since it was listed.
+        with suppress(NotFound):
+            if check := asked.library.failing_check(name):
+                failing[name] = {"command": check.step[:200], "line": check.line}
+    return failing
 
 
 def _search(asked: Asked) -> object:
@@ -90,6 +126,7 @@ def _search(asked: Asked) -> object:
             "onlyInArchive": hit.only_in_archive,
             "match": hit.match,
             "missing": hit.missing,
+            "isCompletion": hit.is_completion,
             "parent": hit.parent and asked.row(hit.parent),
         }
         for hit in results
@@ -97,16 +134,42 @@ def _search(asked: Asked) -> object:
     return {
         "hits": hits,
         "more": results.more,
-        "nextLimit": min(limit * 3, MOST_HITS) if results.more and limit < MOST_HITS else None,
+        "nextLimit": _next_limit(limit, MOST_HITS, results.more),
         "scope": results.searched,
         "remarks": results.remarks,
     }
 
 
+def _open_handoffs(asked: Asked) -> object:
+    library, project = asked.library, asked.text("project")
+
+    def row(entry: BoardEntry) -> dict[str, Any]:
+        name = entry.cwd
+        with suppress(BackloreError):
+            name = entry.cwd and library.project_name(library.project(entry.cwd))
+        at = times.recorded_time(entry.at)
+        return {"id": entry.id, "title": entry.title, "agent": entry.agent, "projectName": name, "at": at}
+
+    listed = library.notes(kind="handoff", cwd=project, limit=_HANDOFFS_SHOWN, only_open=True)
+    return {"total": listed.total, "entries": list(map(row, listed.entries))}
+
+
+def _recap(asked: Asked) -> object:
+    """Give the recap, with its projects named as the page's lists name them."""
+    recap = asked.library.recap(**asked.filters)
+    for one in recap.projects:
+        if one.project:
+            one.name = asked.library.project_name(Project(one.project, None)) or one.name
+    return recap
+
+
 ROUTES = [
-    json_route("/api/status", _status),
     json_route("/api/choices", _choices),
     json_route("/api/sessions", _sessions),
     json_route("/api/projects", _projects),
     json_route("/api/search", _search),
+    json_route("/api/failing", _failing),
+    json_route("/api/open-handoffs", _open_handoffs),
+    json_route("/api/recap", _recap),
+    json_route("/api/quota", lambda asked: asked.library.quota(agent=asked.text("agent"), limit=0)),
 ]

@@ -3,15 +3,19 @@
 import { fill, h } from "./lib/dom.js";
 import { listenForKeys } from "./lib/keys.js";
 import { current, go, link } from "./lib/route.js";
+import { spotsOfHistory } from "./lib/spot.js";
 import { onStatus, status, watchStatus } from "./lib/status.js";
 import { bar } from "./parts/bar.js";
 import { footer } from "./parts/footer.js";
 import { showHelp } from "./parts/help.js";
+import { renewAges } from "./parts/labels.js";
 import { failure } from "./parts/region.js";
 import { firstSyncView, syncBanner } from "./parts/sync.js";
 
+const AGES_MS = 15_000;
+
 // A view is made with a signal that aborts when it is left, and gives { node, update(params), keys }.
-// Its modules are loaded when it is first shown.
+// `update` may return a promise of its content. A view's modules are loaded when it is first shown.
 const VIEWS = new Map([
   ["", async () => (await import("./home/view.js")).homeView],
   ["session", async () => (await import("./session/view.js")).sessionView],
@@ -20,20 +24,30 @@ const VIEWS = new Map([
 ]);
 
 /** A browser does not ask again for a module that it could not get. */
-function unloadedView() {
+function unloadedView(life) {
+  onStatus((now, before) => before?.offline && !now.offline && location.reload(), life);
   const problem = { message: "This view could not be loaded.", next: "Check that `backlore serve` is running." };
   return { node: h(".page", failure(problem, () => location.reload())), update() {} };
 }
 
 export function mount(root) {
-  const top = bar();
-  const main = h("main");
+  const top = bar({ render, settled });
+  const main = h("main", { onoutdated: render });
+  const spots = spotsOfHistory(() => main.querySelector(".page"));
   let shown = null;
   let renders = 0;
+  let rendering;
 
-  async function render() {
+  function render() {
+    rendering = show(++renders);
+  }
+
+  async function settled() {
+    for (let awaited; awaited !== rendering; ) await (awaited = rendering);
+  }
+
+  async function show(mine) {
     const { view: name, params } = current();
-    const mine = ++renders;
     top.update(name, params);
     const view = await (VIEWS.get(name) ?? VIEWS.get(""))().catch(() => unloadedView);
     if (!status || mine !== renders) return;
@@ -44,7 +58,8 @@ export function mount(root) {
       shown = { make, life, ...make(life.signal) };
       fill(main, shown.node);
     }
-    shown.update(current().params);
+    await shown.update(current().params);
+    if (mine === renders) spots.arrive();
   }
 
   // The token has set its cookie, and must not travel on in copied links.
@@ -52,7 +67,11 @@ export function mount(root) {
   root.classList.add("backlore");
   fill(root, h("", top.node, syncBanner()), main, footer());
   render();
-  addEventListener("hashchange", render);
+  addEventListener("hashchange", () => {
+    spots.leave();
+    render();
+  });
+  setInterval(renewAges, AGES_MS);
   onStatus((now, before) => (!before || now.ready !== before.ready) && render());
   listenForKeys(() => ({
     "mod+k": top.focusSearch,

@@ -1,10 +1,9 @@
 import { fill, h } from "../lib/dom.js";
+import { EVENT_FILTERS, SESSION_FILTERS } from "../lib/filters.js";
 import { link, linkWith, pick } from "../lib/route.js";
-import { field, menu, segments, toolbar } from "../parts/controls.js";
+import { field, menu, segments, toggle, toolbar } from "../parts/controls.js";
 
-export const SESSION_FILTERS = ["agent", "project", "host", "since", "until"];
-const FILTERS = [...SESSION_FILTERS, "session", "in", "tool", "file"];
-export const SEARCH_PARAMS = ["q", ...FILTERS];
+export { SEARCH_PARAMS, SESSION_FILTERS } from "../lib/filters.js";
 
 const PLACES = [
   ["", "All"],
@@ -18,34 +17,41 @@ const PLACES = [
 
 export const sessionFilters = () => [
   menu("project", "All projects"),
+  menu("branch", "All branches"),
   menu("agent", "All agents"),
   menu("host", "All hosts"),
+  menu("tag", "All tags"),
+  toggle("starred", "★ Starred"),
   field("since", "Since", { title: "Since: 7d, 12h, yesterday or 2026-10-30", suggested: ["today", "yesterday", "7d", "30d", "90d"] }),
   field("until", "Until", { title: "Until: a date includes its day" }),
 ];
 
+const hasAny = (params, names) => names.some((name) => params[name]);
+
 export function filterBar() {
-  const sessions = toolbar(...sessionFilters(), clearing());
+  const sessions = toolbar(...sessionFilters(), remarks(clearLink));
   const events = toolbar(
     segments("in", PLACES),
     field("tool", "Tool", { title: "Only calls of this tool" }),
     field("file", "File", { title: "Only calls that read or changed this file" }),
+    remarks((params) => [
+      params.session && h("a.badge", { href: linkWith({ session: null, limit: null }) }, `in ${params.session} ×`),
+      !params.q?.trim() && h("span.hint", "These narrow your next search."),
+    ]),
   );
   function update(params) {
     sessions.update(params);
     events.update(params);
-    events.node.hidden = !params.q?.trim();
+    events.node.hidden = !params.q?.trim() && !hasAny(params, EVENT_FILTERS);
   }
   return { node: h(".filters", sessions.node, events.node), update };
 }
 
-function clearing() {
+function clearLink(params) {
+  return hasAny(params, [...SESSION_FILTERS, ...EVENT_FILTERS]) && h("a", { href: link("", pick(params, ["q", "all"])) }, "Clear filters");
+}
+
+function remarks(content) {
   const node = h("span.clearing");
-  const update = (params) =>
-    fill(
-      node,
-      params.session && h("a.badge", { href: linkWith({ session: null }) }, `in ${params.session} ×`),
-      FILTERS.some((name) => params[name]) && h("a", { href: link("", pick(params, ["q"])) }, "Clear filters"),
-    );
-  return { node, update };
+  return { node, update: (params) => fill(node, content(params)) };
 }

@@ -1,10 +1,10 @@
 import { queryString } from "./route.js";
 
-/** A failure that names its cause and the next step. */
+/** A failure that names its cause and the next step. `isOffline` says that asking again will do once the server is back. */
 export class Problem extends Error {
-  constructor(message, next) {
+  constructor(message, next, isOffline = false) {
     super(message);
-    this.next = next;
+    Object.assign(this, { next, isOffline });
   }
 }
 
@@ -23,11 +23,13 @@ export function post(path, params, body) {
 }
 
 async function request(address, options) {
-  const response = await fetch(address, options).catch((error) => {
+  function unanswered(error) {
     if (error.name === "AbortError") throw error;
-    throw new Problem("The server does not answer.", "Start it again with `backlore serve`.");
-  });
-  if (response.ok) return response.json();
+    // A write may have arrived, so only the person repeats it.
+    throw new Problem("The server does not answer.", "Start it again with `backlore serve`.", !options.method);
+  }
+  const response = await fetch(address, options).catch(unanswered);
+  if (response.ok) return JSON.parse(await response.text().catch(unanswered));
   const { error } = await response.json().catch(() => ({}));
   throw new Problem(error?.message ?? `The server answered with status ${response.status}.`, error?.nextStep);
 }

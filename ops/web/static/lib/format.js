@@ -33,6 +33,11 @@ export function age(at) {
   return "just now";
 }
 
+export function hoursAndMinutes(minutes) {
+  const [hours, rest] = [Math.floor(minutes / 60), minutes % 60];
+  return [hours > 0 && `${number(hours)} h`, (rest > 0 || !hours) && `${rest} min`].filter(Boolean).join(" ");
+}
+
 export function duration(ms) {
   if (ms < 1000) return `${ms} ms`;
   if (ms < MINUTE) return `${(ms / 1000).toFixed(1)} s`;

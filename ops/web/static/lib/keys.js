@@ -24,8 +24,8 @@ export function neighbour(nodes, from, by) {
   return list[place < 0 ? 0 : place + by];
 }
 
-/** Keys that move the focus through the rows in `root`. */
+/** Keys that move the focus through the rows in `root`, and to the link that shows more. */
 export function rowKeys(root) {
-  const move = (by) => () => neighbour(root.querySelectorAll(".row"), document.activeElement, by)?.focus();
+  const move = (by) => () => neighbour(root.querySelectorAll(".row, a.more"), document.activeElement, by)?.focus();
   return { j: move(1), k: move(-1), ArrowDown: move(1), ArrowUp: move(-1) };
 }

@@ -1,12 +1,16 @@
 // All state that is worth a link lives in the URL: #/view?name=value.
 
-export function current() {
-  const [, view = "", query] = location.hash.match(/^#\/([^?]*)\??(.*)$/) ?? [];
+export const current = () => parse(location.hash);
+
+export function parse(hash) {
+  const [, view = "", query] = hash.match(/^#\/([^?]*)\??(.*)$/) ?? [];
   return { view, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
+/** A list gives its name once for each of its values. */
 export function queryString(params) {
-  const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
+  const pairs = Object.entries(params).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const given = pairs.filter(([, value]) => value != null && value !== "");
   const query = new URLSearchParams(given).toString().replaceAll("%3A", ":").replaceAll("%2F", "/");
   return query && `?${query}`;
 }
@@ -28,7 +32,7 @@ export function go(href, { replace = false } = {}) {
 
 /** Records in the URL what the view already shows. */
 export function remember(changes) {
-  history.replaceState(null, "", linkWith(changes));
+  history.replaceState(history.state, "", linkWith(changes));
 }
 
 export function pick(params, names) {

@@ -1,10 +1,13 @@
 // Asks the server how the store is doing, for as long as the page is in sight.
 
-import { get } from "./api.js";
+import { get, Problem } from "./api.js";
 
 const EVERY_MS = 1000;
+const PATIENCE_MS = 5000;
 const LONG_SYNC_SESSIONS = 20;
 const CALM_MS = 2500;
+// After a refresh, a list rests for so many times as long as that took.
+const REST = 3;
 const listeners = new Set();
 
 export let status = null;
@@ -20,16 +23,35 @@ export function onChange(part, listener, signal) {
   onStatus((now, before) => before && now.revisions[part] !== before.revisions[part] && listener(), signal);
 }
 
-/** Keeps a list up with the store. Rows must not move under someone who is choosing among them, so it waits for calm. */
-export function keepFresh(list, refresh, signal) {
+/** Calls `listener` once, after the next look that the server answers. */
+export function whenAnswered(listener) {
+  const waiting = new AbortController();
+  onStatus((now) => {
+    if (now.offline) return;
+    waiting.abort();
+    listener();
+  }, waiting.signal);
+}
+
+/**
+ * Keeps a list up with the store. Rows must not move under the pointer, so it waits for calm.
+ * Refreshes lie at least `restMs` apart, and at most `mostMs` even if the store stays as it is.
+ */
+export function keepFresh(list, refresh, signal, { restMs = 0, mostMs = Infinity } = {}) {
   let isStale = false;
-  let pointedAt = 0;
+  let [refreshedAt, notBefore, pointedAt] = [Date.now(), 0, 0];
   list.addEventListener("pointermove", () => (pointedAt = Date.now()));
   onChange("store", () => (isStale = true), signal);
-  onStatus(() => {
-    if (!isStale || Date.now() - pointedAt < CALM_MS || list.querySelector(":focus-visible")) return;
-    isStale = false;
-    refresh();
+  onStatus(async ({ offline }) => {
+    const now = Date.now();
+    if (offline || !(isStale || now - refreshedAt > mostMs)) return;
+    if (now < notBefore || now - pointedAt < CALM_MS || list.ariaBusy) return;
+    [isStale, refreshedAt, notBefore] = [false, now, Infinity];
+    try {
+      await refresh();
+    } finally {
+      notBefore = Date.now() + Math.max(restMs, REST * (Date.now() - now));
+    }
   }, signal);
 }
 
@@ -40,11 +62,21 @@ export function afterLongSync(listener, signal) {
   onStatus((now, before) => before && isLongSync(before) && !isLongSync(now) && listener(), signal);
 }
 
+function publish(now) {
+  const before = status;
+  status = now;
+  for (const listener of [...listeners]) listener(now, before);
+}
+
 export async function watchStatus() {
   if (!document.hidden || !status) {
-    const before = status;
-    status = await get("/api/status").catch((offline) => ({ revisions: {}, ...before, offline }));
-    for (const listener of [...listeners]) listener(status, before);
+    const without = (offline) => ({ revisions: {}, ...status, offline });
+    // A suspended server takes the request, and answers it once it goes on.
+    const silence = new Problem("The server does not answer.", "If it is suspended, resume it with `fg`.");
+    const patience = setTimeout(() => publish(without(silence)), PATIENCE_MS);
+    const now = await get("/api/status").catch(without);
+    clearTimeout(patience);
+    publish(now);
   }
   setTimeout(watchStatus, EVERY_MS);
 }

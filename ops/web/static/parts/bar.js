@@ -1,23 +1,46 @@
 import { url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { current, go, link, linkWith } from "../lib/route.js";
+import { SEARCH_PARAMS } from "../lib/filters.js";
+import { current, go, link, linkWith, pick } from "../lib/route.js";
 import { field } from "./controls.js";
 import { showHelp } from "./help.js";
 
 const TABS = [["", "Home"], ["board", "Board"], ["insights", "Insights"]];
 
-export function bar() {
+/** `views` can `render()` the address anew, and tell when the view has `settled()`. */
+export function bar(views) {
   const search = field("q", "Search prompts, answers, commands and their output", { live: true, change: searchFor });
   const tabs = TABS.map(([view, label]) => h("a", { href: link(view) }, label));
   const shortcut = h("kbd", navigator.platform.startsWith("Mac") ? "⌘ K" : "Ctrl K");
   const node = h(
     "header.bar",
-    h("a.brand", { href: link("") }, h("img", { src: url("/static/icon.svg"), alt: "" }), h("span", "Backlore")),
+    h("a.brand", { href: link(""), "aria-label": "Backlore" }, h("img", { src: url("/static/icon.svg"), alt: "" }), h("span", "Backlore")),
     h("nav.tabs", { "aria-label": "Views" }, tabs),
     h("label.search", { role: "search" }, search.node, shortcut),
     h(".tools", themeButton(), h("button.quiet.keys", { onclick: showHelp }, "Keys")),
   );
-  search.node.addEventListener("keydown", enterResults);
+  search.node.addEventListener("keydown", onKey);
+
+  function onKey(event) {
+    // Safari ends a composition before the key that ends it, which then has this code.
+    if (event.isComposing || event.keyCode === 229) return;
+    const isEnter = event.key === "Enter" && search.node.value.trim();
+    if (!isEnter && !(event.key === "ArrowDown" && current().view === "")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    enterResults(isEnter);
+  }
+
+  /** Moves the focus to the first row once it is there. Enter asks again, even for the same text. */
+  async function enterResults(isEnter) {
+    const [text, { view, params }] = [search.node.value, current()];
+    if (view !== "" || text !== (params.q ?? "")) {
+      search.commit();
+      await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    } else if (isEnter) views.render();
+    await views.settled();
+    if (document.activeElement === search.node && search.node.value === text) document.querySelector(".listing .row")?.focus();
+  }
 
   function update(view, params) {
     TABS.forEach(([name], n) => tabs[n].setAttribute("aria-current", name === view));
@@ -33,20 +56,11 @@ export function bar() {
   return { node, update, focusSearch };
 }
 
-/** One search is one step of the history, however many keys it took. */
+/** One search is one step of the history, however many keys it took. An opened hit carries its search's filters. */
 function searchFor(q) {
   const { view, params } = current();
   if (view === "") go(linkWith({ q, limit: null }), { replace: Boolean(params.q) });
-  else if (q) go(link("", { q }));
-}
-
-function enterResults(event) {
-  if (event.isComposing || !["ArrowDown", "Enter"].includes(event.key)) return;
-  const first = document.querySelector("main .region:not([aria-busy]) .row");
-  if (!first || event.target.value !== (current().params.q ?? "")) return;
-  event.preventDefault();
-  event.stopPropagation();
-  first.focus();
+  else if (q) go(link("", { ...(view === "session" && pick(params, SEARCH_PARAMS)), q }));
 }
 
 function themeButton() {

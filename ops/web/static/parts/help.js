@@ -25,6 +25,7 @@ const KEYS = {
     [["/"], "Search the board"],
   ],
   "In a search": [
+    [["Enter", "↓"], "Go to the first hit"],
     [['"a b"'], "This exact phrase"],
     [["-word"], "Without this word"],
   ],

@@ -3,6 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { counted, megabytes, number } from "../lib/format.js";
 import { isLongSync, onStatus, status } from "../lib/status.js";
+import { toast } from "./overlays.js";
 import { empty, failure } from "./region.js";
 
 const READING = "Reading your agents' logs";
@@ -10,7 +11,11 @@ const READING = "Reading your agents' logs";
 export function firstSyncView(life) {
   const node = h(".page.first-sync");
   const meter = progressMeter();
-  const update = () => fill(node, content(status, meter));
+  function update() {
+    const shown = content(status, meter);
+    // A button that is replaced each second could not be clicked. The meter has moved into the new content.
+    if (status.progress || !shown.isEqualNode(node.firstChild)) fill(node, shown);
+  }
   onStatus(update, life);
   return { node, update };
 }
@@ -26,6 +31,11 @@ export function syncBanner() {
   return node;
 }
 
+export function checkupButton(selector, label) {
+  const onclick = () => import("./checkup.js").then(({ showCheckup }) => showCheckup(), () => toast("The check-up could not be loaded."));
+  return h(selector, { title: "The findings of backlore doctor", onclick }, label);
+}
+
 function progressMeter() {
   const node = h("progress", { "aria-label": "Progress of the sync" });
   return ({ bytesProcessed, bytesTotal }) => (bytesTotal ? Object.assign(node, { max: bytesTotal, value: bytesProcessed }) : node);
@@ -36,13 +46,14 @@ function done({ committed, planned, bytesProcessed, bytesTotal }) {
   return `${number(committed)} of ${counted(planned, "session")} · ${megabytes(bytesProcessed)} of ${megabytes(bytesTotal)}`;
 }
 
-function content({ offline, progress, problem }, meter) {
+function content({ offline, progress, problem, watching }, meter) {
   if (offline) return failure(offline);
   if (progress) return empty(READING, meter(progress), done(progress), "The logs are only read, never changed.");
   if (problem) return failure(problem);
   return empty(
     "No sessions yet",
     "Backlore reads the logs of Codex, Claude Code and other agents. Sessions appear here as soon as they are synced.",
-    "`backlore status` shows where it looked.",
+    !watching && "This server was started with `--no-watch`. Run `backlore sync` to read the logs.",
+    checkupButton("button", "Show where it looks"),
   );
 }
