@@ -236,8 +236,8 @@ class Library:
         return tag_counts(self.snapshot)
 
     def branches(self, **filters: Unpack[FilterArguments]) -> list[str]:
-        """Return the branches that sessions were on, the latest first."""
-        return known.branches(self.snapshot, self._subset(filters).sessions)
+        """Return the branches that the listed sessions were on, the latest first."""
+        return known.branches(self.snapshot, f"{self._subset(filters).sessions} AND {LISTED} AND {known.AT_TOP}")
 
     # Search and recall
 

@@ -19,7 +19,7 @@ PREFERENCES = {
     "devtools.console.stdout.content": True,
 }
 WAIT = """const [selector, done] = arguments;
-    const look = () => (document.querySelector(selector) ? done(document.querySelector(selector)) : setTimeout(look, 20));
+    const look = (node = document.querySelector(selector)) => (node ? done(node) : setTimeout(() => look(), 20));
     look();"""
 
 

@@ -1,7 +1,8 @@
 """A search ranks the events that have a question's words, reads the best, and says how each matches."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
@@ -112,8 +113,9 @@ def search(subset: Subset, text: str, where: Where, limit: int, *, exact: bool =
     places = ", ".join(Place.names[place] for place in where.places) or _EVERY_PLACE
     searched = searched_text(subset, places, tool=where.tool, file=where.file)
     chosen, total = page.fill()
-    if question is whole and not (page.has_more_exact or page.gave_up):
-        chosen, total = _with_completions(chosen, total, _Page(subset, typed, where, limit, only_exact=True), limit)
+    if question is whole and not page.gave_up:
+        completed = partial(_Page, subset, typed, where, limit)
+        chosen, total = _with_completions(chosen, total, completed, limit, only_exact=exact)
     if not chosen and not page.words.all and (period := page.words.period):
         since, until = (times.local_text(at)[:10] for at in (period.ranges[0][0], period.ranges[0][1] - 1))
         searched += f" For all that was done then: backlore list --since {since} --until {until}"
@@ -128,17 +130,18 @@ def _occurs_whole(subset: Subset, whole: Question, where: Where, unfinished: Par
     return any(HistoryLookup(subset, whole, where).find([expression], _SOME).documents)
 
 
-def _with_completions(hits: list[Hit], total: int, typed: "_Page", limit: int) -> tuple[list[Hit], int]:
-    """Put the hits in which the last word goes on after the exact ones, and before the close ones."""
-    exact = {hit.event.id: hit for hit in hits if hit.match == "exact"}
-    found, found_total = typed.fill()
-    longer = {hit.event.id: hit._replace(is_completion=True) for hit in found if hit.event.id not in exact}
-    if not longer:
+def _with_completions(
+    hits: list[Hit], total: int, typed: "Callable[..., _Page]", limit: int, *, only_exact: bool
+) -> tuple[list[Hit], int]:
+    """Add the hits in which the last word goes on. They come last, unless only they have every word."""
+    if not any(hit.match == "exact" for hit in hits):
+        found, found_total = typed(only_exact=only_exact).fill()
+        return (found, found_total) if any(hit.match == "exact" for hit in found) else (hits, total)
+    if total > limit:
         return hits, total
-    close = [hit for hit in hits if hit.match == "close" and hit.event.id not in longer]
-    merged = [*exact.values(), *longer.values(), *close]
-    has_more = found_total > len(found) or (total > len(hits) and all(hit.match != "partial" for hit in hits))
-    return merged[:limit], len(merged) + has_more
+    known, (found, found_total) = {hit.event.id for hit in hits}, typed(only_exact=True).fill()
+    merged = [*hits, *(hit._replace(is_completion=True) for hit in found if hit.event.id not in known)]
+    return merged[:limit], len(merged) + (found_total > len(found))
 
 
 def searched_text(subset: Subset, what: str, **further: str | None) -> str:
@@ -180,7 +183,6 @@ class _Page:
         self._hits: dict[Candidate, Hit | None] = {}
         self._sessions: dict[int, tuple[Session, Session | None]] = {}
         self._deadline, self.gave_up = time.monotonic() + _SECONDS, False
-        self.has_more_exact = False
 
     def fill(self) -> tuple[list[Hit], int]:
         """Return the hits, and a number that is greater than theirs if there are more."""
@@ -188,8 +190,7 @@ class _Page:
         older = self._lookup.older(self._expressions, self._exact, _EXACT_AT_ONCE)
         proposed = chain(ranking.in_order(self._share, only_exact=True), ranking.further_exact(older))
         chosen = exact = self._first(proposed, {"exact"})
-        self.has_more_exact = len(exact) > limit
-        if not (self._only_exact or (self._question.wants_literal_first and self.has_more_exact)):
+        if not (self._only_exact or (self._question.wants_literal_first and len(exact) > limit)):
             others = ranking.in_order(self._share, only_exact=False)
             others = filter(self._may_be_close, others) if exact else others
             ranked = self._first(islice(others, 3 * limit + 20), {"close", "exact" if exact else "partial"})

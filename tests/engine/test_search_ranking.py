@@ -189,3 +189,21 @@ def test_a_question_that_names_only_a_day_points_to_the_list(history):
 def test_odd_and_excessive_texts(history):
     assert not search(history, "what is _'s role").is_answered
     assert "more than 100" in history.run("search", " ".join(["a", *(f"-w{n}" for n in range(101))]), status=1).stderr
+
+
+def test_an_unfinished_word_is_completed_after_its_whole_occurrences(lore):
+    lore.claude().prompt("go").call("ls", "a long listing with src/App.ts in it")
+    for n in range(5):
+        lore.claude().prompt(f"Split App.tsx into {n} views")
+    lore.sync()
+    with Library.open(lore.state) as library:
+
+        def completions(text, limit=20):
+            hits = library.search(text, as_typed=True, limit=limit)
+            return [hit.is_completion for hit in hits], hits.more
+
+        assert completions("App.ts") == ([False, *[True] * 5], False)
+        assert completions("App.ts", 3) == ([False, True, True], True)
+        assert completions("App.ts", 1) == ([False], True)
+        assert completions("App.ts ") == ([False], False)
+        assert completions("App.tsx", 5) == completions("spl") == ([False] * 5, False)

@@ -291,8 +291,9 @@ def test_an_empty_store_says_to_sync_and_the_page_outlasts_its_server(browser, l
 
 
 def test_the_primary_button_keeps_its_label_under_the_pointer(browser, server):
-    brightness = """(button) => [getComputedStyle(button).color, getComputedStyle(button).backgroundColor].map((colour) => {
-        const canvas = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { fillStyle: colour });
+    brightness = """(button) => ["color", "backgroundColor"].map((name) => {
+        const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+        canvas.fillStyle = getComputedStyle(button)[name];
         canvas.fillRect(0, 0, 1, 1);
         return canvas.getImageData(0, 0, 1, 1).data[1];
     })"""

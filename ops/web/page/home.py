@@ -9,6 +9,7 @@ from ....schemas.agents import AGENTS
 from ....schemas.errors import BackloreError, NotFound, UsageError
 from ....schemas.hub import BoardEntry
 from ....schemas.recall import MOST_HITS
+from ....schemas.text import excerpt
 from .asked import WITHOUT_PROJECT, Asked, json_route
 
 _SESSIONS_OF_A_PROJECT, _MOST_SESSIONS, _MOST_PROJECTS = 5, 5000, 1000
@@ -98,7 +99,8 @@ def _failing(asked: Asked) -> object:
         # It may have been erased since it was listed.
         with suppress(NotFound):
             if check := asked.library.failing_check(name):
-                failing[name] = {"command": check.step[:200], "line": check.line}
+                # A here-document stands in the step as a mere number.
+                failing[name] = {"command": excerpt(check.step.partition("<<")[0], 120), "line": check.line}
     return failing
 
 

@@ -68,8 +68,9 @@ export function mount(root) {
   fill(root, h("", top.node, syncBanner()), main, footer());
   render();
   addEventListener("hashchange", () => {
-    spots.leave();
     render();
+    // The old view stands until the new one's modules are there.
+    spots.leave();
   });
   setInterval(renewAges, AGES_MS);
   onStatus((now, before) => (!before || now.ready !== before.ready) && render());

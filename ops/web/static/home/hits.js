@@ -45,7 +45,7 @@ function hitList(pages, { more, nextLimit, scope, remarks }, search) {
   ];
 }
 
-/** Hits in which the last word goes on stand apart, between the exact ones and the close ones. */
+/** Hits in which the last word goes on stand apart from the others. */
 function sections(pages, search) {
   const longer = `Longer words that begin with “${search.q.trim().split(/\s+/).at(-1)}”`;
   const shown = [];

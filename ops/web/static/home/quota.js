@@ -29,7 +29,7 @@ function windowRow({ agent, minutes, limit, source, resetsAt, totalTokens, usd, 
     ),
     isStated && h("progress", { max: 100, value: usedPercent, "aria-label": `Used of ${agent}'s ${name}` }),
     facts(
-      `${compact(totalTokens)} tokens`,
+      totalTokens > 0 && `${compact(totalTokens)} tokens`,
       totalTokens > 0 && (usd === null ? "unpriced" : money(usd) + (unpricedTokens ? " + unpriced" : "")),
       resetsAt && `${source === "stated" ? "resets" : "probably resets"} ${soon(resetsAt)}`,
     ),

@@ -52,7 +52,8 @@ export function spotsOfHistory(scroller) {
   let step = null;
 
   function leave() {
-    if (step && scroller()) sessionStorage.setItem(step, JSON.stringify(spotIn(scroller())));
+    const spot = step && scroller() && spotIn(scroller());
+    if (spot?.focus || spot?.scrollTop) sessionStorage.setItem(step, JSON.stringify(spot));
     step = null;
   }
 
