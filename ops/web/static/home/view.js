@@ -36,8 +36,10 @@ export function homeView(life) {
     return handoffs.show((signal) => openHandoffs(project, signal), options);
   }
 
-  function showFigures(options) {
-    return Promise.all([quota.show((signal) => quotaWindows(params.agent, signal), { quietly: true }), recap.show(options)]);
+  /** One after the other, so that the server has a reader left for a session that is opened meanwhile. */
+  async function showFigures(options) {
+    await quota.show((signal) => quotaWindows(params.agent, signal), { quietly: true });
+    if (!life.aborted) await recap.show(options);
   }
 
   async function loadList(signal) {
