@@ -168,7 +168,7 @@ class Library:
         return known.figures(self.snapshot, self.session(session))
 
     def outcome(self, session: str | Session) -> "SessionOutcome":
-        """Return the branch that a session ended on, and its commits and pull requests."""
+        """Return a session's count of prompts, the branch that it ended on, and its commits and pull requests."""
         from .model.outcomes import session_outcome
 
         return session_outcome(self.snapshot, self.session(session))

@@ -74,9 +74,9 @@ class Asked:
 
     def listed(self, session: Session) -> dict[str, Any]:
         """Return a session as a list shows it, with what came of it."""
-        figures, outcome = self.library.figures(session), self.library.outcome(session)
+        outcome = self.library.outcome(session)
         return self.row(session) | {
-            "prompts": figures.prompts,
+            "prompts": outcome.prompts,
             "branch": outcome.branch,
             "commits": len(outcome.commits),
             "latestCommits": [commit.subject or commit.name for commit in outcome.commits[:_COMMITS_NAMED]],
