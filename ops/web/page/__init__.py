@@ -7,7 +7,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from . import board, cost, episode, home, insights, outline, session, transcript
+from . import board, cost, episode, home, insights, outline, session, state, transcript
 
 STATIC = Path(__file__).parent.parent / "static"
 _SHEETS = ("theme", "base", "controls", "frame", "lists", "prose", "session", "transcript", "board", "insights")
@@ -34,7 +34,7 @@ ROUTES: list[BaseRoute] = [
     Mount("/static", StaticFiles(directory=STATIC)),
     *(
         route
-        for module in (home, session, transcript, outline, episode, board, cost, insights)
+        for module in (state, home, session, transcript, outline, episode, board, cost, insights)
         for route in module.ROUTES
     ),
 ]
