@@ -3,20 +3,24 @@
 import heapq
 import re
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from ..schemas import paths, times
-from ..schemas.errors import EmptyEntry, UnknownKind, UsageError
+from ..schemas.disk import in_main_checkout
+from ..schemas.errors import EmptyEntry, NotFound, UnknownKind, UsageError
 from ..schemas.hub import Board, BoardEntry, Digest, Shared
 from ..schemas.places import Places
 from ..schemas.times import written_time
-from .model.projects import Projects
+from .model.projects import Project, Projects
 from .store import journal
 
 # In the order of a digest.
@@ -26,11 +30,40 @@ _CHARACTERS = {"agent": 60, "title": 200, "body": 20_000}
 _ITEMS = {"tags": (12, 40), "refs": (20, 400)}
 _CWD_CHARACTERS = 4096
 _MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
+# An entry with this tag leaves the hand-offs that it names open, or opens them again.
+_STILL_OPEN = "still-open"
+_REPEAT_MS = 60_000
 _HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
 
 
-def append(places: Places, fields: Mapping[str, Any]) -> Shared:
-    """Add an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd."""
+def append(places: Places, fields: Mapping[str, Any], *, once: bool = False) -> Shared:
+    """Add an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd.
+
+    With `once`, an entry that repeats the board's last within a minute is taken for a double click or a retry.
+    """
+    entry = _new_entry(fields)
+    warnings = list(_cut_to_fit(entry))
+    return Shared(_write(places, entry, once=once), warnings)
+
+
+def post(places: Places, fields: Mapping[str, Any], follows: str | None, *, still_open: bool) -> BoardEntry:
+    """Add an entry once, and whole or not at all. It may follow up another, and leave a hand-off open."""
+    entry = _new_entry(fields)
+    if follows:
+        if follows not in titles_of(places):
+            raise NotFound(f"The board has no entry {follows[:60]!r}.", "Take the id from `backlore context --json`.")
+        entry.refs = list(dict.fromkeys([follows, *entry.refs]))
+        entry.tags = list(dict.fromkeys([*entry.tags, *[_STILL_OPEN] * still_open]))
+    for field, characters in _CHARACTERS.items():
+        if (length := len(getattr(entry, field))) > characters:
+            raise UsageError(f"The {field} has {length:,} characters.", f"Shorten it to {characters:,}.")
+    for field, (count, characters) in _ITEMS.items():
+        if len(items := getattr(entry, field)) > count or any(len(item) > characters for item in items):
+            raise UsageError(f"The {field} do not fit.", f"Give at most {count}, of {characters} characters each.")
+    return _write(places, entry, once=True)
+
+
+def _new_entry(fields: Mapping[str, Any]) -> BoardEntry:
     fields = _by_lower_key(fields)
     entry = _entry(fields)
     entry.id, entry.at = str(uuid.uuid4()), times.local_text(times.now())
@@ -40,9 +73,16 @@ def append(places: Places, fields: Mapping[str, Any]) -> Shared:
         raise EmptyEntry
     if len(entry.cwd or "") > _CWD_CHARACTERS:
         raise UsageError(f"cwd is longer than {_CWD_CHARACTERS:,} characters.", "Give the project's folder.")
-    warnings = list(_cut_to_fit(entry))
-    journal.append_line(places.board, msgspec.json.encode(entry))
-    return Shared(entry, warnings)
+    return entry
+
+
+def _write(places: Places, entry: BoardEntry, *, once: bool) -> BoardEntry:
+    with journal.locked_folder(places.board) if once else nullcontext():
+        for at, last in deque(_Reader().entries(places), maxlen=1) if once else ():
+            if 0 <= times.now() - at < _REPEAT_MS and last == replace(entry, id=last.id, at=last.at):
+                return last
+        journal.append_line(places.board, msgspec.json.encode(entry))
+    return entry
 
 
 def list_entries(
@@ -53,55 +93,94 @@ def list_entries(
     words: str | None = None,
     agent: str | None = None,
     kind: str | None = None,
+    tag: str | None = None,
     cwd: str | None = None,
+    id_: str | None = None,
     limit: int = 50,
+    offset: int = 0,
     only_open: bool = False,
 ) -> Board:
     """Return the entries that fit, newest first. An empty filter is ignored; `cwd` keeps those seen from there.
 
-    `q` must occur in an entry as it stands. `words` may also match as they do in a search. A hand-off is open
-    until a later entry names it in its refs.
+    `q` must occur in an entry as it stands. `words` may also match as they do in a search, or start its words.
     """
-    q, agent, kind = ((text or "").strip().casefold() for text in (q, agent, kind))
+    q, agent, kind, tag = ((text or "").strip().casefold() for text in (q, agent, kind, tag))
     if kind and kind not in KINDS:
         raise UnknownKind(kind)
-    folder, followers = (cwd or "").strip(), followers_of(places)
+    folder, closers = (cwd or "").strip(), followers_of(places, closing=True)
     is_seen = cache(lambda place: _is_seen(place, folder, projects))
-    reader, kinds, agents = _Reader(), Counter[str](), Counter[str]()
+    found = _with_words(places, words.strip()) if words and words.strip() else None
 
-    asked, found = (words or "").strip(), set[int]()
-    if asked:
-        from .search.texts import fitting_texts
-
-        found = fitting_texts((_searched_text(entry) for _, entry in _Reader().entries(places)), asked)
-
-    def fitting() -> Iterator[tuple[int, int, BoardEntry]]:
+    def fitting(reader: _Reader) -> Iterator[tuple[tuple[int, int], BoardEntry]]:
         for order, (at, entry) in enumerate(reader.entries(places)):
             if entry.kind == "handoff":
-                entry.closed_by = followers.get(entry.id, UNSET)
+                entry.closed_by = closers.get(entry.id, UNSET)
             if (
                 not (only_open and entry.closed_by)
                 and kind in ("", entry.kind)
                 and agent in ("", entry.agent.casefold())
+                and id_ in (None, entry.id)
+                and (not tag or tag in map(str.casefold, entry.tags))
                 and is_seen(entry.cwd)
                 and (not q or q in _searched_text(entry).casefold())
-                and (not asked or order in found or asked.casefold() in _searched_text(entry).casefold())
+                and (found is None or order in found)
             ):
-                kinds[entry.kind] += 1
-                agents[entry.agent] += 1
-                yield at, order, entry
+                yield (at, order), entry
 
-    newest = [entry for *_, entry in heapq.nlargest(min(max(limit, 1), _MOST_LISTED), fitting())]
+    # Of the entries that are skipped, only their places are held in memory.
+    skipped = heapq.nlargest(offset, (place for place, _ in fitting(_Reader()))) if offset > 0 else []
+    reader, kinds, agents = _Reader(), Counter[str](), Counter[str]()
+
+    def counted() -> Iterator[tuple[tuple[int, int], BoardEntry]]:
+        for place, entry in fitting(reader):
+            kinds[entry.kind] += 1
+            agents[entry.agent] += 1
+            if not skipped or place < skipped[-1]:
+                yield place, entry
+
+    newest = [entry for _, entry in heapq.nlargest(min(max(limit, 1), _MOST_LISTED), counted())]
     return Board(newest, kinds.total(), reader.count, dict(kinds), dict(agents), reader.bad_lines, reader.warnings)
 
 
-def followers_of(places: Places) -> dict[str, str]:
-    """Return for each entry that a later one names in its refs the id of the last such entry."""
+def _with_words(places: Places, asked: str) -> set[int]:
+    """Return the numbers, from 0, of the entries that fit a search."""
+    from .search.texts import fitting_texts
+
+    starts = [re.compile(rf"(?<![a-z0-9]){re.escape(word)}") for word in asked.casefold().split()]
+    found = fitting_texts((_searched_text(entry) for _, entry in _Reader().entries(places)), asked)
+    for order, (_, entry) in enumerate(_Reader().entries(places)):
+        text = _searched_text(entry).casefold()
+        if asked.casefold() in text or all(start.search(text) for start in starts):
+            found.add(order)
+    return found
+
+
+def followers_of(places: Places, *, closing: bool = False) -> dict[str, str]:
+    """Return for each entry that a later one names in its refs the id of the last such entry.
+
+    With `closing`, those are left out that the last such entry has left open.
+    """
     ids, followers = set[str](), dict[str, str]()
     for _, entry in _Reader().entries(places):
-        followers |= {ref: entry.id or "?" for ref in entry.refs if ref in ids}
+        for ref in ids.intersection(entry.refs):
+            followers[ref] = entry.id or "?"
+            if closing and _STILL_OPEN in map(str.casefold, entry.tags):
+                del followers[ref]
         ids.add(entry.id)
     return followers
+
+
+def titles_of(places: Places) -> dict[str, str]:
+    """Return every entry's title by its id."""
+    return {entry.id: entry.title for _, entry in _Reader().entries(places) if entry.id}
+
+
+def project_of(place: str, projects: Projects) -> Project:
+    """Return the project of an entry's folder, also of a git worktree whose repository no log names."""
+    if not (project := projects.of(place)).repository and place.startswith("/"):
+        with suppress(OSError, ValueError):
+            return projects.of(str(in_main_checkout(Path(place))))
+    return project
 
 
 def digest(places: Places, projects: Projects, *, cwd: str | None = None, limit: int = 20) -> Digest:
@@ -122,6 +201,8 @@ def _digest_lines(entry: BoardEntry) -> Iterator[str]:
 def _is_seen(place: str | None, folder: str, projects: Projects) -> bool:
     """Tell whether an entry is seen from a folder. It is seen from its whole project, and from below its own."""
     if not folder or place is None or projects.of(place) == projects.of(folder):
+        return True
+    if project_of(place, projects) == project_of(folder, projects):
         return True
     above = paths.normalize(place).lower().rstrip("/") + "/"
     return any(f"{path.lower()}/".startswith(above) for path in (paths.normalize(folder), projects.of(folder).path))

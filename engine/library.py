@@ -19,14 +19,14 @@ from ..schemas.places import Places, from_here
 from ..schemas.sync import Outcome, Progress
 from .model import sessions as known
 from .model.filters import FilterArguments, Filters, Results, Subset, Time
-from .model.projects import Project, projects_of
+from .model.projects import NO_PROJECT, Project, projects_of
 from .model.sessions import Figures, Session
 from .store import layout
 from .store.snapshot import LISTED, VISIBLE, Snapshot, open_snapshot
 
 if TYPE_CHECKING:
     from ..schemas.everyday import CommitBlame, ExportedTable, FileBlame, Quota, Recap
-    from ..schemas.hub import Board, Digest, Shared
+    from ..schemas.hub import Board, BoardEntry, Digest, Shared
     from ..schemas.maintenance import Finding, StatusResult
     from ..schemas.recall import Continuation, Handoff, Lessons
     from .export.formats import Format
@@ -37,12 +37,13 @@ if TYPE_CHECKING:
     from .recall.file_history import Change, Touch
     from .recall.fix import Case
     from .recall.hints import Hint
-    from .recall.recurring import FailureGroup
+    from .recall.recurring import FailureGroup, GroupCases
     from .search.hits import Hit, Hits
     from .usage.cost import Costs, Spending
     from .usage.tools import ToolUse
 
 __all__ = [
+    "NO_PROJECT",
     "Attempt",
     "Case",
     "Contents",
@@ -106,8 +107,10 @@ class Library:
             raise NotFound(f"No project is called {name!r}.", "Give its path; `backlore list` shows the projects.")
         return named[0]
 
-    def project_name(self, session: Session) -> str | None:
-        return project.name if (project := self.project_of(session)) else None
+    def project_name(self, of: Session | Project) -> str | None:
+        """Return a project's name. If another has the same, the folders that tell them apart stand before it."""
+        project = of if isinstance(of, Project) else self.project_of(of)
+        return projects_of(self.snapshot).distinct_name(project) if project else None
 
     def project_of(self, session: Session) -> Project | None:
         return projects_of(self.snapshot).of(session.cwd) if session.cwd else None
@@ -263,18 +266,35 @@ class Library:
         """Return what followed the failure of the call, or of the result, at a position."""
         from .recall.fix import case_of
 
-        item = self.transcript(session).at(position)
+        item = (transcript := self.transcript(session)).at(position)
+        if item.result_position == position and item.kind != "error" and item.event.call is not None:
+            # Only its call tells of a failure behind a pipe.
+            item = transcript.at(item.event.call)
         if not (failure := item.failure or (item.kind == "error" and item.event.id)):
             raise UsageError(f"No call failed at #{position} of {item.session.name}.", "Name a failed call.")
         return case_of(self.snapshot, failure)
 
     def recurring_failures(
-        self, *, by: str | None = None, limit: int = 20, **filters: Unpack[FilterArguments]
+        self, *, by: str | None = None, limit: int = 20, offset: int = 0, **filters: Unpack[FilterArguments]
     ) -> "Results[FailureGroup]":
         """Return the errors that came up in most sessions, with their usual cures. `by` is `command` or `error`."""
         from .recall.recurring import recurring_failures
 
-        return recurring_failures(self._subset(filters), by, limit)
+        return recurring_failures(self._subset(filters), by, limit, offset)
+
+    def group_cases(self, key: str, **filters: Unpack[FilterArguments]) -> "GroupCases":
+        """Return how the last of a group of recurring failures ended, and a case of the group's usual cure."""
+        from .recall.recurring import cases_of_group
+
+        return cases_of_group(self._subset(filters), key)
+
+    def group_failures(
+        self, key: str, *, limit: int = 20, offset: int = 0, **filters: Unpack[FilterArguments]
+    ) -> "Results[Item]":
+        """Return the failed results of a group of recurring failures, newest first."""
+        from .recall.recurring import failures_of_group
+
+        return self._items(failures_of_group(self._subset(filters), key, limit, offset))
 
     def lessons(self, **filters: Unpack[FilterArguments]) -> "Lessons":
         """Return a project's real commands and repeated cures, by default those of the current folder's."""
@@ -292,11 +312,13 @@ class Library:
 
         return self._items(failures_like(self._subset(filters), by, failure.event.id, limit, rule))
 
-    def file_history(self, path: str, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "Results[Touch]":
+    def file_history(
+        self, path: str, *, limit: int = 20, offset: int = 0, **filters: Unpack[FilterArguments]
+    ) -> "Results[Touch]":
         """Return the calls that read or changed a file, in any checkout of its project, newest first."""
         from .recall.file_history import file_history
 
-        return file_history(self._subset(filters), path, (), limit)
+        return file_history(self._subset(filters), path, (), limit, offset)
 
     def blame(self, target: str | os.PathLike[str], folder: str = ".") -> "FileBlame | CommitBlame":
         """Return who wrote `FILE`, `FILE:LINE` or `FILE:LINE-LINE` as it is now, or who made a commit.
@@ -311,6 +333,12 @@ class Library:
             return blame_file(self._subset({}), *named)
         return blame_commit(self._subset({}), os.fspath(target).strip(), here)
 
+    def blame_written(self, path: str, **filters: Unpack[FilterArguments]) -> "FileBlame":
+        """Blame a file that an agent on this machine has written, and read no other. The filters help to find it."""
+        from .recall.blame import blame_written_file
+
+        return blame_written_file(self._subset(filters), path)
+
     def recap(self, **filters: Unpack[FilterArguments]) -> "Recap":
         """Return a stand-up by project. Without `since`, it starts with the last day of work before today."""
         from .recall.recap import last_working_day, recap
@@ -320,11 +348,13 @@ class Library:
             subset = self._subset(filters | FilterArguments(since=last_working_day(subset)))
         return recap(subset)
 
-    def changed_files(self, *, limit: int = 20, **filters: Unpack[FilterArguments]) -> "list[Change]":
-        """Return the last change of each recently changed file, newest first."""
+    def changed_files(
+        self, *, limit: int = 20, offset: int = 0, **filters: Unpack[FilterArguments]
+    ) -> "Results[Change]":
+        """Return the last change of each changed file, newest first."""
         from .recall.file_history import recently_changed
 
-        return recently_changed(self._subset(filters), limit)
+        return recently_changed(self._subset(filters), limit, offset)
 
     def handoff(self, session: str | Session, budget: int = 2000) -> "Handoff":
         """Return a brief, of at most so many tokens, from which another agent can carry on a session."""
@@ -362,19 +392,29 @@ class Library:
     # Usage
 
     def cost(
-        self, by: str | Sequence[str] = "day", *, limit: int | None = None, **filters: Unpack[FilterArguments]
+        self,
+        by: str | Sequence[str] = "day",
+        *,
+        limit: int | None = None,
+        within: Mapping[str, str] | None = None,
+        **filters: Unpack[FilterArguments],
     ) -> "Costs":
-        """Return tokens and their estimated price by one or more groupings, such as `branch` or `day,model`."""
+        """Return tokens and their estimated price by one or more groupings, such as `branch` or `day,model`.
+
+        `within` keeps one row of other groupings, as in `{"skill": "review"}`.
+        """
         from .usage.cost import costs
 
-        return costs(self._subset(filters), by, limit)
+        return costs(self._subset(filters), by, limit, within)
 
-    def spending(self, by: Sequence[str], **filters: Unpack[FilterArguments]) -> "dict[tuple[str, ...], Spending]":
+    def spending(
+        self, by: Sequence[str], *, within: Mapping[str, str] | None = None, **filters: Unpack[FilterArguments]
+    ) -> "dict[tuple[str, ...], Spending]":
         """Return the same as `cost`, with a key's part for each grouping as it is given, and in no order."""
         from .usage.cost import spending_by
         from .usage.groupings import grouping_names
 
-        return spending_by(self._subset(filters), [grouping_names(name)[0] for name in by])
+        return spending_by(self._subset(filters), [grouping_names(name)[0] for name in by], within)
 
     @staticmethod
     def total(parts: "Iterable[Spending]") -> "Spending":
@@ -401,12 +441,13 @@ class Library:
         kind: str = "tool",
         failed: bool = False,
         limit: int = 20,
+        offset: int = 0,
         **filters: Unpack[FilterArguments],
     ) -> "Results[Item]":
         """Return the newest uses of a tool or a skill."""
         from .usage.tools import newest_uses
 
-        return self._items(newest_uses(self._subset(filters), kind, tool, limit, failed=failed))
+        return self._items(newest_uses(self._subset(filters), kind, tool, limit, offset, failed=failed))
 
     def gaps(self, **filters: Unpack[FilterArguments]) -> list[str]:
         """Say in sentences what figures under these filters leave out."""
@@ -426,6 +467,9 @@ class Library:
         limit: int = 50,
         only_open: bool = False,
         containing: str | None = None,
+        tag: str | None = None,
+        id: str | None = None,
+        offset: int = 0,
     ) -> "Board":
         """Return the board's newest entries that fit a search, and that have the very text `containing`.
 
@@ -444,6 +488,9 @@ class Library:
             cwd=_folder(cwd),
             limit=limit,
             only_open=only_open,
+            tag=tag,
+            id_=id,
+            offset=offset,
         )
 
     def follow_ups(self) -> dict[str, str]:
@@ -451,6 +498,19 @@ class Library:
         from . import board
 
         return board.followers_of(self.places)
+
+    def note_titles(self) -> dict[str, str]:
+        """Return the title of every entry by its id."""
+        from . import board
+
+        return board.titles_of(self.places)
+
+    def note_projects(self, entries: "Iterable[BoardEntry]") -> dict[str, Project]:
+        """Return the project of each folder that these entries name."""
+        from . import board
+
+        projects = projects_of(self.snapshot_if_any())
+        return {cwd: board.project_of(cwd, projects) for cwd in {entry.cwd for entry in entries} if cwd}
 
     def digest(self, *, cwd: str | None = None, limit: int = 20) -> "Digest":
         """Return the board's newest entries as Markdown for a prompt."""
@@ -468,10 +528,22 @@ class Library:
             more["cwd"] = _folder(more["cwd"])
         return board.append(self.places, {**(fields or {}), **more})
 
+    def post(self, fields: Mapping[str, Any], *, follows: str | None = None, still_open: bool = False) -> "BoardEntry":
+        """Add an entry as `share` does, but refuse one that is too long, and write one that is sent twice only once.
+
+        `follows` is an earlier entry's id. If that is a hand-off, it is then closed, or with `still_open` open.
+        """
+        from . import board
+
+        return board.post(self.places, fields, follows, still_open=still_open)
+
     def share_handoff(self, brief: "Handoff") -> "Shared":
-        agent = brief.session.partition(":")[0]
-        return self.share(
-            title=brief.title, body=brief.markdown, refs=[brief.session], cwd=brief.project, kind="handoff", agent=agent
+        """Put a brief on the board, unless it has just been put there."""
+        from . import board
+
+        fields = {"title": brief.title, "body": brief.markdown, "refs": [brief.session], "cwd": _folder(brief.project)}
+        return board.append(
+            self.places, fields | {"kind": "handoff", "agent": brief.session.partition(":")[0]}, once=True
         )
 
     # The store

@@ -97,6 +97,7 @@ class Milestone(Vocabulary):
     BRANCH = 0
     COMMIT = 1
     PULL_REQUEST = 2
+    FAILED_SKILL = 3
 
 
 class Lifecycle(Vocabulary):

@@ -17,7 +17,7 @@ from ...schemas.places import from_here
 from ..store.rollups import EVENT_NULL_NUMBERS, time_of
 from ..store.snapshot import LISTED, VISIBLE, Snapshot, through_spans
 from .marking import tag_names
-from .projects import Project, projects_of
+from .projects import NO_PROJECT, Project, projects_of
 from .sessions import Session, find_session, with_subagents
 
 Row = TypeVar("Row")
@@ -233,7 +233,9 @@ def _session_conditions(snapshot: Snapshot, filters: Filters) -> Iterator[str]:
         if provider_named(filters.agent) or not snapshot.value(f"SELECT 1 FROM sessions s WHERE {joined} LIMIT 1"):
             joined += f" OR s.provider = '{required_provider(filters.agent)}'"
         yield f"({joined})"
-    if filters.project is not None:
+    if filters.project == NO_PROJECT:
+        yield "s.project_key IS NULL"
+    elif filters.project is not None:
         yield f"s.project_key IN ({listed(projects_of(snapshot).keys(filters.project))})"
     if filters.host is not None:
         yield f"ifnull(lower(s.host), 'local') = lower({quoted(filters.host.strip())})"

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,6 +25,10 @@ class Project(NamedTuple):
     @property
     def name(self) -> str:
         return paths.last_segment(self.path)
+
+
+# As a filter, this means the sessions whose logs name no folder.
+NO_PROJECT = Project("", None)
 
 
 class Projects:
@@ -74,6 +79,17 @@ class Projects:
             return Project(self._main[name], name)
         return Project(next((top for top in reversed(above) if top in self._tracked), folder), None)
 
+    def distinct_name(self, project: Project) -> str:
+        """Return a project's name, with as many folders before it as tell it from the others of that name."""
+        return paths.telling_end(project.path, self._paths_by_name.get(project.name, ()))
+
+    @cached_property
+    def _paths_by_name(self) -> dict[str, set[str]]:
+        by_name = defaultdict[str, set[str]](set)
+        for project in self.by_key.values():
+            by_name[project.name].add(project.path)
+        return by_name
+
     def is_repository(self, project: Project) -> bool:
         return bool(project.repository) or project.path in self._tracked
 
@@ -103,7 +119,10 @@ class Projects:
     def named(self, name: str) -> list[Project]:
         """Return the projects whose main folder ends in a name."""
         end = f"/{paths.normalize(name.strip()).lower()}"
-        return sorted({project for project in self.by_key.values() if project.path.lower().endswith(end)}, key=str)
+        known = set(self.by_key.values())
+        # A log may give its folder as a relative path.
+        whole = [project for project in known if project.path == name]
+        return whole or sorted((project for project in known if project.path.lower().endswith(end)), key=str)
 
     def keys(self, wanted: "str | Project") -> list[str]:
         """Return the keys of the folders that `--project` means."""

@@ -64,7 +64,7 @@ def achieved_by(snapshot: Snapshot, condition: str) -> list[Achieved]:
     found: dict[tuple[int, str], Achieved] = {}
     for row in snapshot.rows(f"""
         SELECT m.id, m.kind, m.name, m.subject FROM sessions s CROSS JOIN milestones m ON m.id {OF_SESSION}
-        WHERE {condition} AND m.kind != {Milestone.BRANCH} ORDER BY m.at, m.id"""):
+        WHERE {condition} AND m.kind IN ({Milestone.COMMIT}, {Milestone.PULL_REQUEST}) ORDER BY m.at, m.id"""):
         one = Achieved._make(row)
         # An amended commit has a new hash and its old subject. A pull request is named again without its title.
         key = one.kind, (one.kind == Milestone.COMMIT and one.subject) or one.name

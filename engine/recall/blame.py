@@ -6,19 +6,20 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from ...schemas import times
+from ...schemas import paths, times
 from ...schemas.disk import in_main_checkout
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.everyday import BlamedLine, FileBlame, Origin
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Kind, Role
 from ...schemas.text import excerpt
-from ..model.filters import Subset
+from ..model.filters import Filters, Subset
 from ..model.sessions import main_session, session_at
 from ..model.standing import is_bare_reply
 from ..store import events, terms
 from ..store.snapshot import Snapshot
 from .authorship import Authorship, Edit
 from .edits import Edits
+from .file_history import written_paths
 
 MOST_BYTES = 1 << 20
 # For looking lines up among the edits of other files.
@@ -41,6 +42,26 @@ def lines_named(target: str, folder: Path) -> tuple[Path, int | None, int | None
     if not os.path.lexists(file(target)) and (found := _LINES.fullmatch(target.strip())):
         return file(found[1]), int(found[2]), int(found[3]) if found[3] else None
     return (file(target), None, None) if os.path.lexists(file(target)) else None
+
+
+def blame_written_file(subset: Subset, typed: str) -> FileBlame:
+    """Blame a file only if an agent has written it. The path that is read comes from the history, not from `typed`."""
+    if not typed.strip() or "\0" in typed:
+        raise UsageError("That names no file.", "Give its path, or the end of it: src/cart.py.")
+    if not (written := written_paths(subset, typed)):
+        raise NotFound("No agent on this machine has written this file.", "`backlore blame FILE` takes any file.")
+    written.sort(key=lambda path: path != paths.normalize(typed.strip()))
+    everything, file = Subset(subset.snapshot, Filters()), next(filter(os.path.isfile, written), None)
+    if file is None:
+        raise NotFound(f"{written[0]} is not on this machine any more.", "Its history still has each edit.")
+    if os.path.islink(file):
+        folder, name = os.path.split(file)
+        target = os.path.normpath(os.path.join(folder, os.readlink(file)))
+        if os.path.islink(target) or target not in written_paths(everything, target):
+            raise NotFound(
+                f"{name} is a link to a file that no agent has written.", "`backlore blame FILE` follows it."
+            )
+    return blame_file(everything, Path(file), None, None)
 
 
 def blame_file(subset: Subset, file: Path, first: int | None, last: int | None) -> FileBlame:

@@ -2,22 +2,25 @@
 
 import heapq
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple, get_args
 
 from ...schemas import paths
 from ...schemas.errors import UsageError
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, FileAction, FilePhase
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, FileAction, FilePhase, PathRole
 from ...schemas.paths import located
 from ...schemas.recall import TouchAction
 from ...schemas.text import excerpt
 from ..model.attempts import Attempt, attempt_at, turn_text
 from ..model.diffs import CHANGES_A_FILE, FileDiff
 from ..model.filters import Results, Subset, Tally, listed
+from ..model.projects import projects_of
 from ..model.sessions import Session, session_at
 from ..store.rollups import time_of
-from ..store.snapshot import SPANS, Snapshot, through_spans
+from ..store.snapshot import Snapshot, through_spans
 
-_PROMPT_CHARACTERS, _RECENT_SPANS = 400, 300
+_PROMPT_CHARACTERS = 400
+_CHANGED = f"{CHANGES_A_FILE} AND b.phase = {FilePhase.CONFIRMED}"
 
 
 class Touch(NamedTuple):
@@ -30,7 +33,7 @@ class Touch(NamedTuple):
     diff: FileDiff | None
 
 
-def file_history(subset: Subset, path: str, actions: Iterable[str], limit: int) -> Results[Touch]:
+def file_history(subset: Subset, path: str, actions: Iterable[str], limit: int, offset: int = 0) -> Results[Touch]:
     """Return the calls that read or changed a file, newest first. Only file tools are seen, not shell commands."""
     if not path.strip():
         raise UsageError("file-history needs a file.", "Give its path, or the end of it: src/cart.py.")
@@ -43,10 +46,10 @@ def file_history(subset: Subset, path: str, actions: Iterable[str], limit: int) 
         SELECT max({at}), p.id, count(*), sum(b.at IS NULL) {through}
         WHERE {subset.spans} AND {in_span} AND {touches} GROUP BY p.id""")
     # The newest touches lie in the spans whose own last touch is newest.
-    newest = listed(span[1] for span in heapq.nlargest(limit, spans))
+    newest = listed(span[1] for span in heapq.nlargest(offset + limit, spans))
     rows = snapshot.rows(f"""
         SELECT b.id, b.action, b.path {through} WHERE p.id IN ({newest}) AND {touches}
-        ORDER BY {at} DESC, b.id DESC, b.ordinal LIMIT {limit}""")
+        ORDER BY {at} DESC, b.id DESC, b.ordinal LIMIT {limit} OFFSET {offset}""")
     tally = Tally.of((count, undated, 0) for *_, count, undated in spans)
     return Results((_touch(snapshot, *row) for row in rows), tally.rows, tally)
 
@@ -67,17 +70,32 @@ class Change(NamedTuple):
     position: int
 
 
-def recently_changed(subset: Subset, limit: int) -> list[Change]:
-    """Return the last change of each file, newest first, as far back as the newest spans that changed any."""
-    changes = f"b.id BETWEEN p.id AND p.last_id AND {CHANGES_A_FILE} AND b.phase = {FilePhase.CONFIRMED}"
+def recently_changed(subset: Subset, limit: int, offset: int = 0) -> Results[Change]:
+    """Return the last change of each file, newest first. A file counts once for all of its project's checkouts."""
+    snapshot, projects = subset.snapshot, projects_of(subset.snapshot)
+    place_of = cache(lambda folder: (projects.of(folder), projects.checkout_of(folder)))
+    rows = snapshot.db.execute(f"""
+        SELECT b.path, s.cwd, b.relative_path, max({time_of("b")}) AS last, b.id
+        {subset.rows("files")} AND {_CHANGED} AND NOT b.copied
+        GROUP BY s.cwd, b.path ORDER BY last DESC, b.id DESC, b.path""")
+    seen, chosen = set[int](), []
+    for typed, cwd, relative, at, id_ in rows:
+        path = located(typed, cwd)
+        project, checkout = place_of(path.rpartition("/")[0] or "/")
+        inside = paths.relative_to(path, checkout) if projects.is_repository(project) else None
+        if (identity := hash((project, inside) if inside else path)) not in seen:
+            seen.add(identity)
+            if offset < len(seen) <= offset + limit:
+                chosen.append((path, inside or relative or path, at, id_))
+    changes = (Change(*file, session_at(snapshot, id_ >> POSITION_BITS), id_ & POSITION_MASK) for *file, id_ in chosen)
+    return Results(changes, len(seen))
+
+
+def written_paths(subset: Subset, path: str) -> list[str]:
+    """Return the full paths at which an agent on this machine has written a file, the latest first."""
+    in_span, named = subset.naming_file(path)
     rows = subset.snapshot.rows(f"""
-        SELECT b.path, p.cwd, ifnull(b.relative_path, b.path), max({time_of("b")}) AS last, b.id
-        FROM (SELECT p.id, p.last_id, s.cwd FROM {SPANS}
-              WHERE {subset.spans} AND EXISTS (SELECT 1 FROM file_counts b WHERE {changes})
-              ORDER BY p.last_at DESC LIMIT {_RECENT_SPANS}) p
-        CROSS JOIN files b ON {changes} WHERE NOT b.copied AND {subset.during(time_of("b"))}
-        GROUP BY p.cwd, 3 ORDER BY last DESC, b.id DESC LIMIT {limit}""")
-    return [
-        Change(located(path, cwd), label, at, session_at(subset.snapshot, id_ >> POSITION_BITS), id_ & POSITION_MASK)
-        for path, cwd, label, at, id_ in rows
-    ]
+        SELECT b.path, s.cwd {subset.rows("files")} AND {in_span} AND {named} AND {_CHANGED} AND s.host IS NULL
+        AND b.action != {FileAction.DELETE} AND b.role != {PathRole.SOURCE}
+        GROUP BY s.cwd, b.path ORDER BY max({time_of("b")}) DESC""")
+    return list(dict.fromkeys(full for row in rows if paths.is_absolute(full := located(*row))))

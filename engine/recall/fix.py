@@ -78,7 +78,7 @@ def fix(subset: Subset, text: str, limit: int) -> Results[Case]:
     for one in sorted(followed, key=rank, reverse=True):
         distinct.setdefault(one.cure.key if one.cure else one.failure.id, one)
     cases = [
-        _case(snapshot, one.episode, one.line, one.cure, times[one.failure.id])._replace(
+        case_from(snapshot, one.episode, one.line, one.cure, times[one.failure.id])._replace(
             same_cures=counts[one.cure.key] if one.cure else 1
         )
         for one in list(distinct.values())[:limit]
@@ -92,7 +92,7 @@ def fix(subset: Subset, text: str, limit: int) -> Results[Case]:
 def case_of(snapshot: Snapshot, failure: int) -> Case:
     """Return how one failure ended, which is given as the id of its result."""
     episode, line = Episodes(snapshot).of(failure), error_line(snapshot, failure)
-    return _case(snapshot, episode, line, cure_of(snapshot, episode, line), 1)
+    return case_from(snapshot, episode, line, cure_of(snapshot, episode, line))
 
 
 def _follow(snapshot: Snapshot, clues: Clues, failures: list[Failure]) -> tuple[list[_Followed], Counter[int]]:
@@ -120,7 +120,8 @@ def _follow(snapshot: Snapshot, clues: Clues, failures: list[Failure]) -> tuple[
     return followed, times
 
 
-def _case(snapshot: Snapshot, episode: Episode, line: str | None, cure: Cure | None, times: int) -> Case:
+def case_from(snapshot: Snapshot, episode: Episode, line: str | None, cure: Cure | None, times: int = 1) -> Case:
+    """Describe an episode. `line` is the error that is asked about."""
     failure = episode.failure
     nearby = episode.ending.run.id if episode.ending and not episode.is_elsewhere else None
     between = changes_between(snapshot, failure, nearby or turn_end(snapshot, failure) + 1)

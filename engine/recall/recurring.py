@@ -1,25 +1,28 @@
 """Recurring failures are the errors that come back in session after session, each with its usual cure."""
 
 from collections import Counter
+from hashlib import sha256
 from typing import Any, NamedTuple, cast, get_args
 
 import msgspec
 
-from ...schemas.errors import UsageError
+from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_MASK, Scope
 from ...schemas.recall import FailureGrouping
 from ..model.attempts import USE_OF_FAILURE, Attempt, attempt_at, error_line, noise_of, output_at, split_gists
 from ..model.cures import Cure, cure_of
-from ..model.episodes import Episodes
+from ..model.episodes import Episode, Episodes
 from ..model.failures import lint_rule
 from ..model.filters import Results, Subset, Tally, listed
 from ..model.projects import Project, projects_of
 from ..model.sessions import OF_SESSION
 from ..store.rollups import time_of
 from ..store.snapshot import Snapshot
+from .fix import Case, case_from
 
 # The usual cure is sought in the last failure of so many of a group's newest sessions.
 _PROJECTS, _SESSIONS_FOLLOWED = 5, 12
+_MEMBERS = "json_group_array(DISTINCT json_array(at, id, main, provider, project_key))"
 
 
 class FailureGroup(NamedTuple):
@@ -43,31 +46,60 @@ class FailureGroup(NamedTuple):
     # The most frequent cure of its newest sessions, and in how many of them it was used.
     cure: Cure | None
     cured_sessions: int
+    # It names the group under any filters.
+    key: str
 
 
-def recurring_failures(subset: Subset, by: str | None, limit: int) -> Results[FailureGroup]:
+class GroupCases(NamedTuple):
+    """These cases follow the very error that makes the group, although their failures may show others too."""
+
+    last: Case
+    # The newest with the usual cure, if that is not the last. Its `same_cures` counts sessions.
+    usual: Case | None
+    # How many sessions were looked at for the usual cure.
+    sessions_followed: int
+
+
+class _Followed(NamedTuple):
+    episode: Episode
+    line: str | None
+    cure: Cure | None
+
+
+def recurring_failures(subset: Subset, by: str | None, limit: int, offset: int = 0) -> Results[FailureGroup]:
     """Return the groups that came up in most sessions. Without `by`, the commands follow the errors."""
     snapshot, table, groups, total = subset.snapshot, _failure_table(subset), [], 0
     for kind in [failure_grouping(by)] if by else reversed(get_args(FailureGrouping)):
+        # Errors that always come together are one trouble.
         rows = snapshot.rows(f"""
-            SELECT count(*) OVER (), count(DISTINCT main) AS sessions, count(DISTINCT id) AS n, max(at) AS last, {kind},
-                   json_group_array(DISTINCT json_array(at, id, main, provider, project_key))
-            FROM {table} WHERE {kind} IS NOT NULL
-            GROUP BY {kind} HAVING n > 1 ORDER BY sessions DESC, n DESC, last DESC, {kind} LIMIT {2 * limit}""")
-        groups += [(kind, key, members) for *_, key, members in rows]
+            SELECT count(*) OVER (), min(topic) AS first, members FROM (
+                SELECT count(DISTINCT main) AS sessions, count(DISTINCT id) AS n, max(at) AS last, {kind} AS topic,
+                       {_MEMBERS} AS members
+                FROM {table} WHERE {kind} IS NOT NULL GROUP BY {kind} HAVING n > 1)
+            GROUP BY members ORDER BY sessions DESC, n DESC, last DESC, first LIMIT {offset + limit}""")
+        groups += [(kind, topic, members) for _, topic, members in rows]
         total += rows[0][0] if rows else 0
-    # Errors that always come together are one trouble.
-    distinct = {}
-    for kind, key, members in groups:
-        distinct.setdefault((kind, members), key)
     episodes = Episodes(snapshot)
-    chosen = [
-        _group(snapshot, episodes, kind, key, sorted(msgspec.json.decode(members), reverse=True))
-        for (kind, members), key in list(distinct.items())[:limit]
-    ]
+    chosen = [_group(snapshot, episodes, *group) for group in groups[offset : offset + limit]]
     once = f"SELECT DISTINCT id, undated, completeness FROM {table}"
     tally = Tally.of(snapshot.rows(f"SELECT count(*), sum(undated), completeness FROM ({once}) GROUP BY completeness"))
-    return Results(chosen, total - len(groups) + len(distinct), tally)
+    return Results(chosen, total, tally)
+
+
+def cases_of_group(subset: Subset, key: str) -> GroupCases:
+    """Return how a group's last failure ended, and a case of its usual cure."""
+    snapshot, (kind, topic, members) = subset.snapshot, _group_named(subset, key)
+    followed = _follow(snapshot, Episodes(snapshot), kind, topic, _newest_first(members))
+    last, (usual, count) = case_from(snapshot, *followed[0]), _usual(followed)
+    if usual is None or usual is followed[0]:
+        return GroupCases(last._replace(same_cures=max(count, 1)), None, len(followed))
+    return GroupCases(last, case_from(snapshot, *usual)._replace(same_cures=count), len(followed))
+
+
+def failures_of_group(subset: Subset, key: str, limit: int, offset: int) -> Results[int]:
+    """Return the ids of a group's failures, newest first."""
+    members = _newest_first(_group_named(subset, key)[2])
+    return Results((member[1] for member in members[offset : offset + limit]), len(members))
 
 
 def failures_like(subset: Subset, by: str, failure: int, limit: int, rule: str | None = None) -> Results[int]:
@@ -100,33 +132,70 @@ def _failure_table(subset: Subset) -> str:
     return table
 
 
-def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, key: str, members: list[Any]) -> FailureGroup:
-    at, ids, mains, providers, keys = zip(*members, strict=True)
-    rule = key.removeprefix("rule ") if kind == "error" and key.startswith("rule ") else None
-    last_of_each = list(dict(zip(mains[::-1], ids[::-1], strict=True)).values())
-    cures = []
-    for failure in sorted(last_of_each, key=ids.index)[:_SESSIONS_FOLLOWED]:
-        line, gists = _about(snapshot, failure, key if kind == "error" else None, rule)
-        if cure := cure_of(snapshot, episodes.of(failure, gists, elsewhere=failure == ids[0]), line):
-            cures.append(cure)
-    counts = Counter(cure.key for cure in cures)
-    usual = max(cures, key=lambda cure: (cure.is_shown, counts[cure.key]), default=None)
-    passed = episodes.latest_pass(episodes.of(ids[0]))
+def _key(kind: str, topic: str) -> str:
+    return f"{kind}-{sha256(topic.encode()).hexdigest()[:12]}"
+
+
+def _group_named(subset: Subset, key: str) -> tuple[FailureGrouping, str, str]:
+    """Return the kind, the topic and the members of the group that has a key."""
+    snapshot, kind, table = subset.snapshot, failure_grouping(key.partition("-")[0][:40]), _failure_table(subset)
+    for (topic,) in snapshot.rows(f"SELECT DISTINCT {kind} FROM {table} WHERE {kind} IS NOT NULL"):
+        if _key(kind, topic) == key:
+            return kind, topic, snapshot.value(f"SELECT {_MEMBERS} FROM {table} WHERE {kind} = ?", (topic,))
+    raise NotFound(f"No failure of the group {key[:40]!r} fits the filters.", "Widen them, or choose another group.")
+
+
+def _newest_first(members: str) -> list[Any]:
+    return sorted(msgspec.json.decode(members), reverse=True)
+
+
+def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: str) -> FailureGroup:
+    at, ids, mains, providers, keys = zip(*(newest := _newest_first(members)), strict=True)
+    followed = _follow(snapshot, episodes, kind, topic, newest)
+    (usual, count), passed = _usual(followed), episodes.latest_pass(followed[0].episode)
     return FailureGroup(
         kind=kind,
         last=attempt_at(snapshot, ids[0])._replace(result=ids[0] & POSITION_MASK),
-        error_line=_about(snapshot, ids[0], key if kind == "error" else None, rule)[0],
+        error_line=followed[0].line,
         failures=len(ids),
-        sessions=len(last_of_each),
+        sessions=len(set(mains)),
         providers=sorted(set(providers)),
         projects=list(dict.fromkeys(filter(None, map(projects_of(snapshot).by_key.get, keys))))[:_PROJECTS],
         first_at=at[-1],
         last_at=at[0],
         passed=attempt_at(snapshot, passed)._replace(outcome="passed") if passed else None,
-        rule=rule,
-        cure=usual,
-        cured_sessions=counts[usual.key] if usual else 0,
+        rule=_rule(kind, topic),
+        cure=usual and usual.cure,
+        cured_sessions=count,
+        key=_key(kind, topic),
     )
+
+
+def _rule(kind: FailureGrouping, topic: str) -> str | None:
+    return topic.removeprefix("rule ") if kind == "error" and topic.startswith("rule ") else None
+
+
+def _follow(
+    snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: list[Any]
+) -> list[_Followed]:
+    """Follow the last failure of each of the newest sessions. Only the very last is followed beyond its log."""
+    last_of_each: dict[str, int] = {}
+    for _, id_, main, *_ in members:
+        last_of_each.setdefault(main, id_)
+    followed: list[_Followed] = []
+    for failure in list(last_of_each.values())[:_SESSIONS_FOLLOWED]:
+        line, gists = _about(snapshot, failure, topic if kind == "error" else None, _rule(kind, topic))
+        episode = episodes.of(failure, gists, elsewhere=not followed)
+        followed.append(_Followed(episode, line, cure_of(snapshot, episode, line)))
+    return followed
+
+
+def _usual(followed: list[_Followed]) -> tuple[_Followed | None, int]:
+    """Return the newest with the most frequent cure, and how many have that."""
+    counts = Counter(one.cure.key for one in followed if one.cure)
+    ranked = [(one.cure.is_shown, counts[one.cure.key], one) for one in followed if one.cure]
+    _, count, usual = max(ranked, key=lambda rank: rank[:2], default=(False, 0, None))
+    return usual, count
 
 
 def _about(snapshot: Snapshot, failure: int, topic: str | None, rule: str | None) -> tuple[str | None, list[str]]:

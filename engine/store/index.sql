@@ -249,11 +249,12 @@ CREATE TABLE failures (
 );
 CREATE INDEX noise ON failures (id) WHERE harmless = 5;
 
--- Changes of branch, commits and pull requests, each at the event that tells of it or else at the next.
+-- Changes of branch, commits, pull requests and skills that could not be loaded, each at the event that tells of it
+-- or else at the next.
 CREATE TABLE milestones (
     id INTEGER NOT NULL,
     kind INTEGER NOT NULL,
-    name TEXT NOT NULL,  -- a branch, a hash as it was printed (empty if none was), or an address
+    name TEXT NOT NULL,  -- a branch, a hash as it was printed (empty if none was), an address, or a skill
     at INTEGER,
     subject TEXT,  -- of a commit, or the title of a pull request
     copied INTEGER NOT NULL DEFAULT 0,

@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -43,6 +44,18 @@ def append_line(path: Path, line: bytes) -> None:
         os.fsync(file)
     finally:
         os.close(file)
+
+
+@contextmanager
+def locked_folder(path: Path) -> Iterator[None]:
+    """Make writers take turns who read a journal to decide what they append. The file's own lock is for one write."""
+    private_folder(path.parent)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def merge(path: Path, other: bytes) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
@@ -94,10 +94,10 @@ class Costs(NamedTuple):
     total: Spending
 
 
-def costs(subset: Subset, by: str | Sequence[str], limit: int | None) -> Costs:
+def costs(subset: Subset, by: str | Sequence[str], limit: int | None, within: Mapping[str, str] | None = None) -> Costs:
     """Return costs by group, and within that by the next: periods newest first, and all else dearest first."""
     names = grouping_names(by)
-    groups = spending_by(subset, names)
+    groups = spending_by(subset, names, within)
     keys = list(groups)
     for depth, name in reversed(list(enumerate(names, 1))):
         sums = defaultdict[tuple[str, ...], Spending](Spending)
@@ -113,14 +113,22 @@ def costs(subset: Subset, by: str | Sequence[str], limit: int | None) -> Costs:
     return Costs(",".join(names), rows, len(groups), sum(groups.values(), Spending()))
 
 
-def spending_by(subset: Subset, by: Sequence[str | Grouping]) -> dict[tuple[str, ...], Spending]:
-    """Sum spending by several groupings at once. Days are the local time zone's."""
-    tariffs, known, branch = _tariffs(subset.snapshot), Groupings(subset.snapshot), subset.filters.branch
-    groupings = [known.by(one) if isinstance(one, str) else one for one in (*by, *(["branch"] if branch else []))]
+def spending_by(
+    subset: Subset, by: Sequence[str | Grouping], within: Mapping[str, str] | None = None
+) -> dict[tuple[str, ...], Spending]:
+    """Sum spending by several groupings at once. Days are the local time zone's.
+
+    `within` keeps only one group of each of its groupings, such as one model.
+    """
+    tariffs, known = _tariffs(subset.snapshot), Groupings(subset.snapshot)
+    kept = [(grouping_names(name)[0], group) for name, group in (within or {}).items()]
+    kept += [("branch", branch.strip())] if (branch := subset.filters.branch) else []
+    groupings = [known.by(one) if isinstance(one, str) else one for one in (*by, *(name for name, _ in kept))]
+    wanted = tuple(group for _, group in kept)
     groups = defaultdict[tuple[str, ...], Spending](Spending)
     for batch in _batches(subset, tariffs, groupings):
         key = tuple([grouping.name(batch) for grouping in groupings])
-        if not branch or key[-1] == branch.strip():
+        if key[len(by) :] == wanted:
             groups[key[: len(by)]].add(_priced(batch, tariffs(batch.model, batch.billing)))
     return dict(groups)
 

@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from ...engine.compat.hub import parse_body
 from ...engine.compat.hub.catalog import open_catalog
 from ...engine.compat.hub.index import Index, rebuild_other_version
 from ...engine.compat.hub.transcripts import transcript_json
@@ -24,10 +22,9 @@ from ...schemas.hub import Overview
 from ...schemas.json_text import encoded, object_with_list
 from ...schemas.places import Places
 from .children import Scanner
-from .replies import error_reply, json_reply, number, on_reader, reading, spooled_reply
+from .replies import error_reply, json_body, json_reply, number, on_reader, reading, spooled_reply
 
 _METHODS = ("GET", "HEAD", "POST")
-_BODY_BYTES = 256 << 10
 _MESSAGES, _MOST_MESSAGES = 5000, 200_000
 _BEACONS = 30
 _BEACON_CHARACTERS = {"stage": 60, "detail": 200}
@@ -165,14 +162,4 @@ class Hub:
 
 
 async def _json_body(request: Request) -> dict[str, Any]:
-    """Return the request's JSON object, or an empty one for JSON that is no object."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _BODY_BYTES:
-            raise HTTPException(413, "请求体过大")
-    try:
-        value = parse_body(body.decode("utf-8-sig").encode())
-    except ValueError:
-        raise HTTPException(400, "正文不是合法 JSON") from None
-    return value if isinstance(value, dict) else {}
+    return await json_body(request, "请求体过大", "正文不是合法 JSON")

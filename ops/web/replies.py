@@ -11,13 +11,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from ...engine.compat.hub import parse_body
 from ...engine.library import Library
 from ...schemas.errors import BackloreError, NotFound, RequestInvalid, TooBroad, TooLong, UsageError
 from ...schemas.places import Places
 
 T = TypeVar("T")
 JSON = "application/json; charset=utf-8"
-_CHUNK_BYTES = 64 << 10
+_CHUNK_BYTES, _BODY_BYTES = 64 << 10, 256 << 10
 # Each open snapshot has a page cache and the records that it reads, so requests take turns on two threads.
 _readers = ThreadPoolExecutor(2, "reader")
 
@@ -71,6 +72,20 @@ def number(request: Request, name: str, default: int) -> int:
         return int(text or default)
     except ValueError:
         raise HTTPException(400, f"{name} must be a whole number, not {text[:40]!r}") from None
+
+
+async def json_body(request: Request, too_large: str, not_json: str) -> dict[str, Any]:
+    """Return the request's JSON object, or an empty one for JSON that is no object. Else refuse with these words."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _BODY_BYTES:
+            raise HTTPException(413, too_large)
+    try:
+        value = parse_body(body.decode("utf-8-sig").encode())
+    except ValueError:
+        raise HTTPException(400, not_json) from None
+    return value if isinstance(value, dict) else {}
 
 
 async def failure_reply(request: Request, error: Exception) -> Response:

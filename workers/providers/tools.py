@@ -36,6 +36,7 @@ _PATH_ROLES = {
     }.items()
     for key in keys.split()
 }
+_SKILL_TOOLS = frozenset({"skill", "skills", "activate_skill"})
 _OWN_TOOL = re.compile(r"(?:^|_)backlore(?:-insights)?[_./]|^backlore-")
 _CALL_IN_SCRIPT = re.compile(r"""tools\.(\w+)\((?:\{\s*"?cmd"?: *["`']((?:\\.|[^"`\\])*))?""")
 _PATCH_HEADER = re.compile(r"\n\*\*\* (Update File|Add File|Delete File|Move to): ([^\r\n]+)")
@@ -65,6 +66,12 @@ def calls_backlore(tool: str, command: str | None, arguments: Any) -> bool:
 def asks_for_background(arguments: Any) -> bool:
     """Tell whether a shell tool was asked to return before its command has ended."""
     return type(arguments) is dict and any(arguments.get(key) is True for key in ("run_in_background", "is_background"))
+
+
+def skill_asked(tool: str, arguments: Any) -> str | None:
+    """Return the name of the skill that a call is to load."""
+    name = tool_inputs.argument(arguments, ("skill", "name", "command")) if tool.lower() in _SKILL_TOOLS else None
+    return (name or "").strip()[:512] or None
 
 
 def files_of(tool: str, arguments: Any) -> Files:

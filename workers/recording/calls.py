@@ -9,7 +9,17 @@ from ...engine.model.failures import Verdict, judge_completed, judge_failed
 from ...engine.store.content import Content
 from ...engine.store.keys import canonical_json, short_hash
 from ...schemas import paths, tool_inputs
-from ...schemas.facts import CapabilityKind, Completeness, FileAction, FilePhase, Harmless, Kind, State, Strength
+from ...schemas.facts import (
+    CapabilityKind,
+    Completeness,
+    FileAction,
+    FilePhase,
+    Harmless,
+    Kind,
+    Milestone,
+    State,
+    Strength,
+)
 from ..providers import tools
 from .events import EventLog
 from .milestones import note_milestones, note_pull_request
@@ -97,6 +107,7 @@ class Calls:
             fingerprint, command and command[:_COMMAND_CHARACTERS].replace("\0", "\ufffd"),
             self._located(tools.files_of(tool, value) if files is None else files),
             command is not None and tools.asks_for_background(value), bool(patch and patch.is_whole_command), is_own,
+            skill=tools.skill_asked(tool, value),
         )  # fmt: skip
         self._write_files(call, position, FilePhase.ATTEMPTED, Completeness.FULL)
         if key in self._open or len(self._open) == _OPEN_CALLS:
@@ -191,6 +202,15 @@ class Calls:
             State.UNKNOWN, strength, None, None, None, None, None, None, None, None,
         ))  # fmt: skip
 
+    def skill_of(self, call: Call | None, state: int, evidence: str = "skill-tool-success") -> None:
+        """Record the skill that a call has loaded, if any. This is for a client that logs the load in no other way."""
+        if call and call.skill and state == State.COMPLETED:
+            self.skill(call.skill, Strength.CONFIRMED, evidence)
+
+    def failed_skill(self, name: str) -> None:
+        """Record that the last event tells of a skill that could not be loaded. That is no use of it."""
+        self._log.milestone(Milestone.FAILED_SKILL, canonical_name(name), position=self._log.lane.position - 1)
+
     def write_waiting(self, *, more_to_read: bool) -> None:
         """Write the calls that have no result.
 
@@ -236,6 +256,8 @@ class Calls:
         if call is None:
             log.count("orphan-tool-result")
             return position
+        if call.skill and state == State.FAILED:
+            self.failed_skill(call.skill)
         call.completeness = completeness
         self._write_use(call, state, position, exit_code, _duration(duration_ms))
         self._write_files(call, position, _PHASES.get(state, FilePhase.UNKNOWN), completeness)

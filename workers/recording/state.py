@@ -67,6 +67,8 @@ class Call(Struct, array_like=True):
     edits: int = 0
     # The adapter's own.
     memo: dict[str, Any] | None = None
+    # The skill that it asks for.
+    skill: str | None = None
 
 
 class RecordingState(Struct, array_like=True):

@@ -15,9 +15,9 @@ from ...model.filters import FilterArguments, Filters
 if TYPE_CHECKING:
     from ....schemas.evidence import EvidenceResponse
     from ....schemas.query import QueryResponse
-    from ....schemas.recall import CostReport, FixCase
+    from ....schemas.recall import CostReport, FileTouch, FixCase, RecurringFailure
     from ....schemas.recipes import RecipeResponse
-    from ...library import Case, Costs
+    from ...library import Case, Costs, FailureGroup, Touch
     from ...query.registry import Field, Resource
 
 
@@ -74,6 +74,16 @@ class Insights:
         from .recipes.own import case_json
 
         return case_json(self._snapshot, case)
+
+    def failure_group(self, group: "FailureGroup") -> "RecurringFailure":
+        from .recipes.own import group_json
+
+        return group_json(self._snapshot, group)
+
+    def touch(self, touch: "Touch") -> "FileTouch":
+        from .recipes.own import touch_json
+
+        return touch_json(self._snapshot, touch)
 
     def costs(self, found: "Costs") -> "tuple[CostReport, Table]":
         """Return costs as JSON, and as a table with their total."""

@@ -7,11 +7,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ....engine.library import FilterArguments, Library, Session
+from ....engine.library import NO_PROJECT, FilterArguments, Library, Session
 from ....schemas.errors import UsageError
 from ..replies import json_reply, number, reading
 
 _FILTERS = ("agent", "project", "host", "session", "branch", "tag", "starred", "since", "until")
+# As `project`, this means the sessions that have none.
+WITHOUT_PROJECT = "-"
 
 
 class Asked:
@@ -39,7 +41,14 @@ class Asked:
 
     @property
     def filters(self) -> FilterArguments:
-        return cast(FilterArguments, {name: self.text(name) for name in _FILTERS})
+        """Return the filters. With `only`, the project is meant without those below it."""
+        filters: dict[str, Any] = {name: self.text(name) for name in _FILTERS}
+        filters["starred"] = bool(filters["starred"])
+        if filters["project"] == WITHOUT_PROJECT:
+            filters["project"] = NO_PROJECT
+        elif self.text("only") and filters["project"]:
+            filters["project"] = self.library.project(filters["project"])
+        return cast(FilterArguments, filters)
 
     @property
     def session(self) -> Session:
@@ -56,7 +65,7 @@ class Asked:
             "agent": session.agent,
             "host": session.host,
             "project": project and project.path,
-            "projectName": project and project.name,
+            "projectName": project and self.library.project_name(project),
             "at": session.ended_at,
         }
 

@@ -17,6 +17,8 @@ from .usage import record_usage, response_name
 
 # Older releases announce a skill that the model chose as if it were a command.
 _SKILL_NOTICE = re.compile(r'<command-message>The "[^"]*" skill is ')
+# The start of a skill's text. A command that is no skill has no folder.
+_SKILL_FOLDER = re.compile(r"Base directory for this skill: (?:.*plugins[/\\]cache[/\\][^/\\\n]+[/\\]([^/\\\n]+))?")
 _SAVED_TO = re.compile(r"saved to: (.+)")
 _TRUNCATED = re.compile(r"\n\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
 _POLLING_TOOLS = ("TaskOutput", "BashOutput")
@@ -118,7 +120,7 @@ class ClaudeAdapter(Adapter):
             out.context(Role.SYSTEM, text_path("message/content", content))
             return
         if (response := text_or_none(response_name(record, message), 400)) != self.state.last_response:
-            self.state.last_response, self.state.feedback = response, None
+            self.state.last_response, self.state.feedback, self.state.command = response, None, None
             self._queue.note_new_response()
         if out.facts.scope == Scope.SUBAGENT and not out.state.prompts:
             self._note_missing_task(record, content)
@@ -191,12 +193,20 @@ class ClaudeAdapter(Adapter):
         is_first_task = out.scope == Scope.SUBAGENT and not out.state.prompts
         if record.get("isMeta") or self._is_notice(record):
             self._read_notice(path)
+            self._note_typed_skill(text)
         elif out.scope != out.facts.scope:
             out.aside(path)
         elif is_first_task and is_injected(text) and (task := element_text(text, "teammate-message")):
             out.prompt(text_between(path, start := text.index(task), start + len(task)))
         elif is_new:
             self._read_typed(record, "message/content", content, branches=True)
+
+    def _note_typed_skill(self, text: str) -> None:
+        """Record the skill behind a slash command, under the name that the Skill tool knows it by."""
+        if (command := self.state.command) and (folder := _SKILL_FOLDER.match(text)):
+            name = f"{folder[1]}:{command}" if folder[1] and ":" not in command else command
+            self.out.calls.skill(name, Strength.CONFIRMED, "structured-skill-injection")
+            self.state.command = None
 
     def _is_notice(self, record: Record) -> bool:
         """Return whether the client says that the row's turn did not begin with a person."""
@@ -222,7 +232,7 @@ class ClaudeAdapter(Adapter):
         added = [text for text in texts if text not in typed]
         has_image = any(block.get("type") in ("image", "document") for _, block in dicts(content))
         if command := _custom_command(record, texts):
-            prompt = literal(command)
+            prompt, self.state.command = literal(command), command.split()[0][1:200]
             added = [text[:length] for text in texts if (length := preamble_length(text))]
         elif typed and record.get("rowSource") != "harness":
             # The first text's preamble is cut off below.
@@ -284,8 +294,7 @@ class ClaudeAdapter(Adapter):
         out.calls.result(
             call_id, output, *ending, duration, completeness, header=header, leaves_running=task, reports_on=polled
         )
-        if memo.get("skill") and ending.state == State.COMPLETED:
-            out.calls.skill(memo["skill"], Strength.CONFIRMED, "claude-skill-tool-success")
+        out.calls.skill_of(call, ending.state, "claude-skill-tool-success")
         if memo.get("response"):
             out.tool_searches(memo["response"], detail.get("searchCount"))
         if block.get("is_error") and (span := outcomes.feedback_span(text)):
@@ -354,8 +363,6 @@ class ClaudeAdapter(Adapter):
 
 def _memo(tool: str, given: Record, response: str | None) -> Record | None:
     """Return what must be known of a call when its result comes."""
-    if tool == "Skill":
-        return {"skill": text_or_none(given.get("skill") or given.get("name") or given.get("command"))}
     if tool in _POLLING_TOOLS:
         return {"polls": text_or_none(given.get("task_id") or given.get("bash_id"), 200)}
     return {"response": response} if tool == "WebSearch" else None

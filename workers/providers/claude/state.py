@@ -33,3 +33,5 @@ class ClaudeState(Struct, array_like=True):
     just_dequeued: int | None = None
     # The digest of what was typed with the last rejection. The client repeats it for each parallel call.
     feedback: int | None = None
+    # The name of the slash command that a person typed, until the model responds.
+    command: str | None = None

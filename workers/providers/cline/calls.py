@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ....engine.store import records
 from ....engine.store.content import literal
-from ....schemas.facts import FileAction, PathRole, State, Strength
+from ....schemas.facts import FileAction, PathRole, State
 from ....schemas.tool_inputs import PATH, argument
-from ...recording.recorder import text_or_none
 from ..base import Record, as_dict
 
 if TYPE_CHECKING:
@@ -38,8 +37,7 @@ def record_call(out: "Recorder", block: Record, base: str) -> None:
         call = out.calls.invoke(call_id, name, path, files=[(action, PathRole.TARGET, given.get("path"))])
         out.calls.edit(call, given.get("path"), old=old, new=f"{path}/new_text")
     else:
-        call = out.calls.invoke(call_id, name, path)
-        call.memo = {"skill": text_or_none(as_dict(given).get("skill"))} if name == "skills" else None
+        out.calls.invoke(call_id, name, path)
 
 
 def record_result(out: "Recorder", block: Record, base: str) -> None:
@@ -62,8 +60,7 @@ def record_result(out: "Recorder", block: Record, base: str) -> None:
     elif call and call.command is not None and state == State.COMPLETED:
         exit_code = 0
     out.calls.result(call_id, _output(f"{base}/content", content, items), state, exit_code)
-    if memo.get("skill") and state == State.COMPLETED:
-        out.calls.skill(memo["skill"], Strength.CONFIRMED, "skill-tool-success")
+    out.calls.skill_of(call, state)
 
 
 def _listed(given: Any, *keys: str) -> list[Any]:

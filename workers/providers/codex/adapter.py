@@ -4,18 +4,18 @@ import re
 from typing import Any
 
 from ....engine.store.content import follow, literal
-from ....schemas.facts import Lifecycle, Role, Scope, Strength, billing_terms
+from ....schemas.facts import Lifecycle, Role, Scope, billing_terms
 from ....schemas.times import recorded_time
 from ...recording.recorder import UNDO_DEPTH, Recorder, Usage, text_or_none
 from ..base import COPIED_FROM, IMAGE_PROMPT, Adapter, Record, as_dict, count_or_none, dicts, hosting
 from ..injected import is_injected, record_prompt
 from .calls import CodexCalls
+from .skills import CodexSkills
 from .state import CodexState
 
 _IMAGE_TAG = re.compile(r"</image>|<image(?: [^>]*)?>")
 _ONE_ELEMENT = re.compile(r"\s*<([a-z_ -]+)>.*</\1>\s*", re.DOTALL)
 _SKILL = re.compile(r"\s*<skill>\s*<name>(.+?)</name>")
-_CATALOG_ENTRY = re.compile(r"^- ([^\s:]+(?::[^\s:]+)*): .*\(file: (.+)\)\s*$", re.MULTILINE)
 _CWD = re.compile(r"<cwd>(.+?)</cwd>|Current working directory: (.+)")
 _HEARTBEAT = re.compile(r"\s*<heartbeat[\s>].*</heartbeat>\s*", re.DOTALL)
 _IMPORTED_TURN, _IMPORT_MARK = "external-import-turn-", "<EXTERNAL SESSION IMPORTED>"
@@ -27,7 +27,6 @@ _BOOKKEEPING = re.compile(
     r"|guardian_assessment|Reasoning|ContextCompaction|WebSearch|CollabAgentToolCall|DynamicToolCall|Plan"
     r"|(?:Entered|Exited)ReviewMode|HookPrompt|background_event|deprecation_notice|image_generation_\w+|ImageGeneration"
 )
-_CATALOGUED_SKILLS = 256
 _USAGE_KEYS = (
     "input_tokens",
     "cached_input_tokens",
@@ -44,7 +43,7 @@ class CodexAdapter(Adapter):
 
     def __init__(self, out: Recorder, state: CodexState, native_id: str) -> None:
         super().__init__(out, state, native_id)
-        self._calls = CodexCalls(out, state)
+        self._calls, self._skills = CodexCalls(out, state), CodexSkills(out, state)
 
     @classmethod
     def record_name(cls, record: Record) -> str | None:
@@ -204,7 +203,7 @@ class CodexAdapter(Adapter):
                 self._read_user_message(record, item, path)
             elif role != "assistant":
                 out.context(Role.DEVELOPER if role == "developer" else Role.SYSTEM, path)
-                self._read_catalog(str(follow(record, path)))
+                self._skills.read_catalog(str(follow(record, path)))
             # The summary is in the `compacted` record that follows.
             elif not follow(record, "metadata/compaction_output"):
                 self._read_answer(path, -1)
@@ -257,7 +256,7 @@ class CodexAdapter(Adapter):
         out.context(Role.USER, locator)
         for text in texts:
             if skill := _SKILL.match(text):
-                out.calls.skill(skill[1].strip(), Strength.CONFIRMED, "structured-skill-injection")
+                self._skills.note_injection(skill[1].strip()[:512])
             elif out.facts.cwd is None and "<environment_context>" in text and (cwd := _CWD.search(text)):
                 out.facts.cwd = text_or_none((cwd[1] or cwd[2]).strip())
 
@@ -273,13 +272,6 @@ class CodexAdapter(Adapter):
             self.out.prompt(path, record.get("ordinal"))
         else:
             self.out.context(Role.USER, path)
-
-    def _read_catalog(self, text: str) -> None:
-        catalog = text.partition("<skills_instructions>")[2].partition("</skills_instructions>")[0]
-        for name, path in _CATALOG_ENTRY.findall(catalog):
-            self.out.catalog_skill(name, path)
-            if len(self.state.skills_by_path) < _CATALOGUED_SKILLS:
-                self.state.skills_by_path[path] = name
 
     def _read_usage_record(self, record: Record) -> None:
         out, state, numbers = self.out, self.state, _numbers(record["usage"])

@@ -12,6 +12,7 @@ from ....schemas.facts import Completeness, FileAction, PathRole, Role, State, S
 from ...recording.recorder import Recorder
 from .. import tools
 from ..base import Record, as_dict, path_of_url
+from .skills import READ_EVIDENCE, CodexSkills
 from .state import CodexState
 
 # Item type: the tool's name, if it has none of its own, and the key of its input.
@@ -60,7 +61,7 @@ _ENDED_CALLS = 256
 
 class CodexCalls:
     def __init__(self, out: Recorder, state: CodexState) -> None:
-        self._out, self._state = out, state
+        self._out, self._state, self._skills = out, state, CodexSkills(out, state)
 
     def read_item(self, kind: Any, item: Record, base: str) -> bool:
         """Read a call as the model made it, or its output as the model saw it. Return False for any other item."""
@@ -170,7 +171,8 @@ class CodexCalls:
         self._state.scripts.pop(call_id, None)
         self._ended(call_id, bool(header["running"] or header["aborted"]) or cut)
         if memo.get("skill") and state != State.FAILED:
-            out.calls.skill(memo["skill"], Strength.INFERRED, "session-catalog-complete-read")
+            out.calls.skill(memo["skill"], Strength.INFERRED, READ_EVIDENCE)
+        self._skills.note_command(call and call.command, text, state)
 
     def _poll_ending(self, process: str, state: int, exit_code: int) -> tuple[str | None, int, int | None]:
         """Return the process whose end a `write_stdin` has collected, with the state and the exit code to record."""
@@ -207,6 +209,7 @@ class CodexCalls:
             if (directory := _path_of(item.get("cwd"))) and directory != out.facts.cwd:
                 given["workdir"] = directory
             self._nested(call_id, "exec_command", literal(sorted_json(given).decode()), path, state, exit_code, item)
+            self._skills.note_command(given["cmd"], output, state)
 
     def _read_patch(self, call_id: Any, item: Record, base: str, state: int) -> None:
         if self._joins(call_id, state):

@@ -33,3 +33,5 @@ class CodexState(Struct, array_like=True):
     # The process to which the last `write_stdin` sent Ctrl-C.
     interrupted: str | None = None
     skills_by_path: dict[str, str] = {}
+    # The turn and the name of the skill that was loaded last.
+    last_skill: tuple[int | None, str] | None = None

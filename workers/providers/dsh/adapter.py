@@ -195,6 +195,7 @@ class DshAdapter(Adapter):
             exit_code = int(ending["code"]) if ending["code"] else None
             state = State.CANCELLED if exit_code is None else State.FAILED if exit_code else State.COMPLETED
         out.calls.result(call_id, path, state, exit_code)
+        out.calls.skill_of(call, state)
 
     def _read_job_end(self, data: Record) -> None:
         """Record the end of a job that was sent to the background. No other job ends after its call."""

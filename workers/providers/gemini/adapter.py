@@ -177,6 +177,7 @@ class GeminiAdapter(Adapter):
             exit_code = ending.exit_code
             state = State.FAILED if exit_code else State.CANCELLED if ending.signal else state
         out.calls.result(call_id, path, state, exit_code)
+        out.calls.skill_of(call, state)
 
 
 def _key(name: Any) -> int:

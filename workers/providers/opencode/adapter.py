@@ -215,6 +215,7 @@ class OpenCodeAdapter(Adapter):
         self._identify("result", call_id)
         completeness = Completeness.TRUNCATED if detail.get("outputPath") else Completeness.FULL
         out.calls.result(call_id, base + path, state, exit_code, started and ended and ended - started, completeness)
+        out.calls.skill_of(call, state)
         if state == State.CANCELLED and (feedback := _FEEDBACK.match(said := str(follow(run, path)))):
             self._identify("feedback", call_id)
             out.prompt(text_between(base + path, feedback.end(), len(said)))

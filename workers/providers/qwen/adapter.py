@@ -152,8 +152,7 @@ class QwenAdapter(Adapter):
             name, path = given["name"], f"{path}/arguments"
             given = as_dict(given.get("arguments"))
         files = [(FileAction.EDIT, PathRole.TARGET, given.get("notebook_path"))] if name == "notebook_edit" else None
-        invoked = self.out.calls.invoke(call.get("id"), name, path, files=files)
-        invoked.memo = {"skill": text_or_none(given.get("skill"))} if name == "skill" else None
+        self.out.calls.invoke(call.get("id"), name, path, files=files)
 
     def _read_system(self, record: Record, payload: Record) -> None:
         out, subtype = self.out, record.get("subtype")

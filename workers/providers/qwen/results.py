@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ....engine.store.content import follow, literal, text_between
-from ....schemas.facts import Completeness, State, Strength
+from ....schemas.facts import Completeness, State
 from ..base import Record, as_dict
 from ..injected import element_text, elements
 from ..parts import response_text, shell_ending
@@ -46,8 +46,7 @@ def record_result(out: "Recorder", result: Record, base: str) -> None:
     completeness = Completeness.TRUNCATED if text.startswith(_CUT) else Completeness.FULL
     duration = detail.get("durationMs", memo.get("duration"))
     out.calls.result(call_id, path, state, exit_code, duration, completeness, leaves_running=process)
-    if memo.get("skill") and state == State.COMPLETED:
-        out.calls.skill(memo["skill"], Strength.CONFIRMED, "skill-tool-success")
+    out.calls.skill_of(call, state)
 
 
 def end_announced_commands(out: "Recorder", text: str) -> None:

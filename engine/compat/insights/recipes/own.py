@@ -93,7 +93,7 @@ def case_json(snapshot: Snapshot, case: Case) -> FixCase:
     )
 
 
-def _group_json(snapshot: Snapshot, group: FailureGroup) -> RecurringFailure:
+def group_json(snapshot: Snapshot, group: FailureGroup) -> RecurringFailure:
     return RecurringFailure(
         session=group.last.session.name,
         at=times.utc_text(group.last_at),
@@ -117,7 +117,7 @@ def _group_json(snapshot: Snapshot, group: FailureGroup) -> RecurringFailure:
     )
 
 
-def _touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
+def touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
     attempt, session = touch.attempt, touch.attempt.session
     return FileTouch(
         session=session.name,
@@ -181,14 +181,14 @@ def _run_fix(scope: RecipeScope) -> Answer:
 
 
 def _run_recurring(scope: RecipeScope) -> Answer:
-    return _answer(scope, recurring_failures(scope, scope.request.filters.by, scope.request.limit), _group_json)
+    return _answer(scope, recurring_failures(scope, scope.request.filters.by, scope.request.limit), group_json)
 
 
 def _run_file_history(scope: RecipeScope) -> Answer:
     filters = scope.request.filters
     if not (filters.path or "").strip():
         raise RequestInvalid("The recipe file-history@1 needs `filters.path`.")
-    return _answer(scope, file_history(scope, filters.path, filters.actions, scope.request.limit), _touch_json)
+    return _answer(scope, file_history(scope, filters.path, filters.actions, scope.request.limit), touch_json)
 
 
 def _run_cost(scope: RecipeScope) -> Answer:

@@ -1,12 +1,14 @@
-import { fill, h } from "../lib/dom.js";
+import { url } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { compact, counted, money, number } from "../lib/format.js";
 import { link, linkWith, pick } from "../lib/route.js";
-import { moreLink, segments } from "../parts/controls.js";
-import { agentBadge, when } from "../parts/labels.js";
+import { agentBadge, hostBadge, when } from "../parts/labels.js";
+import { moreRows } from "../parts/paging.js";
 import { empty } from "../parts/region.js";
 import { stackedChart, sum, swatch } from "./chart.js";
+import { pullRequestName, SCOPE, WITHIN_COST } from "./filters.js";
 import { periods } from "./periods.js";
-import { meter, section, table } from "./table.js";
+import { choice, meter, pathEnd, section, sectionHead, table } from "./table.js";
 
 // The colours there are; the last also stands for all smaller groups.
 const SERIES = 7;
@@ -15,16 +17,19 @@ const MEASURES = {
   usd: { label: "Cost", format: money, formatTick: (usd) => `$${compact(usd)}` },
   tokens: { label: "Tokens", format: compact, formatTick: compact },
 };
-const GROUPS = [["model", "Model"], ["project", "Project"], ["agent", "Agent"]];
+const GROUPS = { model: "Model", project: "Project", branch: "Branch", pr: "Pull request", agent: "Agent", subagent: "Sub-agent", skill: "Skill", host: "Host" };
 
 export async function costPanel(params, ask) {
-  const cost = await ask("/api/cost", pick(params, ["by", "measure", "model", "limit"]));
+  const rows = Math.max(Number(params.rows) || 0, GROUP_ROWS);
+  const cost = await ask("/api/cost", { ...pick(params, ["by", "measure", "limit", ...WITHIN_COST]), rows });
   if (!cost.total.responses) return empty("No tokens are recorded here", "Widen the filters. Not every agent logs its token use.");
-  const { by, measure } = cost;
-  const choices = [segments("measure", Object.entries(MEASURES).map(([name, { label }]) => [name, label])), segments("by", GROUPS)];
-  choices.forEach((choice) => choice.update({ by, measure }));
-  return [tiles(cost), overTime(cost, choices, params), groupTable(cost), sessionTable(cost)];
+  const grouping = cost.by === "branch" ? "project,branch" : cost.by;
+  const csv = (by, label = "CSV") => h("a", { href: url("/api/cost.csv", { ...pick(params, [...SCOPE, ...WITHIN_COST]), by }), download: true, title: `Save every row by ${by}` }, label);
+  return [tiles(cost), overTime(cost, params), groupTable(cost, [csv(grouping), csv(`day,${grouping}`, "CSV by day")]), sessionTable(cost, csv("session"))];
 }
+
+const labelOf = ({ label }, by) => (by === "pr" ? pullRequestName(label) : label);
+const narrowed = (filters) => linkWith({ ...filters, limit: null, rows: null });
 
 function price({ usd, unpricedTokens }) {
   if (usd === null) return h("span.warning", "unpriced");
@@ -46,27 +51,33 @@ function tiles({ total, sessionCount }) {
   );
 }
 
-function overTime({ days, groups, measure, by }, choices, params) {
-  if (!days.length) return null;
-  const names = groups.slice(0, SERIES).map(({ label }, n) => (n === SERIES - 1 && groups.length > SERIES ? "Others" : label));
+function overTime({ days, groups, groupCount, measure, by }, params) {
+  const nameOf = (group) => [labelOf(group, by), group.projectName].filter(Boolean).join(" · ");
+  const names = groups.slice(0, SERIES).map((group, n) => (n === SERIES - 1 && groupCount > SERIES ? "Others" : nameOf(group)));
   // Empty days before the filter's start would pass for days without use.
   const { unit, columns } = periods(days, { padded: !params.since });
-  const stacked = columns.map(({ label, since, until, days: inside }) => ({
+  const stacked = columns.map(({ label, since, until, days: inside }, n) => ({
     label,
-    href: linkWith({ since, until, limit: null }),
+    // The filters may cut the first and the last column short.
+    href: narrowed({ since: (n === 0 && params.since) || since, until: (n === columns.length - 1 && params.until) || until }),
     values: names.map((_, series) => sum(inside.filter(({ group }) => seriesOf(group) === series).map(({ value }) => value))),
   }));
-  const title = `${MEASURES[measure].label} per ${unit}, by ${by}`;
-  return h("section", h(".section-head", h("h2.label", title), choices.map(({ node }) => node)), stackedChart(stacked, names, MEASURES[measure]));
+  const measures = Object.entries(MEASURES).map(([name, { label }]) => [name, label]);
+  const title = `${MEASURES[measure].label} per ${unit}, by ${GROUPS[by].toLowerCase()}`;
+  return h("section", sectionHead(title, choice("measure", measures, measure), choice("by", Object.entries(GROUPS), by)), stackedChart(stacked, names, MEASURES[measure]));
 }
 
 const seriesOf = (group) => Math.min(group, SERIES - 1);
 
-function groupTable({ groups, by, measure }) {
+function groupTable({ groups, groupCount, by, measure }, sheets) {
   const series = (group) => seriesOf(groups.indexOf(group));
-  const name = (group) => (group.value ? h("a.row", { href: linkWith({ [by]: group.value, limit: null }), title: group.value }, group.label) : group.label);
+  const name = (group) => [
+    swatch(series(group)),
+    h("a.row", { href: narrowed({ ...(group.narrow.project && { only: null }), ...group.narrow }), title: group.session ? group.label : group.value }, labelOf(group, by)),
+    group.projectName && h("span.hint", group.projectName),
+  ];
   const columns = [
-    [GROUPS.find(([known]) => known === by)[1], (group) => [swatch(series(group)), name(group)], "main"],
+    [GROUPS[by], name, "main"],
     ["", (group) => meter(group[measure] ?? 0, groups[0][measure], { series: series(group) }), "share"],
     ["Responses", (group) => number(group.responses), "minor"],
     ["Input", (group) => amount(group.input), "minor"],
@@ -76,22 +87,19 @@ function groupTable({ groups, by, measure }) {
     ["Tokens", (group) => amount(group.tokens)],
     ["Cost", price],
   ];
-  const showAll = () => fill(node, table(columns, groups));
-  const more = groups.length > GROUP_ROWS && h("button.quiet.more", { onclick: showAll }, `Show all ${counted(groups.length, by)}`);
-  const node = h("section", table(columns, groups.slice(0, GROUP_ROWS)), more);
-  return node;
+  const rows = table(columns, groups, { paging: "rows" });
+  return h(".cost-groups", section(`${MEASURES[measure].label} by ${GROUPS[by].toLowerCase()}`, h("span.links", sheets), rows, moreRows("rows", groups.length, groupCount)));
 }
 
-function sessionTable({ sessions, sessionCount, measure }) {
+function sessionTable({ sessions, sessionCount, measure }, csv) {
   const columns = [
-    ["Session", ({ session }) => h("a.row", { href: link("session", { id: session.name }) }, session.title), "main"],
-    ["Agent", ({ session }) => agentBadge(session.agent), "minor words"],
-    ["Project", ({ session }) => session.projectName, "minor words"],
+    ["Session", ({ session }) => h("a.row", { href: link("session", { id: session.name }), title: session.title }, session.title), "main"],
+    ["Agent", ({ session }) => [agentBadge(session.agent), " ", hostBadge(session.host)], "minor words"],
+    ["Project", ({ session }) => session.projectName && pathEnd(session.projectName), "minor words"],
     ["When", ({ session }) => when(session.at), "minor"],
     ["Tokens", (row) => amount(row.tokens)],
     ["Cost", price],
   ];
-  const more = sessionCount > sessions.length && moreLink(`Show more of ${counted(sessionCount, "session")}`, sessions.length * 4);
   const title = `Sessions by ${MEASURES[measure].label.toLowerCase()}, with their sub-agents`;
-  return h(".cost-sessions", section(title, null, table(columns, sessions), more));
+  return h(".cost-sessions", section(title, csv, table(columns, sessions, { paging: "limit" }), moreRows("limit", sessions.length, sessionCount)));
 }

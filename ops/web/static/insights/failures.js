@@ -1,62 +1,43 @@
 import { h } from "../lib/dom.js";
-import { counted, lastSegment, number } from "../lib/format.js";
-import { linkWith, pick } from "../lib/route.js";
-import { segments } from "../parts/controls.js";
-import { diffs } from "../parts/diff.js";
-import { facts, failedBadge, sessionLink, when } from "../parts/labels.js";
-import { empty, loaded } from "../parts/region.js";
-import { section } from "./table.js";
-import { useList } from "./uses.js";
+import { counted, number } from "../lib/format.js";
+import { linkWith } from "../lib/route.js";
+import { facts, when } from "../parts/labels.js";
+import { moreRows, paged } from "../parts/paging.js";
+import { empty } from "../parts/region.js";
+import { episode } from "./episode.js";
+import { choice, section, sectionHead, split } from "./table.js";
+import { loadUses, useList } from "./uses.js";
 
-const nameOf = ({ lastFailure }) => `${lastFailure.session}#${lastFailure.position}`;
+const FIRST_GROUPS = 15;
 const textOf = (group) => (group.kind === "command" ? group.command : group.rule ? `lint rule ${group.rule}` : group.errorLine);
 
 export async function failuresPanel(params, ask) {
   const by = params.by === "command" ? "command" : "error";
-  const grouping = segments("by", [["error", "Errors"], ["command", "Commands"]]);
-  grouping.update({ by });
-  const { items, total } = await ask("/api/failures", { by });
-  const title = total > items.length ? `The ${items.length} most widespread of ${number(total)}` : counted(total, `recurring ${by}`);
-  const head = h(".section-head", h("h2.label", title), grouping.node);
-  if (!total) return [head, empty(`No ${by} failed twice here`, "Widen the filters to look further back.")];
+  const { items, total } = await paged((page) => ask("/api/failures", { by, ...page }), "items", FIRST_GROUPS, params.rows);
+  const head = sectionHead(counted(total, `recurring ${by}`), choice("by", [["error", "Errors"], ["command", "Commands"]], by));
+  if (!total) return h("section", head, empty(`No ${by} failed twice here`, "Widen the filters to look further back."));
 
-  const chosen = items.find((group) => nameOf(group) === params.group) ?? items[0];
-  const { session: id, position: at } = chosen.lastFailure;
-  const alike = await ask("/api/failures/alike", { id, at, by, ...(chosen.rule && { rule: chosen.rule }), ...pick(params, ["limit"]) });
-  const sequel = loaded("", async () => whatFollowed((await ask("/api/fix", { id, at })).items[0]));
-  return h(
-    ".split",
-    h("section", head, h(".card", items.map((group) => groupRow(group, group === chosen)))),
-    h(".panel.evidence", sequel, useList(counted(alike.total, "failure"), alike)),
-  );
+  const chosen = items.find(({ key }) => key === params.group) ?? items[0];
+  const group = chosen.key;
+  const [cases, alike] = await Promise.all([ask("/api/failures/cases", { group }), loadUses((page) => ask("/api/failures/alike", { group, ...page }), params)]);
+  const rows = h(".card", { "data-rows": "rows", "data-scroll": by }, items.map((one) => groupRow(one, one === chosen)));
+  return split(h("section", head, rows, moreRows("rows", items.length, total)), group, episodes(cases), useList(counted(alike.total, "failure"), alike));
 }
 
 function groupRow(group, isCurrent) {
+  const passed = group.passedSince && h("span.badge.good", { title: "The check that failed last has passed since" }, "passed since");
   return h(
     "a.row.failure-row",
-    { href: linkWith({ group: nameOf(group), limit: null }), "aria-current": String(isCurrent) },
+    { href: linkWith({ group: group.key, limit: null }), "aria-current": String(isCurrent), "data-key": group.key },
     h("b", `${number(group.failureCount)}×`),
-    h(".lead", h("span.gist.mono", { title: textOf(group) }, textOf(group)), group.passedSince && h("span.badge.good", "passed since")),
-    facts(counted(group.sessionCount, "session"), [...new Set(group.projects.map(lastSegment))].join(", "), when(group.lastFailedAt)),
+    h(".lead", h("span.gist.mono", { title: textOf(group) }, textOf(group)), passed),
+    facts(counted(group.sessionCount, "session"), group.projectNames.join(", "), when(group.lastFailedAt)),
   );
 }
 
-function whatFollowed(found) {
-  if (!found?.cured) return section("What followed", null, h(".card", h("p.hint", "No session shows this failing call pass afterwards.")));
-  const omitted = Number(found.omittedStepCount) > 0 && h("p.hint", `and ${counted(found.omittedStepCount, "other step")}`);
-  const between = found.steps.filter(({ source }) => source.position !== found.passed?.source.position);
-  const verdict = h("p.hint", `${found.cure.summary} (${found.cure.confidence} confidence)`);
-  const steps = [verdict, step(found.failure), between.map((one) => step(one)), omitted, found.passed && step(found.passed, "passed")];
-  return section("What followed the last one", when(found.failure.source.observedAt), h(".card.steps", steps));
-}
-
-function step({ source, tool, command, state, exitCode, diffs: files }, outcome) {
-  const line = h(
-    ".lead",
-    h("span.name", tool),
-    h("span.gist.mono", command ?? files.map(({ path }) => lastSegment(path)).join(", ")),
-    state === "failed" && failedBadge(exitCode),
-    outcome === "passed" && h("span.badge.good", "passed"),
-  );
-  return h(".step", sessionLink(source.session, source.position, line), diffs(files));
+/** The last time comes first, since the row's badge speaks of that. */
+function episodes({ last, usual, sessionsFollowed }) {
+  const shared = ({ cure }) => (cure?.count > 1 ? `the same cure in ${cure.count} of the newest ${sessionsFollowed} sessions` : null);
+  const shown = (title, one) => section([title, shared(one) && `: ${shared(one)}`], when(one.at), episode(one));
+  return [shown("The last time", last), usual && shown("An earlier time", usual)];
 }

@@ -1,47 +1,59 @@
 import { h } from "../lib/dom.js";
-import { counted, moment, number } from "../lib/format.js";
+import { counted, moment } from "../lib/format.js";
 import { link, linkWith } from "../lib/route.js";
 import { diffCounts, diffs } from "../parts/diff.js";
-import { agentBadge, facts, when } from "../parts/labels.js";
+import { agentBadge, facts, hostBadge, when } from "../parts/labels.js";
+import { moreRows, paged } from "../parts/paging.js";
 import { empty } from "../parts/region.js";
-import { section } from "./table.js";
+import { fileLines } from "./lines.js";
+import { choice, pathEnd, sectionHead, split } from "./table.js";
 
+const FIRST_FILES = 30;
+const FIRST_TOUCHES = 20;
 const ONLY_FILE_TOOLS = "Only file tools are seen: what a shell command reads or writes is not.";
 
 export async function filesPanel(params, ask) {
-  const { files } = await ask("/api/files");
+  const { files, total } = await paged((page) => ask("/api/files", page), "files", FIRST_FILES, params.rows);
   const file = params.file?.trim() || files[0]?.path;
   if (!file) return empty("No file was changed here", ONLY_FILE_TOOLS);
-  const recent = section("Recently changed", null, h(".card", files.map((change) => fileRow(change, change.path === file))));
-  return h(".split.uneven", recent, h(".evidence", history(file, await ask("/api/files/history", { file }))));
+
+  const show = params.show === "lines" ? "lines" : "history";
+  const rows = total > 0 && h(".card", { "data-rows": "rows", "data-scroll": "files" }, files.map((change) => fileRow(change, change.path === file)));
+  const list = h("section", sectionHead(`${counted(total, "changed file")}, latest first`), rows, moreRows("rows", files.length, total));
+  const { path = file, content } = await (show === "lines" ? fileLines : history)(file, params, ask);
+  const head = sectionHead(pathEnd(path), choice("show", [["history", "History"], ["lines", "Lines"]], show));
+  const node = split(list, `${show} ${file}`, h("section", head, content));
+  node.classList.add("uneven");
+  return node;
 }
 
 function fileRow({ path, label, at, session }, isCurrent) {
   return h(
-    "a.row",
-    { href: linkWith({ file: path }), title: path, "aria-current": String(isCurrent) },
-    h("span.title.mono", label),
-    facts(session.projectName, agentBadge(session.agent), when(at)),
+    "a.row.file-row",
+    { href: linkWith({ file: path, limit: null }), title: path, "aria-current": String(isCurrent), "data-key": path },
+    h("span.mono.path-end", h("bdi", label)),
+    facts(session.projectName, agentBadge(session.agent), hostBadge(session.host), when(at)),
   );
 }
 
-function history(file, { items, total }) {
-  if (!total) return empty(`Nothing read or changed ${file}`, "Give the end of its path, such as `src/cart.py`.", ONLY_FILE_TOOLS);
-  const count = total > items.length ? `the newest ${items.length} of ${number(total)}` : counted(total, "read or change", "reads and changes");
+async function history(file, params, ask) {
+  const { items, total } = await paged((page) => ask("/api/files/history", { file, ...page }), "items", FIRST_TOUCHES, params.limit);
+  if (!total) return { content: empty("Nothing read or changed this file", "Give the end of its path, such as `src/cart.py`, or widen the filters.", ONLY_FILE_TOOLS) };
   const several = new Set(items.map(({ path }) => path)).size > 1;
-  const oldest = items.at(-1).source.observedAt;
-  // `until` leaves its own instant out, at which there may be more.
-  const until = oldest && new Date(Date.parse(oldest) + 1).toISOString();
-  const older = total > items.length && until && h("a.more", { href: linkWith({ file, until }) }, "Show older");
-  return section(file, h("span.count", count), h(".card.steps", items.map((item) => touch(item, several))), older, h("p.footnote", ONLY_FILE_TOOLS));
+  const content = [
+    h(".card.steps", { "data-rows": "limit" }, h("p.hint.count", `${counted(total, "read or change", "reads and changes")}, newest first`), items.map((item) => touch(item, several))),
+    moreRows("limit", items.length, total),
+    h("p.footnote", ONLY_FILE_TOOLS),
+  ];
+  return { content };
 }
 
 function touch({ source, action, state, prompt, title, path, diff }, withPath) {
   const heading = h(
     "a.row",
     { href: link("session", { id: source.session, at: source.position }) },
-    h(".lead", h("span.badge", action), h("span.gist", prompt ?? title), state !== "completed" && h("span.badge.bad", state), diff && diffCounts([diff])),
-    facts(agentBadge(source.session.split(":")[0]), source.observedAt && moment(source.observedAt), withPath ? path : title),
+    h(".lead", h("span.badge", action), h("span.gist", { title: prompt }, prompt ?? title), state !== "completed" && h("span.badge.bad", state), diff && diffCounts([diff])),
+    facts(agentBadge(source.session.split(":")[0]), source.observedAt && h("span.moment", moment(source.observedAt)), withPath ? h("span.with-path", pathEnd(path)) : title),
   );
   return h(".step", heading, diff && diffs([diff]));
 }

@@ -1,27 +1,28 @@
 import { h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
-import { linkWith, pick } from "../lib/route.js";
+import { linkWith } from "../lib/route.js";
 import { empty } from "../parts/region.js";
-import { meter, section, table } from "./table.js";
-import { useList } from "./uses.js";
+import { choice, meter, sectionHead, split, table } from "./table.js";
+import { loadUses, useList } from "./uses.js";
 
 export async function toolsPanel(params, ask) {
-  const { tools } = await ask("/api/tools");
-  if (!tools.length) return empty("No tool was used here", "Widen the filters.");
-  const chosen = tools.find(({ kind, name }) => kind === params.kind && name === params.tool) ?? tools[0];
-  const uses = await ask("/api/uses", { kind: chosen.kind, tool: chosen.name, ...pick(params, ["failed", "limit"]) });
-  const ofKind = (title, kind) => {
-    const rows = tools.filter((tool) => tool.kind === kind);
-    return rows.length > 0 && section(title, null, toolTable(rows, chosen));
-  };
-  const title = `${chosen.name}: ${counted(uses.total, params.failed ? "failure" : "use")}`;
-  return h(".split", h(".panel", ofKind("Tools", "tool"), ofKind("Skills", "skill")), h(".evidence", useList(title, uses)));
+  const kind = params.kind === "skill" ? "skill" : "tool";
+  const tools = (await ask("/api/tools")).tools.filter((tool) => tool.kind === kind);
+  const head = sectionHead(counted(tools.length, kind), choice("kind", [["tool", "Tools"], ["skill", "Skills"]], kind));
+  if (!tools.length) return h("section", head, empty(`No ${kind} was used here`, "Widen the filters."));
+
+  const chosen = tools.find(({ name }) => name === params.tool) ?? tools[0];
+  const failed = chosen.name === params.tool && params.failed ? 1 : null;
+  const uses = await loadUses((page) => ask("/api/uses", { kind, tool: chosen.name, failed, ...page }), params);
+  const list = toolTable(tools, chosen);
+  list.dataset.scroll = kind;
+  return split(h("section", head, list), `${chosen.name} ${failed}`, useList(`${chosen.name}: ${counted(uses.total, failed ? "failure" : "use")}`, uses));
 }
 
 function toolTable(tools, chosen) {
-  const href = (tool, failed) => linkWith({ kind: tool.kind, tool: tool.name, failed, limit: null });
+  const href = (tool, failed) => linkWith({ tool: tool.name, failed, limit: null });
   const columns = [
-    ["Name", (tool) => h("a.row", { href: href(tool, null), title: tool.name }, tool.name), "main"],
+    ["Name", (tool) => h("a.row", { href: href(tool, null), title: tool.name }, tool.name.replace(/^mcp__(.+?)__/, "$1 · ")), "main"],
     ["", (tool) => meter(tool.uses, tools[0].uses, { bad: tool.failed }), "share"],
     ["Uses", (tool) => h("a", { href: href(tool, null) }, number(tool.uses))],
     ["Failed", (tool) => (tool.failed ? h("a.bad", { href: href(tool, 1) }, number(tool.failed)) : "–")],

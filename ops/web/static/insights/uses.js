@@ -2,22 +2,24 @@
 
 import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
-import { moreLink } from "../parts/controls.js";
-import { agentBadge, facts, failedBadge, when } from "../parts/labels.js";
+import { agentBadge, facts, failedBadge, hostBadge, when } from "../parts/labels.js";
+import { moreRows, paged } from "../parts/paging.js";
 import { section } from "./table.js";
 
-const MOST_USES = 500;
+const FIRST_USES = 15;
+
+export const loadUses = (ask, params) => paged(ask, "uses", FIRST_USES, params.limit);
 
 export function useList(title, { total, uses }) {
-  const more = total > uses.length && uses.length < MOST_USES && moreLink("Show more", uses.length * 3);
-  return section(`${title}, newest first`, null, h(".card.uses", uses.map(useRow)), more);
+  return section(`${title}, newest first`, null, h(".card.uses", { "data-rows": "limit" }, uses.map(useRow)), moreRows("limit", uses.length, total));
 }
 
+/** A skill's load has no text of its own. */
 function useRow({ session, position, at, text, failed, exitCode }) {
   return h(
     "a.row",
     { href: link("session", { id: session.name, at: position }) },
-    h(".lead", h("span.gist.mono", text || "(no input)"), failed && failedBadge(exitCode)),
-    facts(h("span.title", session.title), agentBadge(session.agent), when(at)),
+    h(".lead", h("span.gist", { class: text && "mono", title: text || null }, text || session.title), failed && failedBadge(exitCode)),
+    facts(text ? h("span.title", session.title) : session.projectName, agentBadge(session.agent), hostBadge(session.host), when(at)),
   );
 }

@@ -1,17 +1,16 @@
-import { SESSION_FILTERS, sessionFilters } from "../home/filters.js";
 import { get, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { rowKeys } from "../lib/keys.js";
-import { current, link, linkWith, pick } from "../lib/route.js";
-import { afterLongSync, onChange } from "../lib/status.js";
-import { field, toolbar } from "../parts/controls.js";
+import { current, link, pick } from "../lib/route.js";
+import { onChange, onStatus } from "../lib/status.js";
 import { notice, region } from "../parts/region.js";
+import { standpointIn } from "../parts/standpoint.js";
 import { costPanel } from "./cost.js";
 import { failuresPanel } from "./failures.js";
 import { filesPanel } from "./files.js";
+import { filterBar, SCOPE } from "./filters.js";
 import { toolsPanel } from "./tools.js";
 
-const SCOPE = [...SESSION_FILTERS, "session"];
 // A panel is made from the parameters and `ask(path, more)`, which adds the filters.
 const TABS = [
   { tab: "cost", label: "Cost and tokens", short: "Cost", panel: costPanel },
@@ -19,54 +18,77 @@ const TABS = [
   { tab: "failures", label: "Recurring failures", short: "Failures", panel: failuresPanel },
   { tab: "files", label: "File history", short: "Files", panel: filesPanel },
 ];
+// A live session changes the store every second. After a refresh, the server rests so many times as long as that took.
+const REST = 4;
+const tabOf = (params) => TABS.find(({ tab }) => tab === params.tab) ?? TABS[0];
 
 export function insightsView(life) {
   const tabs = h("nav.tabs", { "aria-label": "Insights" });
-  const file = field("file", "A file's name or path");
-  const narrowed = h("span.clearing");
-  const filters = toolbar(file, ...sessionFilters(), { node: narrowed, update: (params) => fill(narrowed, chips(params)) });
+  const filters = filterBar();
   const content = region(".panel");
   const node = h(".page", h(".insights", tabs, filters.node, content.node));
 
-  // Choosing another row asks only for that row's evidence.
-  const replies = new Map();
-  onChange("store", () => replies.clear(), life);
-  afterLongSync(() => update(current().params), life);
+  // Choosing another row, or showing more, asks only for what is new.
+  let replies = new Map();
+  let [shownFrom, choice, isStale, restsUntil] = [null, "", false, 0];
 
-  async function load(panel, params, signal) {
-    const gaps = new Set();
+  /** Gives the panel, and a text of all the replies that it is made from. */
+  async function build(signal) {
+    const [{ params }, known, used] = [current(), replies, new Map()];
     async function ask(path, more) {
       const asked = { ...pick(params, SCOPE), ...more };
-      const reply = replies.get(url(path, asked)) ?? (await get(path, asked, signal));
-      replies.set(url(path, asked), reply);
-      reply.gaps?.forEach((gap) => gaps.add(gap));
-      return reply;
+      const address = url(path, asked);
+      if (!known.has(address)) known.set(address, await get(path, asked, signal));
+      return used.set(address, known.get(address)).get(address);
     }
-    const shown = await panel(params, ask);
-    return [gaps.size > 0 && notice([...gaps].join(" ")), shown];
+    const panel = await tabOf(params).panel(params, ask);
+    const gaps = new Set([...used.values()].flatMap((reply) => reply.gaps ?? []));
+    return { nodes: [gaps.size > 0 && notice([...gaps].join(" ")), panel], from: JSON.stringify([...used.keys()].sort().map((key) => used.get(key))) };
+  }
+
+  async function show(options) {
+    let restore;
+    shownFrom = null;
+    await content.show(async (signal) => {
+      const { nodes, from } = await build(signal);
+      signal.throwIfAborted();
+      [shownFrom, restore] = [from, standpointIn(content.node)];
+      return nodes;
+    }, options);
+    restore?.();
+  }
+
+  /** The panel stays untouched, with its selected text and its open folds, unless what it shows has changed. */
+  async function refresh() {
+    const started = Date.now();
+    [isStale, restsUntil] = [false, Infinity];
+    const fresh = await build(life).catch(() => null);
+    restsUntil = Date.now() + REST * (Date.now() - started);
+    if (life.aborted || (fresh && fresh.from === shownFrom)) return;
+    // A click would be lost between its press and its release.
+    if (content.node.matches(":active, [aria-busy]")) isStale = true;
+    else show({ quietly: true });
   }
 
   async function update(params) {
-    const chosen = TABS.find(({ tab }) => tab === params.tab) ?? TABS[0];
+    const chosen = tabOf(params);
     const href = (tab) => link("insights", { tab, ...pick(params, SCOPE) });
     const labels = ({ label, short }) => [h("span.wide-only", label), h("span.narrow-only", short)];
+    const restore = standpointIn(tabs);
     fill(tabs, TABS.map((one) => h("a", { href: href(one.tab), "aria-current": String(one === chosen) }, labels(one))));
-    file.node.hidden = chosen.tab !== "files";
+    restore();
     filters.update(params);
-    const focused = content.node.contains(document.activeElement);
-    await content.show((signal) => load(chosen.panel, params, signal));
-    if (!focused) return;
-    content.node.querySelector(".row[aria-current=true], [aria-current=true] .row")?.focus({ preventScroll: true });
+    await show();
     // In a narrow window the evidence lies below the list, out of sight.
-    const evidence = content.node.querySelector(".evidence");
-    if (evidence && evidence.offsetLeft === evidence.previousSibling.offsetLeft && !params.limit) evidence.scrollIntoView();
+    const [before, evidence] = [choice, content.node.querySelector(".evidence")];
+    choice = Object.values(pick(params, ["tool", "failed", "group", "file"])).join();
+    if (choice && choice !== before && evidence && evidence.offsetLeft === evidence.previousSibling.offsetLeft) evidence.scrollIntoView();
   }
 
+  onChange("store", () => ([replies, isStale] = [new Map(), true]), life);
+  onStatus((now, before) => {
+    isStale ||= Boolean(before?.offline);
+    if (isStale && !now.offline && Date.now() >= restsUntil) refresh();
+  }, life);
   return { node, update, keys: rowKeys(content.node) };
-}
-
-function chips(params) {
-  const chip = (name) => params[name] && h("a.badge", { href: linkWith({ [name]: null }) }, `${params[name]} ×`);
-  const isFiltered = [...SCOPE, "model"].some((name) => params[name]);
-  return [chip("session"), chip("model"), isFiltered && h("a", { href: link("insights", pick(params, ["tab"])) }, "Clear filters")];
 }
