@@ -5,7 +5,7 @@ import re
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,18 +32,21 @@ _CWD_CHARACTERS = 4096
 _MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
 # An entry with this tag leaves the hand-offs that it names open, or opens them again.
 _STILL_OPEN = "still-open"
-_REPEAT_MS = 60_000
+_REPEAT_MS = 10_000
 _HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
 
 
-def append(places: Places, fields: Mapping[str, Any], *, once: bool = False) -> Shared:
+def append(places: Places, fields: Mapping[str, Any], *, is_brief: bool = False) -> Shared:
     """Add an entry of these fields, each optional: title, body, kind, agent, tags, refs and cwd.
 
-    With `once`, an entry that repeats the board's last within a minute is taken for a double click or a retry.
+    A session's brief is written once if it is sent twice. It quotes the board, so the second has another body.
     """
     entry = _new_entry(fields)
     warnings = list(_cut_to_fit(entry))
-    return Shared(_write(places, entry, once=once), warnings)
+    if is_brief:
+        return Shared(_write_once(places, entry, "body"), warnings)
+    journal.append_line(places.board, msgspec.json.encode(entry))
+    return Shared(entry, warnings)
 
 
 def post(places: Places, fields: Mapping[str, Any], follows: str | None, *, still_open: bool) -> BoardEntry:
@@ -60,7 +63,7 @@ def post(places: Places, fields: Mapping[str, Any], follows: str | None, *, stil
     for field, (count, characters) in _ITEMS.items():
         if len(items := getattr(entry, field)) > count or any(len(item) > characters for item in items):
             raise UsageError(f"The {field} do not fit.", f"Give at most {count}, of {characters} characters each.")
-    return _write(places, entry, once=True)
+    return _write_once(places, entry)
 
 
 def _new_entry(fields: Mapping[str, Any]) -> BoardEntry:
@@ -76,10 +79,12 @@ def _new_entry(fields: Mapping[str, Any]) -> BoardEntry:
     return entry
 
 
-def _write(places: Places, entry: BoardEntry, *, once: bool) -> BoardEntry:
-    with journal.locked_folder(places.board) if once else nullcontext():
-        for at, last in deque(_Reader().entries(places), maxlen=1) if once else ():
-            if 0 <= times.now() - at < _REPEAT_MS and last == replace(entry, id=last.id, at=last.at):
+def _write_once(places: Places, entry: BoardEntry, *may_differ: str) -> BoardEntry:
+    """Write an entry, unless the board's last is the same and so new that this is a double click or a retry."""
+    with journal.locked_folder(places.board):
+        for at, last in deque(_Reader().entries(places), maxlen=1):
+            twin = replace(entry, **{field: getattr(last, field) for field in ("id", "at", *may_differ)})
+            if last == twin and 0 <= times.now() - at < _REPEAT_MS:
                 return last
         journal.append_line(places.board, msgspec.json.encode(entry))
     return entry

@@ -543,7 +543,7 @@ class Library:
 
         fields = {"title": brief.title, "body": brief.markdown, "refs": [brief.session], "cwd": _folder(brief.project)}
         return board.append(
-            self.places, fields | {"kind": "handoff", "agent": brief.session.partition(":")[0]}, once=True
+            self.places, fields | {"kind": "handoff", "agent": brief.session.partition(":")[0]}, is_brief=True
         )
 
     # The store

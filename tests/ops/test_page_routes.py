@@ -72,9 +72,11 @@ def test_counts_equal_the_evidence_behind_them(server):
             last = group["lastFailure"]
             alike = server.get("/api/failures/alike", by=by, id=last["session"], at=last["position"], limit=500)
             assert len(alike["uses"]) == int(group["failureCount"])
+            assert server.get("/api/failures/alike", group=group["key"], limit=500) == alike
+            assert server.get("/api/failures/cases", group=group["key"])["last"]["resolved"] == group["passedSince"]
 
 
-@pytest.mark.parametrize("by", ["model", "project", "agent"])
+@pytest.mark.parametrize("by", ["model", "project", "agent", "branch", "pr", "skill", "subagent", "host"])
 def test_every_split_of_the_cost_adds_up_to_the_commands_total(server, samples, by):
     total = samples.json("cost", "--json", "--since", "2000-01-01")["total"]
     cost = server.get("/api/cost", by=by, measure="tokens", limit=500)
@@ -84,6 +86,8 @@ def test_every_split_of_the_cost_adds_up_to_the_commands_total(server, samples, 
     ]
     assert sums == [int(total["tokens"]["total"])] * 3
     assert cost["total"]["usd"] == pytest.approx(float(total["estimatedUsd"]), abs=1e-6)
+    for group in cost["groups"]:
+        assert server.get("/api/cost", **group["narrow"])["total"]["tokens"] == group["tokens"], group
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,9 @@ def _cost(asked: Asked) -> object:
     library, by = asked.library, asked.choice("by", _GROUPINGS)
     days, groups, sessions = (dict[Any, "Spending"]() for _ in range(3))
     grouping = ("project", by) if by == "branch" else (by,)
-    spending = library.spending(("day", "session", *grouping), within=_within(asked), **asked.filters)
+    spending = library.spending(("day", "session", "subagent", *grouping), within=_within(asked), **asked.filters)
     for key, spent in spending.items():
-        for sums, part in ((days, (key[0], key[2:])), (groups, key[2:]), (sessions, key[1])):
+        for sums, part in ((days, (key[0], key[3:])), (groups, key[3:]), (sessions, key[1])):
             sums[part] = sums[part] + spent if part in sums else spent
     total = library.total(groups.values())
     measure = asked.choice("measure", ("usd", "tokens") if total.dollars else ("tokens", "usd"))
@@ -74,6 +74,8 @@ def _cost(asked: Asked) -> object:
         "groups": [_named(library, by, group) | spent_fields(groups[group]) for group in shown],
         "days": [{"day": day, "group": places[group], "value": size(days[day, group])} for day, group in sorted(days)],
         "sessionCount": len(sessions),
+        # No other list shows these, such as a warm-up whose parent's log is gone.
+        "errandCount": len(sessions.keys() - {key[1] for key in spending if key[2] != "housekeeping"}),
         "sessions": [
             {"session": asked.row(library.session(name))} | spent_fields(sessions[name])
             for name in ranked(sessions)[: asked.limit(10, _MOST_ROWS)]

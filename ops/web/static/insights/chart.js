@@ -4,17 +4,18 @@ import { h } from "../lib/dom.js";
 
 const LABELS = 7;
 
-/** A column is { label, href, values }, with one value for each of `names`. */
+/** A column is { label, year, href, values }, with one value for each of `names`. Its year may be left out. */
 export function stackedChart(columns, names, { format, formatTick }) {
   const ticks = roundTicks(Math.max(...columns.map(({ values }) => sum(values))));
   const every = Math.ceil(columns.length / LABELS);
 
-  function column({ label, href, values }, n) {
+  function column({ label: short, year, href, values }, n) {
+    const label = year ? `${short}, ${year}` : short;
     const total = sum(values);
     const parts = values.map((value, series) => value > 0 && h("span", { "--share": value / ticks[0], "--colour": colour(series) }));
     const lines = values.map((value, series) => value > 0 && h("div", swatch(series), h("span", names[series]), h("b", format(value))));
     const tip = h(".tip", { class: n > columns.length / 2 && "left" }, h("div", h("b", label), h("b", format(total))), lines);
-    const tick = (columns.length - 1 - n) % every === 0 && h("span.tick", label);
+    const tick = (columns.length - 1 - n) % every === 0 && h("span.tick", short, year && year !== columns[n - every]?.year && h("span", String(year)));
     return total ? h("a.column", { href, "aria-label": `${label}: ${format(total)}` }, h(".stack", parts), tick, tip) : h(".column", tick);
   }
 

@@ -38,7 +38,7 @@ function price({ usd, unpricedTokens }) {
 
 const amount = (n) => (n === null ? "–" : h("span", { title: number(n) }, compact(n)));
 
-function tiles({ total, sessionCount }) {
+function tiles({ total, sessionCount, errandCount }) {
   const toSessions = () => document.querySelector(".cost-sessions").scrollIntoView({ behavior: "smooth" });
   const tile = (label, value, note) => h("button.card.tile", { onclick: toSessions, title: "Show the sessions behind it" }, h("span.label", label), h("b", value), h("span.hint", note));
   const input = total.input + total.cacheRead + total.cacheWrite;
@@ -47,7 +47,7 @@ function tiles({ total, sessionCount }) {
     tile("Estimated cost", price(total), "at list prices"),
     tile("Tokens", amount(total.tokens), `${compact(total.output)} of them output`),
     tile("Read from cache", input ? `${Math.round((100 * total.cacheRead) / input)}%` : "–", `of ${compact(input)} input tokens`),
-    tile("Sessions", number(sessionCount), counted(total.responses, "response")),
+    tile("Sessions", number(sessionCount), errandCount ? `with ${counted(errandCount, "errand")} of the clients' own` : counted(total.responses, "response")),
   );
 }
 
@@ -56,8 +56,9 @@ function overTime({ days, groups, groupCount, measure, by }, params) {
   const names = groups.slice(0, SERIES).map((group, n) => (n === SERIES - 1 && groupCount > SERIES ? "Others" : nameOf(group)));
   // Empty days before the filter's start would pass for days without use.
   const { unit, columns } = periods(days, { padded: !params.since });
-  const stacked = columns.map(({ label, since, until, days: inside }, n) => ({
+  const stacked = columns.map(({ label, year, since, until, days: inside }, n) => ({
     label,
+    year,
     // The filters may cut the first and the last column short.
     href: narrowed({ since: (n === 0 && params.since) || since, until: (n === columns.length - 1 && params.until) || until }),
     values: names.map((_, series) => sum(inside.filter(({ group }) => seriesOf(group) === series).map(({ value }) => value))),

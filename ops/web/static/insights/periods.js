@@ -21,10 +21,11 @@ export function periods(days, { padded }) {
   const last = new Date(days.at(-1).day);
   const first = new Date(Math.min(new Date(days[0].day), moved(last, padded ? 1 - FEWEST_DAYS : 0)));
   const { unit, start, next, parts } = PERIODS.find(({ upTo }) => (last - first) / DAY <= upTo);
+  const withYear = !parts.year && start(first).getUTCFullYear() !== last.getUTCFullYear();
   const columns = [];
   for (let date = start(first); date <= last; date = next(date)) {
     const [since, until] = [name(date), name(moved(next(date), -1))];
-    columns.push({ since, until, label: worded(date, parts), days: days.filter(({ day }) => day >= since && day <= until) });
+    columns.push({ since, until, label: worded(date, parts), year: withYear ? date.getUTCFullYear() : null, days: days.filter(({ day }) => day >= since && day <= until) });
   }
   // One wrong clock must not squeeze the rest out of sight.
   return { unit, columns: columns.length > MOST_COLUMNS ? columns.filter((column) => column.days.length) : columns };
