@@ -86,9 +86,9 @@ def recently_changed(subset: Subset, limit: int, offset: int = 0) -> Results[Cha
         if (identity := hash((project, inside) if inside else path)) not in seen:
             seen.add(identity)
             if offset < len(seen) <= offset + limit:
-                chosen.append((path, inside or relative or path, at, id_))
-    changes = (Change(*file, session_at(snapshot, id_ >> POSITION_BITS), id_ & POSITION_MASK) for *file, id_ in chosen)
-    return Results(changes, len(seen))
+                session = session_at(snapshot, id_ >> POSITION_BITS)
+                chosen.append(Change(path, inside or relative or path, at, session, id_ & POSITION_MASK))
+    return Results(chosen, len(seen))
 
 
 def written_paths(subset: Subset, path: str) -> list[str]:

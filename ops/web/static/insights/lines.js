@@ -41,7 +41,7 @@ function run(lines, edit, prompts) {
     "a.row.origin",
     { href: link("session", { id: session, at: position }), title: [prompt, reason && `Reason: ${reason}`].filter(Boolean).join("\n\n"), "data-key": `line ${lines[0].number}` },
     h("span.asked", { "--lines": Math.min(Math.max(lines.length - 1, 1), 4) }, prompt ?? title),
-    facts(agentBadge(session.split(":")[0]), when(at), title),
+    facts(agentBadge(session.split(":")[0]), when(at)),
   );
   return h(".run", { "--colour": `var(--series-${prompts.indexOf(promptOf(edit)) % COLOURS})` }, origin, code);
 }
