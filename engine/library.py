@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .export.formats import Format
     from .model.attempts import Attempt
     from .model.diffs import FileDiff
+    from .model.outcomes import SessionOutcome
+    from .model.standing import FailingCheck
     from .model.status import Contents
     from .model.transcript import Item, Transcript, View
     from .recall.file_history import Change, Touch
@@ -165,6 +167,19 @@ class Library:
         """Return a session's model and branch, and its counts of prompts, calls, failures and sub-agents."""
         return known.figures(self.snapshot, self.session(session))
 
+    def outcome(self, session: str | Session) -> "SessionOutcome":
+        """Return a session's count of prompts, the branch that it ended on, and its commits and pull requests."""
+        from .model.outcomes import session_outcome
+
+        return session_outcome(self.snapshot, self.session(session))
+
+    def failing_check(self, session: str | Session) -> "FailingCheck | None":
+        """Return the latest check that a session left failing, unless a pass or a commit followed."""
+        from .model.standing import Standing
+
+        self.snapshot.begin_request()
+        return next(Standing(self.snapshot, self.session(session)).failing_checks(), None)
+
     def transcript(
         self, session: str | Session, view: "View" = "folded", *, characters: int = 120_000, brief: bool = False
     ) -> "Transcript":
@@ -221,8 +236,8 @@ class Library:
         return tag_counts(self.snapshot)
 
     def branches(self, **filters: Unpack[FilterArguments]) -> list[str]:
-        """Return the branches that sessions were on, the latest first."""
-        return known.branches(self.snapshot, self._subset(filters).sessions)
+        """Return the branches that the listed sessions were on, the latest first."""
+        return known.branches(self.snapshot, f"{self._subset(filters).sessions} AND {LISTED} AND {known.AT_TOP}")
 
     # Search and recall
 
@@ -240,7 +255,8 @@ class Library:
     ) -> "Hits":
         """Find the sessions that best fit a question, and their best events.
 
-        With `exact`, an event must have every word as it is typed. With `as_typed`, the last word may be unfinished.
+        With `exact`, an event must have every word as it is typed. With `as_typed`, the last word may be unfinished:
+        hits that have it as a whole word come first.
         """
         from .search.hits import Where, search
 
@@ -554,12 +570,24 @@ class Library:
 
     @property
     def revision(self) -> str:
-        """Return a text that changes with each change to the store."""
-        return self.snapshot.identity.token
+        """Return a text that changes with each change to the store or to the marks."""
+        token = self.snapshot.identity.token
+        with suppress(OSError):
+            token += f"-{self.places.marks.stat().st_size}"
+        return token
 
     @property
     def session_count(self) -> int:
         return self.snapshot.value(f"SELECT count(*) FROM sessions s WHERE {LISTED}")
+
+    @property
+    def top_session_count(self) -> int:
+        """Count the sessions that `sessions` lists, which leaves out the sub-agents."""
+        return self.snapshot.value(f"SELECT count(*) FROM sessions s WHERE {LISTED} AND {known.AT_TOP}")
+
+    @property
+    def has_stars(self) -> bool:
+        return any(marks.starred for marks in self.snapshot.marks.values())
 
     @property
     def last_sync(self) -> Outcome | None:

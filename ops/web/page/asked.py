@@ -12,6 +12,7 @@ from ....schemas.errors import UsageError
 from ..replies import json_reply, number, reading
 
 _FILTERS = ("agent", "project", "host", "session", "branch", "tag", "starred", "since", "until")
+_COMMITS_NAMED = 5
 # As `project`, this means the sessions that have none.
 WITHOUT_PROJECT = "-"
 
@@ -67,10 +68,20 @@ class Asked:
             "project": project and project.path,
             "projectName": project and self.library.project_name(project),
             "at": session.ended_at,
+            "starred": session.starred,
+            "tags": session.tags,
         }
 
     def listed(self, session: Session) -> dict[str, Any]:
-        return self.row(session) | {"prompts": self.library.figures(session).prompts}
+        """Return a session as a list shows it, with what came of it."""
+        outcome = self.library.outcome(session)
+        return self.row(session) | {
+            "prompts": outcome.prompts,
+            "branch": outcome.branch,
+            "commits": len(outcome.commits),
+            "latestCommits": [commit.subject or commit.name for commit in outcome.commits[:_COMMITS_NAMED]],
+            "pullRequests": [{"address": one.name, "title": one.subject} for one in outcome.pull_requests],
+        }
 
 
 def json_route(path: str, answer: Callable[[Asked], object], method: str = "GET") -> Route:
