@@ -67,7 +67,7 @@ def test_every_entry_is_reached_and_an_old_hand_off_is_closed_and_reopened(brows
         for shown in (30, 90, 270, 470):
             expect(page.locator("a.more")).to_have_text(f"Show more ({523 - shown} left)")
             page.locator("a.more").press("Enter")
-            expect(page.locator("[data-rows] .entry").nth(shown)).to_be_focused()
+            expect(page.locator(".cards .entry").nth(shown)).to_be_focused()
         assert len(set(page.locator(".entry h3").all_text_contents())) == page.locator(".entry").count() == 523
         expect(page.locator("a.more, .linked")).to_have_count(0)
 

@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { linkWith } from "../lib/route.js";
-import { agentBadge, facts, sessionLink, when } from "../parts/labels.js";
+import { agentBadge, facts, pathLabel, sessionLink, when } from "../parts/labels.js";
 import { prose } from "../parts/prose.js";
 import { draftOf } from "./draft.js";
 import { KINDS } from "./form.js";
@@ -58,5 +58,5 @@ function reference({ text, title, session, position, entry }) {
   if (session) return sessionLink(session, position, "Session: ", title);
   if (entry) return h("a", { href: linkWith({ entry }) }, "Entry: ", title);
   if (/^https?:\/\//i.test(text)) return h("a", { href: text, target: "_blank", rel: "noreferrer" }, text);
-  return h("code.path-end", { title: text }, h("bdi", text));
+  return h("code", pathLabel(text));
 }

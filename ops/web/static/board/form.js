@@ -1,5 +1,6 @@
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { WITHOUT_PROJECT } from "../lib/filters.js";
 import { number } from "../lib/format.js";
 import { offered } from "../parts/controls.js";
 import { toast } from "../parts/overlays.js";
@@ -38,8 +39,8 @@ export function entryForm(onWritten) {
 
   /** A draft keeps its own project. */
   async function update(params) {
-    const projects = [["", "All projects"], ...(await offered("project")).filter(([path]) => path !== "-")];
-    const path = draftOf()?.cwd ?? params.project ?? project.value;
+    const projects = [["", "All projects"], ...(await offered("project")).filter(([path]) => path !== WITHOUT_PROJECT)];
+    const path = draftOf()?.cwd ?? (params.project === WITHOUT_PROJECT ? "" : params.project) ?? project.value;
     if (!projects.some(([known]) => known === path)) projects.push([path, path]);
     fill(project, projects.map(option)).value = path;
   }

@@ -3,7 +3,7 @@ import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { rowKeys } from "../lib/keys.js";
 import { current, go, link, linkWith, pick } from "../lib/route.js";
-import { onChange, onStatus } from "../lib/status.js";
+import { onChange } from "../lib/status.js";
 import { field, menu, segments, toolbar } from "../parts/controls.js";
 import { markMatches } from "../parts/marks.js";
 import { toast } from "../parts/overlays.js";
@@ -83,9 +83,9 @@ export function boardView(life) {
     return show();
   }
 
-  const refresh = () => show({ quietly: true });
+  // It may take the place of a load that the reader is waiting for.
+  const refresh = () => show({ quietly: !list.node.ariaBusy });
   onChange("board", refresh, life);
-  onStatus((now, before) => before?.offline && !now.offline && refresh(), life);
   return { node, update, keys: { ...rowKeys(list.node), "/": () => search.node.select(), n: form.focus } };
 }
 
@@ -125,7 +125,7 @@ function entries({ entries: shown, linked, total, all }, params, card) {
     isApart && h(".linked", h("h2.label", "The linked entry", h("a", { href: linkWith({ entry: null }) }, "Hide")), card(linked)),
     total === 0 && empty("No entry fits", `The board holds ${counted(all, "entry", "entries")}.`, h("a.button", { href: link("board") }, "Show all")),
     total > 0 && h("h2.label", isOpen ? counted(total, "open hand-off") : counted(total, "entry", "entries")),
-    h("", { "data-rows": "limit" }, shown.map(card)),
+    h(".cards", shown.map(card)),
     moreRows("limit", shown.length, total),
   ];
 }

@@ -2,13 +2,13 @@ import { url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { compact, counted, money, number } from "../lib/format.js";
 import { link, linkWith, pick } from "../lib/route.js";
-import { agentBadge, hostBadge, when } from "../parts/labels.js";
+import { agentBadge, hostBadge, pathLabel, when } from "../parts/labels.js";
 import { moreRows } from "../parts/paging.js";
 import { empty } from "../parts/region.js";
 import { stackedChart, sum, swatch } from "./chart.js";
 import { pullRequestName, SCOPE, WITHIN_COST } from "./filters.js";
 import { periods } from "./periods.js";
-import { choice, meter, pathEnd, section, sectionHead, table } from "./table.js";
+import { choice, meter, section, sectionHead, table } from "./table.js";
 
 // The colours there are; the last also stands for all smaller groups.
 const SERIES = 7;
@@ -88,7 +88,7 @@ function groupTable({ groups, groupCount, by, measure }, sheets) {
     ["Tokens", (group) => amount(group.tokens)],
     ["Cost", price],
   ];
-  const rows = table(columns, groups, { paging: "rows" });
+  const rows = table(columns, groups);
   return h(".cost-groups", section(`${MEASURES[measure].label} by ${GROUPS[by].toLowerCase()}`, h("span.links", sheets), rows, moreRows("rows", groups.length, groupCount)));
 }
 
@@ -96,11 +96,11 @@ function sessionTable({ sessions, sessionCount, measure }, csv) {
   const columns = [
     ["Session", ({ session }) => h("a.row", { href: link("session", { id: session.name }), title: session.title }, session.title), "main"],
     ["Agent", ({ session }) => [agentBadge(session.agent), " ", hostBadge(session.host)], "minor words"],
-    ["Project", ({ session }) => session.projectName && pathEnd(session.projectName), "minor words"],
+    ["Project", ({ session }) => session.projectName && pathLabel(session.projectName), "minor words"],
     ["When", ({ session }) => when(session.at), "minor"],
     ["Tokens", (row) => amount(row.tokens)],
     ["Cost", price],
   ];
   const title = `Sessions by ${MEASURES[measure].label.toLowerCase()}, with their sub-agents`;
-  return h(".cost-sessions", section(title, csv, table(columns, sessions, { paging: "limit" }), moreRows("limit", sessions.length, sessionCount)));
+  return h(".cost-sessions", section(title, csv, table(columns, sessions), moreRows("limit", sessions.length, sessionCount)));
 }

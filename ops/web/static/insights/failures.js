@@ -20,7 +20,7 @@ export async function failuresPanel(params, ask) {
   const chosen = items.find(({ key }) => key === params.group) ?? items[0];
   const group = chosen.key;
   const [cases, alike] = await Promise.all([ask("/api/failures/cases", { group }), loadUses((page) => ask("/api/failures/alike", { group, ...page }), params)]);
-  const rows = h(".card", { "data-rows": "rows", "data-scroll": by }, items.map((one) => groupRow(one, one === chosen)));
+  const rows = h(".card", { "data-scroll": by }, items.map((one) => groupRow(one, one === chosen)));
   return split(h("section", head, rows, moreRows("rows", items.length, total)), group, episodes(cases), useList(counted(alike.total, "failure"), alike));
 }
 

@@ -2,11 +2,11 @@ import { h } from "../lib/dom.js";
 import { counted, moment } from "../lib/format.js";
 import { link, linkWith } from "../lib/route.js";
 import { diffCounts, diffs } from "../parts/diff.js";
-import { agentBadge, facts, hostBadge, when } from "../parts/labels.js";
+import { agentBadge, facts, hostBadge, pathLabel, when } from "../parts/labels.js";
 import { moreRows, paged } from "../parts/paging.js";
 import { empty } from "../parts/region.js";
 import { fileLines } from "./lines.js";
-import { choice, pathEnd, sectionHead, split } from "./table.js";
+import { choice, sectionHead, split } from "./table.js";
 
 const FIRST_FILES = 30;
 const FIRST_TOUCHES = 20;
@@ -18,10 +18,10 @@ export async function filesPanel(params, ask) {
   if (!file) return empty("No file was changed here", ONLY_FILE_TOOLS);
 
   const show = params.show === "lines" ? "lines" : "history";
-  const rows = total > 0 && h(".card", { "data-rows": "rows", "data-scroll": "files" }, files.map((change) => fileRow(change, change.path === file)));
+  const rows = total > 0 && h(".card", { "data-scroll": "files" }, files.map((change) => fileRow(change, change.path === file)));
   const list = h("section", sectionHead(`${counted(total, "changed file")}, latest first`), rows, moreRows("rows", files.length, total));
   const { path = file, content } = await (show === "lines" ? fileLines : history)(file, params, ask);
-  const head = sectionHead(pathEnd(path), choice("show", [["history", "History"], ["lines", "Lines"]], show));
+  const head = sectionHead(pathLabel(path), choice("show", [["history", "History"], ["lines", "Lines"]], show));
   const node = split(list, `${show} ${file}`, h("section", head, content));
   node.classList.add("uneven");
   return node;
@@ -31,7 +31,7 @@ function fileRow({ path, label, at, session }, isCurrent) {
   return h(
     "a.row.file-row",
     { href: linkWith({ file: path, limit: null }), title: path, "aria-current": String(isCurrent), "data-key": path },
-    h("span.mono.path-end", h("bdi", label)),
+    h("span.mono", pathLabel(label, path)),
     facts(session.projectName, agentBadge(session.agent), hostBadge(session.host), when(at)),
   );
 }
@@ -41,7 +41,7 @@ async function history(file, params, ask) {
   if (!total) return { content: empty("Nothing read or changed this file", "Give the end of its path, such as `src/cart.py`, or widen the filters.", ONLY_FILE_TOOLS) };
   const several = new Set(items.map(({ path }) => path)).size > 1;
   const content = [
-    h(".card.steps", { "data-rows": "limit" }, h("p.hint.count", `${counted(total, "read or change", "reads and changes")}, newest first`), items.map((item) => touch(item, several))),
+    h(".card.steps", h("p.hint.count", `${counted(total, "read or change", "reads and changes")}, newest first`), items.map((item) => touch(item, several))),
     moreRows("limit", items.length, total),
     h("p.footnote", ONLY_FILE_TOOLS),
   ];
@@ -53,7 +53,7 @@ function touch({ source, action, state, prompt, title, path, diff }, withPath) {
     "a.row",
     { href: link("session", { id: source.session, at: source.position }) },
     h(".lead", h("span.badge", action), h("span.gist", { title: prompt }, prompt ?? title), state !== "completed" && h("span.badge.bad", state), diff && diffCounts([diff])),
-    facts(agentBadge(source.session.split(":")[0]), source.observedAt && h("span.moment", moment(source.observedAt)), withPath ? h("span.with-path", pathEnd(path)) : title),
+    facts(agentBadge(source.session.split(":")[0]), source.observedAt && h("span.moment", moment(source.observedAt)), withPath ? h("span.with-path", pathLabel(path)) : title),
   );
   return h(".step", heading, diff && diffs([diff]));
 }

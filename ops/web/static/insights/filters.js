@@ -1,10 +1,11 @@
-import { SESSION_FILTERS, sessionFilters } from "../home/filters.js";
+import { sessionFilters } from "../home/filters.js";
 import { fill, h } from "../lib/dom.js";
+import { SESSION_FILTERS } from "../lib/filters.js";
 import { go, link, linkWith, pick } from "../lib/route.js";
 import { field, toolbar } from "../parts/controls.js";
 
 /** These hold in every tab. */
-export const SCOPE = [...new Set([...SESSION_FILTERS, "session", "only", "branch", "tag", "starred"])];
+export const SCOPE = [...SESSION_FILTERS, "session"];
 /** These keep one group of the cost, and mean nothing in another tab. */
 export const WITHIN_COST = ["model", "pr", "skill", "subagent", "branchless"];
 
@@ -24,10 +25,7 @@ const PERIODS = [
 const CHIPS = {
   only: () => "without the projects below it",
   session: (name) => `in ${name}`,
-  branch: (name) => `on ${name}`,
   branchless: () => "on no branch",
-  tag: (name) => `#${name}`,
-  starred: () => "starred",
   model: (name) => name,
   pr: (address) => (address === "none" ? "no pull request" : pullRequestName(address)),
   skill: (name) => (name === "none" ? "no skill" : `skill ${name}`),

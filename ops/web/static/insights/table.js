@@ -1,11 +1,11 @@
 import { h } from "../lib/dom.js";
 import { segments } from "../parts/controls.js";
 
-/** A column is [heading, (row) => content, className]. `paging` names the parameter that says how many rows are shown. */
-export function table(columns, rows, { isCurrent, paging } = {}) {
+/** A column is [heading, (row) => content, className]. */
+export function table(columns, rows, { isCurrent } = {}) {
   const line = (row) => h("tr", { "aria-current": isCurrent?.(row) && "true" }, columns.map(([, cell, style]) => h("td", { class: style }, cell(row))));
   const head = h("tr", columns.map(([heading, , style]) => h("th", { class: style }, heading)));
-  return h(".card.wide", { "data-rows": paging }, h("table.figures", h("thead", head), h("tbody", rows.map(line))));
+  return h(".card.wide", h("table.figures", h("thead", head), h("tbody", rows.map(line))));
 }
 
 /** A bar of `value` out of `most`, of which `bad` is marked. */
@@ -27,11 +27,6 @@ export function choice(name, options, value) {
   const { node, update } = segments(name, options);
   update({ [name]: value });
   return node;
-}
-
-/** Where there is too little room, a path loses its start. */
-export function pathEnd(path) {
-  return h("span.path-end", { title: path }, h("bdi", path));
 }
 
 /** A list beside the evidence for its chosen row, which `key` names. */

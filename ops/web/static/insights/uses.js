@@ -11,7 +11,7 @@ const FIRST_USES = 15;
 export const loadUses = (ask, params) => paged(ask, "uses", FIRST_USES, params.limit);
 
 export function useList(title, { total, uses }) {
-  return section(`${title}, newest first`, null, h(".card.uses", { "data-rows": "limit" }, uses.map(useRow)), moreRows("limit", uses.length, total));
+  return section(`${title}, newest first`, null, h(".card.uses", uses.map(useRow)), moreRows("limit", uses.length, total));
 }
 
 /** A skill's load has no text of its own. */

@@ -2,7 +2,7 @@ import { get, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { rowKeys } from "../lib/keys.js";
 import { current, link, pick } from "../lib/route.js";
-import { onChange, onStatus } from "../lib/status.js";
+import { keepFresh, onChange } from "../lib/status.js";
 import { notice, region } from "../parts/region.js";
 import { standpointIn } from "../parts/standpoint.js";
 import { costPanel } from "./cost.js";
@@ -18,8 +18,6 @@ const TABS = [
   { tab: "failures", label: "Recurring failures", short: "Failures", panel: failuresPanel },
   { tab: "files", label: "File history", short: "Files", panel: filesPanel },
 ];
-// A live session changes the store every second. After a refresh, the server rests so many times as long as that took.
-const REST = 4;
 const tabOf = (params) => TABS.find(({ tab }) => tab === params.tab) ?? TABS[0];
 
 export function insightsView(life) {
@@ -30,7 +28,7 @@ export function insightsView(life) {
 
   // Choosing another row, or showing more, asks only for what is new.
   let replies = new Map();
-  let [shownFrom, choice, isStale, restsUntil] = [null, "", false, 0];
+  let [shownFrom, choice] = [null, ""];
 
   /** Gives the panel, and a text of all the replies that it is made from. */
   async function build(signal) {
@@ -60,14 +58,8 @@ export function insightsView(life) {
 
   /** The panel stays untouched, with its selected text and its open folds, unless what it shows has changed. */
   async function refresh() {
-    const started = Date.now();
-    [isStale, restsUntil] = [false, Infinity];
     const fresh = await build(life).catch(() => null);
-    restsUntil = Date.now() + REST * (Date.now() - started);
-    if (life.aborted || (fresh && fresh.from === shownFrom)) return;
-    // A click would be lost between its press and its release.
-    if (content.node.matches(":active, [aria-busy]")) isStale = true;
-    else show({ quietly: true });
+    if (!life.aborted && !content.node.ariaBusy && fresh?.from !== shownFrom) await show({ quietly: true });
   }
 
   async function update(params) {
@@ -75,7 +67,7 @@ export function insightsView(life) {
     const href = (tab) => link("insights", { tab, ...pick(params, SCOPE) });
     const labels = ({ label, short }) => [h("span.wide-only", label), h("span.narrow-only", short)];
     const restore = standpointIn(tabs);
-    fill(tabs, TABS.map((one) => h("a", { href: href(one.tab), "aria-current": String(one === chosen) }, labels(one))));
+    fill(tabs, TABS.map((one) => h("a", { href: href(one.tab), "aria-current": String(one === chosen), "data-key": one.tab }, labels(one))));
     restore();
     filters.update(params);
     await show();
@@ -85,10 +77,7 @@ export function insightsView(life) {
     if (choice && choice !== before && evidence && evidence.offsetLeft === evidence.previousSibling.offsetLeft) evidence.scrollIntoView();
   }
 
-  onChange("store", () => ([replies, isStale] = [new Map(), true]), life);
-  onStatus((now, before) => {
-    isStale ||= Boolean(before?.offline);
-    if (isStale && !now.offline && Date.now() >= restsUntil) refresh();
-  }, life);
+  onChange("store", () => (replies = new Map()), life);
+  keepFresh(content.node, refresh, life);
   return { node, update, keys: rowKeys(content.node) };
 }

@@ -19,13 +19,14 @@ export async function paged(ask, key, first, wanted) {
   return { ...reply, [key]: rows };
 }
 
-/** The link below the list whose `data-rows` is `name`, if it leaves rows out. */
+/** The link below a list that leaves rows out. `name` is the list's parameter. */
 export function moreRows(name, shown, total, step = nextPage(shown)) {
   if (shown >= total) return null;
   const href = () => linkWith({ [name]: shown + step });
   const onclick = (event) => {
     event.preventDefault();
+    event.currentTarget.focus({ preventScroll: true });
     go(href(), { replace: true });
   };
-  return h("a.more", { href: href(), onclick, "data-more": name, "data-shown": shown }, `Show more (${number(total - shown)} left)`);
+  return h("a.more", { href: href(), onclick, "data-key": `more ${name}` }, `Show more (${number(total - shown)} left)`);
 }
