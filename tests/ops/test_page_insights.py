@@ -158,7 +158,7 @@ def test_a_files_lines_lead_to_their_prompts_and_no_other_file_is_shown(browser,
     with visiting(browser, server, f"insights?tab=files&file={world.shop}/cart.py") as page:
         page.get_by_role("link", name="Lines").click()
         expect(page.locator(".source-line")).to_have_text(CART.splitlines())
-        expect(page.locator(".run:has(a) .source-line")).to_have_text(["return sum(prices) - discount"])
+        expect(page.locator(".line-run:has(a) .source-line")).to_have_text(["return sum(prices) - discount"])
         page.locator(".blame").get_by_role("link", name="Subtract the discount").click()
         expect(page.locator(".item.selected")).to_contain_text("cart.py")
         page.goto(f"{server.origin}/#/insights?tab=files&show=lines&file=gone1.py")

@@ -35,7 +35,7 @@ function runsOf(lines) {
 
 function run(lines, edit, prompts) {
   const code = h(".lines", lines.map((line) => h(".source-line", { "data-number": line.number }, line.text)));
-  if (!edit) return h(".run", h(".origin"), code);
+  if (!edit) return h(".line-run", h(".origin"), code);
   const { session, position, prompt, title, reason, at } = edit;
   const origin = h(
     "a.row.origin",
@@ -43,5 +43,5 @@ function run(lines, edit, prompts) {
     h("span.asked", { "--lines": Math.min(Math.max(lines.length - 1, 1), 4) }, prompt ?? title),
     facts(agentBadge(session.split(":")[0]), when(at)),
   );
-  return h(".run", { "--colour": `var(--series-${prompts.indexOf(promptOf(edit)) % COLOURS})` }, origin, code);
+  return h(".line-run", { "--colour": `var(--series-${prompts.indexOf(promptOf(edit)) % COLOURS})` }, origin, code);
 }
