@@ -1,4 +1,5 @@
 import { h } from "../lib/dom.js";
+import { segments } from "../parts/controls.js";
 
 /** A column is [heading, (row) => content, className]. */
 export function table(columns, rows, { isCurrent } = {}) {
@@ -15,4 +16,20 @@ export function meter(value, most, { series = 0, bad = 0 } = {}) {
 
 export function section(title, aside, ...content) {
   return h("section", h("h2.label", h("span", title), aside), content);
+}
+
+/** A heading with controls beside it. */
+export function sectionHead(title, ...controls) {
+  return h(".section-head", h("h2.label", title), controls);
+}
+
+export function choice(name, options, value) {
+  const { node, update } = segments(name, options);
+  update({ [name]: value });
+  return node;
+}
+
+/** A list beside the evidence for its chosen row, which `key` names. */
+export function split(list, key, ...evidence) {
+  return h(".split", list, h(".panel.evidence", { "data-scroll": `evidence ${key}` }, evidence));
 }
