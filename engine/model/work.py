@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, FilePhase, Harmless, PathRole, State
 from ..store.archive import id_range
 from ..store.snapshot import Snapshot
-from .attempts import is_noise
+from .attempts import branch_at, is_noise
 from .diffs import CHANGES_A_FILE
 from .sessions import Figures, Session, figures
 
@@ -68,4 +68,4 @@ def figures_as_shown(snapshot: Snapshot, session: Session) -> Figures:
     logged, ids = figures(snapshot, session), id_range(session.id)
     has_scripts = snapshot.value("SELECT 1 FROM use_counts WHERE id BETWEEN ? AND ? AND parent NOT NULL LIMIT 1", ids)
     calls = len(own_calls(snapshot, session)) if has_scripts else logged.calls
-    return logged._replace(calls=calls, failures=len(failed_calls(snapshot, *ids)))
+    return logged._replace(branch=branch_at(snapshot, ids[1]), calls=calls, failures=len(failed_calls(snapshot, *ids)))

@@ -54,13 +54,12 @@ def blame_written_file(subset: Subset, typed: str) -> FileBlame:
     everything, file = Subset(subset.snapshot, Filters()), next(filter(os.path.isfile, written), None)
     if file is None:
         raise NotFound(f"{written[0]} is not on this machine any more.", "Its history still has each edit.")
-    if os.path.islink(file):
-        folder, name = os.path.split(file)
-        target = os.path.normpath(os.path.join(folder, os.readlink(file)))
-        if os.path.islink(target) or target not in written_paths(everything, target):
-            raise NotFound(
-                f"{name} is a link to a file that no agent has written.", "`backlore blame FILE` follows it."
-            )
+    # Only the way to a session's own folder may have links, as /tmp is one on macOS.
+    folders = subset.snapshot.rows("SELECT DISTINCT cwd FROM sessions WHERE instr(?, cwd || '/') = 1", (file,))
+    direct = [file, *(os.path.realpath(cwd) + file.removeprefix(cwd) for (cwd,) in folders)]
+    if (target := os.path.realpath(file)) not in direct and target not in written_paths(everything, target):
+        problem = f"{os.path.basename(file)} is a link to a file that no agent has written."
+        raise NotFound(problem, "`backlore blame FILE` follows it.")
     return blame_file(everything, Path(file), None, None)
 
 

@@ -15,7 +15,7 @@ from ....engine.leases import Leases
 from ....schemas.errors import NotFound, RequestInvalid, UsageError
 from ....schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind
 from ....schemas.insights import REQUEST_BYTES, parse_request
-from ....schemas.text import excerpt
+from ....schemas.text import clean, excerpt
 from ..replies import json_reply, on_reader, places_of
 from .asked import Asked, json_route
 
@@ -108,9 +108,12 @@ def _file_lines(asked: Asked) -> object:
     """Give a file's lines with the edits behind them. That a file cannot be shown is an answer, and no failure."""
     filters = asked.filters
     try:
-        return asked.library.blame_written(asked.text("file") or "", **filters)
+        blame = asked.library.blame_written(asked.text("file") or "", **filters)
     except (NotFound, UsageError) as error:
         return {"problem": {"message": error.problem, "next": error.next_step}}
+    for line in blame.lines:
+        line.text = clean(line.text)
+    return blame
 
 
 def _changed_files(asked: Asked) -> object:

@@ -3,8 +3,6 @@ import { EVENT_FILTERS, SESSION_FILTERS } from "../lib/filters.js";
 import { link, linkWith, pick } from "../lib/route.js";
 import { field, menu, segments, toggle, toolbar } from "../parts/controls.js";
 
-export { SEARCH_PARAMS, SESSION_FILTERS } from "../lib/filters.js";
-
 const PLACES = [
   ["", "All"],
   ["prompt", "Prompts"],

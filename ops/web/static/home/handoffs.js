@@ -11,7 +11,7 @@ export async function openHandoffs(project, signal) {
   const { total, entries } = await get("/api/open-handoffs", { project }, signal);
   const all = link("board", { kind: "handoff", open: 1, project });
   return [
-    h("h2.label", "Open hand-offs", h("a", { href: link("board", { kind: "handoff" }) }, "Board")),
+    h("h2.label", "Open hand-offs", h("a", { href: link("board", { kind: "handoff", project }) }, "Board")),
     h(".card", entries.length ? entries.map(handoffRow) : h("p.hint", withCode(HOW))),
     total > entries.length && h("a.more", { href: all }, `Show all ${number(total)}`),
   ];

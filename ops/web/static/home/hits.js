@@ -22,7 +22,7 @@ export async function searchResults(search, wanted, replies, signal) {
     reply = replies.get(url("/api/search", asked)) ?? (await get("/api/search", asked, signal));
     replies.set(url("/api/search", asked), reply);
     pages.push(reply.hits.filter(isNew));
-  } while (reply.nextLimit && reply.nextLimit <= wanted);
+  } while (reply.nextLimit && reply.nextLimit < 3 * wanted);
   return seen.size ? hitList(pages, reply, search) : nothing(reply, search);
 }
 
@@ -70,7 +70,7 @@ function sessionCard(hits, search) {
   const isPartial = hits.every((hit) => hit.match === "partial");
   const heading = h(
     "header",
-    h("h3", h("a", { href: link("session", { id: session.name, ...search }), title: session.title }, star(session), session.title)),
+    h("h3", h("a", { href: link("session", { id: hits[0].session.name, at: hits[0].position, ...search }), title: session.title }, star(session), session.title)),
     isPartial && h("span.badge.warning", { title: "Its hits have only some of the words" }, "partial"),
     tagBadges(session),
     facts(

@@ -47,7 +47,7 @@ function tiles({ total, sessionCount, errandCount }) {
     tile("Estimated cost", price(total), "at list prices"),
     tile("Tokens", amount(total.tokens), `${compact(total.output)} of them output`),
     tile("Read from cache", input ? `${Math.round((100 * total.cacheRead) / input)}%` : "–", `of ${compact(input)} input tokens`),
-    tile("Sessions", number(sessionCount), errandCount ? `with ${counted(errandCount, "client errand")}` : counted(total.responses, "response")),
+    tile("Sessions", number(sessionCount - errandCount), errandCount ? `and ${counted(errandCount, "client errand")}` : counted(total.responses, "response")),
   );
 }
 

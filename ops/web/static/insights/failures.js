@@ -14,7 +14,7 @@ const textOf = (group) => (group.kind === "command" ? group.command : group.rule
 export async function failuresPanel(params, ask) {
   const by = params.by === "command" ? "command" : "error";
   const { items, total } = await paged((page) => ask("/api/failures", { by, ...page }), "items", FIRST_GROUPS, params.rows);
-  const head = sectionHead(counted(total, `recurring ${by}`), choice("by", [["error", "Errors"], ["command", "Commands"]], by));
+  const head = sectionHead(`${counted(total, `recurring ${by}`)}, those of most sessions first`, choice("by", [["error", "Errors"], ["command", "Commands"]], by));
   if (!total) return h("section", head, empty(`No ${by} failed twice here`, "Widen the filters to look further back."));
 
   const chosen = items.find(({ key }) => key === params.group) ?? items[0];

@@ -19,7 +19,7 @@ export async function filesPanel(params, ask) {
 
   const show = params.show === "lines" ? "lines" : "history";
   const rows = total > 0 && h(".card", { "data-scroll": "files" }, files.map((change) => fileRow(change, change.path === file)));
-  const list = h("section", sectionHead(`${counted(total, "changed file")}, latest first`), rows, moreRows("rows", files.length, total));
+  const list = h("section", sectionHead(`${counted(total, "changed file")}, newest first`), rows, moreRows("rows", files.length, total));
   const { path = file, content } = await (show === "lines" ? fileLines : history)(file, params, ask);
   const head = sectionHead(pathLabel(path), choice("show", [["history", "History"], ["lines", "Lines"]], show));
   const node = split(list, `${show} ${file}`, h("section", head, content));

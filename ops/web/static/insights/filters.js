@@ -43,6 +43,7 @@ export function filterBar() {
     node,
     update(params) {
       update(params);
+      if (params.branch && params.branchless) go(linkWith({ branchless: null }), { replace: true });
       file.node.hidden = params.tab !== "files";
       // The end of a path says most.
       if (file.node !== document.activeElement) file.node.scrollLeft = file.node.scrollWidth;

@@ -16,7 +16,7 @@ export async function fileLines(file, params, ask) {
   const shown = lines.slice(0, Math.max(Number(params.limit) || 0, LINES_OF_A_PAGE));
   const prompts = [...new Set(edits.map(promptOf))];
   const explained = lines.filter(({ edit }) => edit !== null).length;
-  const summary = `${number(explained)} of ${counted(lines.length, "line")} ${explained === 1 ? "comes" : "come"} from ${counted(prompts.length, "prompt")}`;
+  const summary = `Agents wrote ${number(explained)} of ${counted(lines.length, "line")}, for ${counted(prompts.length, "prompt")}`;
   const runs = runsOf(shown).map((own) => run(own, edits[own[0].edit], prompts));
   return { path, content: [h(".card.blame", h("p.hint.count", summary), runs), moreRows("limit", shown.length, lines.length, LINES_OF_A_PAGE)] };
 }

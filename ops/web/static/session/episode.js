@@ -22,13 +22,14 @@ const HARMLESS = {
 export function episode(id, at) {
   return loaded(".session-episode", async (signal) => {
     const { error, harmless, cure, steps, omittedSteps, gone, passed } = await get("/api/session/episode", { id, at }, signal);
-    const isShort = steps.flatMap((step) => step.diffs).flatMap(diffLines).length <= OPEN_DIFF_LINES;
+    const isUnsure = cure?.confidence === "low";
+    const isShort = !isUnsure && steps.flatMap((step) => step.diffs).flatMap(diffLines).length <= OPEN_DIFF_LINES;
     const call = (one) => callLine(one, id, isShort);
     const others = omittedSteps > 0 && h("p.hint", `and ${counted(omittedSteps, "other step")} in between`);
     const isHarmless = !cure && HARMLESS[harmless];
     return [
       stage("failure", "Failure", h("p.mono", error ?? "The output names no error.")),
-      cure && stage("cure", "Cure", h(".summary", prose(cure.summary), h("span.badge", `${cure.confidence} confidence`)), steps.map(call), others),
+      cure && stage(isUnsure ? "" : "cure", isUnsure ? "Perhaps" : "Cure", h(".summary", prose(cure.summary), h("span.badge", `${cure.confidence} confidence`)), steps.map(call), others),
       !cure && !isHarmless && steps.length > 0 && stage("", "Then", steps.map(call), others),
       gone && stage("", "Error gone", call(gone)),
       passed && stage("pass", "Pass", call(passed), passed.hidesStatus && h("p.hint", "It showed no error; a pipe hid its exit status.")),

@@ -34,7 +34,7 @@ export function hitList({ name }, search) {
   async function load(signal) {
     const { hits, more, scope } = await get("/api/search", { ...search, limit: ROWS }, signal);
     if (!hits.length) return empty("Nothing matches", scope);
-    const href = link("", search);
+    const href = link("", { ...search, limit: more ? 3 * ROWS : ROWS });
     const heading = h("h2.label", h("span", search.session ? "This session" : "All sessions"), h("a", { href }, counted(hits.length, "hit") + (more ? " and more" : "")));
     return [heading, hits.map((hit) => hitRow(hit, search, { narrow: true })), more && h("a.more", { href }, "More hits")];
   }

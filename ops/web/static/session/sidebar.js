@@ -1,7 +1,7 @@
 // Beside a transcript: what was found in it; else the list that was chosen, the hits of the search that led here, or its project's sessions.
 
-import { SEARCH_PARAMS } from "../home/filters.js";
 import { fill, h } from "../lib/dom.js";
+import { SEARCH_PARAMS } from "../lib/filters.js";
 import { neighbour } from "../lib/keys.js";
 import { current, go, linkWith, pick, remember } from "../lib/route.js";
 import { keepFresh } from "../lib/status.js";
