@@ -70,7 +70,7 @@ class _Host:
             return not self._remote.full and (path, stamp) not in held
 
         with closing(Connection(self._name)) as connection:
-            self._address = connection.settings.hostname
+            self._address = connection.address
             self.disk = RemoteDisk(self._name, connection.sftp, self._folder, read_in_windows)
             fetch, roots = Fetch(self._places, self._config, self.disk, self.report), self._roots(self.disk)
             fetch.discover_cached(roots)

@@ -2,5 +2,5 @@
 
 import sys
 
-# paramiko imports `invoke`, if it can, for its own reader of ssh_config. That is unused here, and costs 5 MiB.
+# paramiko imports `invoke`, if it can, to run `Match exec` of ssh_config. That is left to ssh, and costs 5 MiB.
 sys.modules.setdefault("invoke", None)  # pyright: ignore[reportArgumentType]

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 from ..schemas.disk import NOT_UTF8, FileInfo, is_text, open_fetched
 from ..schemas.errors import HostFailed
 from ..schemas.sources import WINDOW_BYTES, WINDOWED, Fetched, Span
+from ..schemas.system_ssh20 import allow_holes
 from .sftp import Sftp, Status
 
 _BUFFER_BYTES = 16 << 10
@@ -132,7 +133,7 @@ class RemoteDisk:
                 for name, status in entries.items():
                     path = f"{folder}/{name}"
                     if not is_text(name):
-                        listing.unreachable[os.fsencode(path).decode(errors="replace")] = NOT_UTF8
+                        listing.unreachable[path.encode(errors="surrogateescape").decode(errors="replace")] = NOT_UTF8
                     elif stat.S_ISLNK(status.mode):
                         links.append(path)
                     elif stat.S_ISDIR(status.mode):
@@ -182,7 +183,9 @@ class NamedFiles(RemoteDisk):
 
 
 def _add(copy: Fetched, offset: int, data: bytes) -> None:
-    with open(os.open(copy.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    with open(copy.path, "wb", opener=lambda path, flags: os.open(path, flags & ~os.O_TRUNC, 0o600)) as file:
+        if not copy.spans:
+            allow_holes(file)
         file.seek(offset)
         file.write(data)
     start = copy.spans.pop()[0] if copy.spans and copy.spans[-1][1] == offset else offset

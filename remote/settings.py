@@ -1,107 +1,139 @@
-"""This module asks OpenSSH how to reach a host. paramiko ignores `Include` and misreads some `Match` blocks."""
+"""This module asks `ssh` how it would reach a host, and builds the command that does so unattended."""
 
 import os
-import pwd
 import re
-import socket
+import shutil
 import subprocess
-from collections import defaultdict
 from pathlib import Path
 
 from ..schemas.errors import HostFailed
+from ..schemas.system_ssh20 import account_home, command_line, without_terminal
 
-_TOOL_SECONDS = 10
-_CONNECT_SECONDS = 10
-_SILENCE_SECONDS = 20
-_SSH_PORT = 22
+CONNECT_SECONDS = 10
+LOGIN_SECONDS = 20
+SILENCE_SECONDS = 20
+_RESOLVE_SECONDS = 10
+_JUMPS = 8
+# These overrule the user's config, for the host and for each of its jump hosts.
+_UNATTENDED = (
+    "BatchMode=yes",
+    "LogLevel=ERROR",
+    "StrictHostKeyChecking=yes",
+    "NoHostAuthenticationForLocalhost=no",
+    # These three would write to known_hosts or to the agent.
+    "UpdateHostKeys=no",
+    "CheckHostIP=no",
+    "AddKeysToAgent=no",
+    # A shared connection may have been made with any host key, and one of ours would end under its other users.
+    "ControlPath=none",
+    "ClearAllForwardings=yes",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "Tunnel=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+)
+# Not every ssh knows these, so they are turned off only where they are on.
+_OFF_IF_ON = ("forkafterauthentication", "stdinnull", "gssapidelegatecredentials")
+_PATH_LISTS = ("userknownhostsfile", "globalknownhostsfile")
+_PATHS = (*_PATH_LISTS, "identityfile", "certificatefile", "identityagent", "revokedhostkeys")
+_JUMP_HOST = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
 
 class Settings:
-    """The settings say how to reach one host. `destination` and `jump` are as `ssh -J jump destination` takes them."""
+    """The settings say how to reach one host. `options` are those of `ssh`, and overrule the config."""
 
-    def __init__(self, destination: str, jump: str = "") -> None:
-        self.destination = destination
-        resolved = openssh("ssh", "-G", "-T", *_config_options(), *(["-J", jump] if jump else []), "--", destination)
-        if resolved.returncode:
-            cause = " ".join(resolved.stderr.split())
-            raise HostFailed(f"ssh cannot work out its settings: {cause}", "Correct ~/.ssh/config.")
-        self._values: defaultdict[str, list[str]] = defaultdict(list)
-        for line in resolved.stdout.splitlines():
-            key, _, value = line.partition(" ")
-            self._values[key].append(value)
-        self.hostname, self.port, self.user = self._one("hostname"), int(self._one("port")), self._one("user")
-        # What its keys are known by, and its certificate must name.
-        self.key_name = self._one("hostkeyalias") or self.hostname
-        self.proxy_jump, self.proxy_command = self._one("proxyjump"), self._expand(self._one("proxycommand"))
-        self.identities_only = self._one("identitiesonly") == "yes"
-        self.compression = self._one("compression") == "yes"
-        self.identity_files = [self._path(file) for file in self._values["identityfile"]]
-        self.certificate_files = [self._path(file) for file in self._values["certificatefile"]]
-        self.connect_seconds = int(self._one("connecttimeout") or 0) or _CONNECT_SECONDS
-        alive_seconds = int(self._one("serveraliveinterval") or 0) * int(self._one("serveralivecountmax") or 0)
-        self.silence_seconds = alive_seconds or _SILENCE_SECONDS
+    def __init__(self, host: str, *options: str) -> None:
+        self._host, self._options = host, list(options)
+        # ssh looks for ~ in the account's home. Backlore follows $HOME, as it does for everything else.
+        self._is_home_moved = Path.home() != account_home()
+        config = Path.home() / ".ssh/config"
+        own_config = ["-F", str(config) if config.exists() else "none"] if self._is_home_moved else []
+        self._resolved = _resolve(host, *own_config, *options)
+        self._values = dict(self._resolved)
+        self.hostname = self._one("hostname")
+        self.connect_seconds = int(self._one("connecttimeout") or 0) or CONNECT_SECONDS
+        self._alive_interval = int(self._one("serveraliveinterval") or 0)
+        self.silence_seconds = self._alive_interval * int(self._one("serveralivecountmax") or 0) or SILENCE_SECONDS
+        self.keeps_no_host_keys = self._one("userknownhostsfile") in ("", "/dev/null", os.devnull)
 
-    @property
-    def known_as(self) -> str:
-        """Return the host's name in known_hosts."""
-        is_bare = self.port == _SSH_PORT or self._one("hostkeyalias")
-        return self.key_name if is_bare else f"[{self.hostname}]:{self.port}"
+    def command(self, *options: str, jumps_left: int = _JUMPS) -> list[str]:
+        """Return the `ssh` command that logs in with these further options."""
+        settings = [
+            *_UNATTENDED,
+            *(f"{key}=no" for key in _OFF_IF_ON if self._one(key) == "yes"),
+            f"ConnectTimeout={self.connect_seconds}",
+            # So that ssh gives up by itself if Backlore is killed.
+            f"ServerAliveInterval={self._alive_interval or SILENCE_SECONDS}",
+            *self._jump(jumps_left),
+            *(self._moved_config() if self._is_home_moved else []),
+        ]
+        no_config = ["-F", "none"] if self._is_home_moved else []
+        return [_ssh(), *no_config, *self._options, *options, *(f"-o{each}" for each in settings), "--", self._host]
 
-    @property
-    def known_hosts_files(self) -> list[str]:
-        # ssh prints the paths unquoted, with a space between them.
-        listed = (self._one("userknownhostsfile"), self._one("globalknownhostsfile"))
-        return [self._path(file) for files in listed if files for file in re.split(r" (?=[/~])", files)]
+    def _jump(self, jumps_left: int) -> list[str]:
+        """Return ProxyJump as a ProxyCommand, because ssh hands none of its options on to a jump host."""
+        tokens = {"%": "%", "h": self.hostname, "n": self._host, "p": self._one("port"), "r": self._one("user")}
+        hops = re.sub("%([%hnpr])", lambda token: tokens[token[1]], self._one("proxyjump"))
+        if not hops:
+            return []
+        if not jumps_left:
+            raise HostFailed("Its jump hosts lead in a circle.", "Correct ProxyJump in ~/.ssh/config.")
+        earlier, _, last = hops.rpartition(",")
+        hop = _JUMP_HOST.fullmatch(last)
+        assert hop
+        named = [f"-{flag}{value}" for flag, value in (("l", hop["user"]), ("p", hop["port"])) if value]
+        settings = Settings(hop["host"], *named)
+        if earlier:
+            settings._values["proxyjump"] = earlier
+        command = settings.command("-W", f"[{self.hostname}]:{self._one('port')}", jumps_left=jumps_left - 1)
+        return [f"ProxyCommand={command_line(command).replace('%', '%%')}", "ProxyUseFdpass=no"]
 
-    @property
-    def agent_socket(self) -> str | None:
-        named = self._values.get("identityagent", ["SSH_AUTH_SOCK"])[0]
-        if named == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", named):
-            return os.environ.get(named.lstrip("$"))
-        return None if named == "none" else self._path(named)
+    def _moved_config(self) -> list[str]:
+        """Return all that the config sets, and the default files, with their paths led from ~ to $HOME."""
+        defaults, settings = _resolve(self._host, "-F", "none"), []
+        for key, value in self._resolved:
+            if key in _PATHS and value != "none":
+                # ssh prints the paths unquoted, with a space between them.
+                paths = re.split(r" (?=[/~]|__PROGRAMDATA__|[A-Za-z]:)", value) if key in _PATH_LISTS else [value]
+                settings.append(f"{key}=" + " ".join(f'"{_moved(path)}"' for path in paths))
+            elif key == "hostname":
+                settings.append(f"{key}={value.replace('%', '%%')}")
+            elif (key, value) not in defaults and key not in ("host", "proxyjump", "sessiontype", "setenv"):
+                settings.append(f"{key}={value}")
+        return settings
 
     def _one(self, key: str) -> str:
-        value = self._values.get(key, [""])[0]
+        value = self._values.get(key, "")
         return "" if value == "none" else value
 
-    def _expand(self, text: str) -> str:
-        tokens = {
-            "%": "%",
-            "d": str(Path.home()),
-            "h": self.hostname,
-            "k": self.key_name,
-            "l": socket.gethostname(),
-            "n": self._one("host") or self.destination,
-            "p": str(self.port),
-            "r": self.user,
-            "u": pwd.getpwuid(os.getuid()).pw_name,
-        }
-        return re.sub("%(.)", lambda token: tokens.get(token[1], token[0]), text)
 
-    def _path(self, text: str) -> str:
-        path, accounts = os.path.expanduser(os.path.expandvars(self._expand(text))), f"{_account_home() / '.ssh'}/"
-        return str(Path.home() / ".ssh" / path.removeprefix(accounts)) if path.startswith(accounts) else path
+def _ssh() -> str:
+    return shutil.which("ssh") or "ssh"
 
 
-def openssh(*command: str) -> subprocess.CompletedProcess[str]:
-    """Run an OpenSSH tool with no input and a time limit."""
+def _resolve(host: str, *options: str) -> list[tuple[str, str]]:
+    """Return the settings that `ssh -G` prints. It connects to nothing."""
     try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TOOL_SECONDS
+        resolved = subprocess.run(
+            [_ssh(), "-G", "-T", *options, "--", host],
+            # A pipe, because Windows's ssh hangs when it reads from NUL.
+            input=b"",
+            capture_output=True,
+            timeout=_RESOLVE_SECONDS,
+            **without_terminal(),
         )
-    except FileNotFoundError:
-        raise HostFailed(f"There is no `{command[0]}` on this machine.", "Install the OpenSSH client.") from None
     except subprocess.TimeoutExpired:
-        raise HostFailed(f"`{command[0]}` did not finish within {_TOOL_SECONDS} s.", "Check ~/.ssh/config.") from None
+        raise HostFailed(f"`ssh -G` did not finish within {_RESOLVE_SECONDS} s.", "Check ~/.ssh/config.") from None
+    if resolved.returncode:
+        cause = " ".join(resolved.stderr.decode(errors="replace").split())
+        raise HostFailed(f"ssh cannot work out its settings: {cause}", "Correct ~/.ssh/config.")
+    lines = (line.decode(errors="surrogateescape").partition(" ") for line in resolved.stdout.splitlines())
+    return [(key, value) for key, _, value in lines]
 
 
-def _account_home() -> Path:
-    return Path(pwd.getpwuid(os.getuid()).pw_dir)
-
-
-def _config_options() -> list[str]:
-    """Return options that make ssh read its config under $HOME, as Backlore does, and not the account's home."""
-    if Path.home() == _account_home():
-        return []
-    config = Path.home() / ".ssh/config"
-    return ["-F", str(config) if config.exists() else os.devnull]
+def _moved(path: str) -> str:
+    path, home = path.replace(os.sep, "/"), Path.home().as_posix()
+    accounts = re.escape(account_home().as_posix())
+    return re.sub(rf"^(?:~|%d|\$HOME|{accounts}(?=/\.ssh/))(?=/)", lambda _: home, path)

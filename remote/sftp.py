@@ -10,7 +10,7 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import paramiko
 from paramiko import Message, sftp
@@ -41,16 +41,25 @@ class EndOfFile(OSError):
     """A folder has no more entries, or a file is shorter than it was."""
 
 
+class Channel(Protocol):
+    """A channel carries bytes as a socket does, and raises TimeoutError when the host is silent for too long."""
+
+    def sendall(self, data: bytes, /) -> None: ...
+
+    def recv(self, size: int, /) -> bytes: ...
+
+    def gettimeout(self) -> float | None: ...
+
+
 class Sftp:
     """This client reads many paths at once.
 
     What fails for one path is returned in its place, as an OSError. A failure of the connection is raised.
     """
 
-    def __init__(self, channel: paramiko.Channel, silence_seconds: float) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel, self._numbers = channel, count(_UNAWAITED + 1)
         self._early: dict[int, tuple[int, Message]] = {}
-        channel.settimeout(silence_seconds)
         # In this one packet, the version stands where the others have their number.
         self._send((sftp.CMD_INIT, b""), 3)
         self._receive()
@@ -135,8 +144,8 @@ class Sftp:
         command, body = request
         try:
             self._channel.sendall(struct.pack(">IBI", len(body) + 5, command, number) + body)
-        except (OSError, EOFError, paramiko.SSHException):
-            raise HostFailed("The connection was cut.", _RETRY) from None
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            raise self._lost(error) from None
 
     def _receive(self) -> tuple[int, Message]:
         size, kind = struct.unpack(">IB", self._take(5))
@@ -150,12 +159,17 @@ class Sftp:
         while len(data) < size:
             try:
                 more = self._channel.recv(size - len(data))
-            except TimeoutError:
-                raise HostFailed(f"It has not answered for {self._channel.gettimeout()} s.", _RETRY) from None
+            except OSError as error:
+                raise self._lost(error) from None
             if not more:
-                raise HostFailed("The connection was cut.", _RETRY)
+                raise self._lost(EOFError())
             data += more
         return data
+
+    def _lost(self, cause: Exception) -> HostFailed:
+        if isinstance(cause, TimeoutError):
+            return HostFailed(f"It has not answered for {self._channel.gettimeout()} s.", _RETRY)
+        return HostFailed("The connection was cut.", _RETRY)
 
 
 def _pieces(paths: Iterable[str], wanted: dict[str, list[Span]]) -> Iterator[tuple[str, int, int]]:

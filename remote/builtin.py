@@ -1,0 +1,134 @@
+"""This module opens an SFTP session with paramiko's own transport, for a machine without `ssh`.
+
+It connects directly, with keys from files or from the agent. For anything more it asks for OpenSSH.
+"""
+
+import logging
+import re
+import threading
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import paramiko
+from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+from paramiko.transport import ServiceRequestingTransport
+
+from ..schemas.errors import HostFailed
+from .settings import CONNECT_SECONDS, LOGIN_SECONDS, SILENCE_SECONDS
+from .sftp import IN_FLIGHT_BYTES, Sftp
+
+# To ignore one of these would take another route than the user chose, or trust another key.
+_NEED_OPENSSH = ("ProxyJump", "ProxyCommand", "RevokedHostKeys", "HostKeyAlias")
+_INSTALL = "Install the OpenSSH client."
+# Failures reach the user as errors. Without a handler, paramiko's thread would print their tracebacks as well.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+def connect(host: str, opened: ExitStack) -> tuple[str, Sftp]:
+    """Return the host's address and an SFTP session, which lasts until `opened` is closed."""
+    settings, client = _settings(host), opened.enter_context(paramiko.SSHClient())
+    session: Future[Sftp] = Future()
+
+    def open_session() -> None:
+        try:
+            session.set_result(_session(client, settings))
+        except BaseException as error:
+            session.set_exception(error)
+
+    # On a thread, because a name lookup, an agent and paramiko's wait for a subsystem have no time limit.
+    threading.Thread(target=open_session, daemon=True).start()
+    try:
+        if not wait([session], seconds := settings.as_int("connecttimeout") + LOGIN_SECONDS).done:
+            raise TimeoutError(f"no answer within {seconds} s")
+        return settings["hostname"], session.result()
+    except paramiko.BadHostKeyException as error:
+        raise HostFailed(
+            f"The host key of {error.hostname} has changed, to {error.key.fingerprint}. Someone may be listening in.",
+            "If you know why it changed, remove its line from known_hosts.",
+        ) from None
+    except (OSError, EOFError, ValueError, paramiko.SSHException) as error:
+        transport = client.get_transport()
+        if transport and transport.is_active() and transport.initial_kex_done and not transport.is_authenticated():
+            raise HostFailed(
+                f"{settings['hostname']} accepts no key, and Backlore never asks for a password.",
+                "Load your key into the agent, or name it as IdentityFile in ~/.ssh/config.",
+            ) from None
+        cause = getattr(error, "strerror", None) or str(error) or "it hung up"
+        if transport and transport.is_active() and not transport.initial_kex_done:
+            cause = f"no answer within {settings['connecttimeout']} s"
+        raise HostFailed(
+            f"Cannot connect: {cause.rstrip('.')}.", "Check that the host is up and offers SFTP."
+        ) from None
+
+
+def _settings(host: str) -> paramiko.SSHConfigDict:
+    user, _, name = host.rpartition("@")
+    try:
+        settings = paramiko.SSHConfig.from_text(_text("~/.ssh/config")).lookup(name)
+        settings["port"] = str(int(settings.get("port", 22)))
+        settings["connecttimeout"] = str(int(settings.get("connecttimeout", 0)) or CONNECT_SECONDS)
+    # `Match exec` raises ImportError.
+    except (OSError, ValueError, KeyError, ImportError, paramiko.SSHException) as error:
+        raise HostFailed(f"~/.ssh/config cannot be read without `ssh`: {error}.", _INSTALL) from None
+    for key in _NEED_OPENSSH:
+        if settings.get(key.lower()) not in (None, "none"):
+            raise HostFailed(f"Its {key} needs `ssh`, and there is none on this machine.", _INSTALL)
+    settings.update({"user": user} if user else {})
+    return settings
+
+
+def _session(client: paramiko.SSHClient, settings: paramiko.SSHConfigDict) -> Sftp:
+    known_hosts = settings.get("userknownhostsfile", "~/.ssh/known_hosts")
+    _trust(client, _text(known_hosts))
+    client.set_missing_host_key_policy(_Refuse(known_hosts))
+    client.connect(
+        settings["hostname"],
+        settings.as_int("port"),
+        settings.get("user"),
+        key_filename=[file for file in settings.get("identityfile", []) if Path(file).is_file()],  # pyright: ignore
+        look_for_keys="identityfile" not in settings,
+        timeout=settings.as_int("connecttimeout"),
+        compress=settings.get("compression") == "yes",
+        # The default one asks for the login service again with each key, at which Go's servers hang up.
+        transport_factory=ServiceRequestingTransport,
+    )
+    transport = client.get_transport()
+    assert transport
+    channel = transport.open_session(window_size=2 * IN_FLIGHT_BYTES)
+    channel.invoke_subsystem("sftp")
+    channel.settimeout(SILENCE_SECONDS)
+    return Sftp(channel)
+
+
+def _trust(client: paramiko.SSHClient, known_hosts: str) -> None:
+    """Add the keys that are not revoked. paramiko's own reader fails at a line with a marker."""
+    lines = [line.split() for line in known_hosts.splitlines()]
+    revoked = {word for words in lines if words[:1] == ["@revoked"] for word in words[3:4]}
+    for words in lines:
+        if len(words) >= 3 and words[0][0] not in "#@" and words[2] not in revoked:
+            with suppress(InvalidHostKey, ValueError, paramiko.SSHException):
+                if entry := HostKeyEntry.from_line(" ".join(words)):
+                    for name in entry.hostnames:
+                        client.get_host_keys().add(name, words[1], entry.key)
+
+
+class _Refuse(paramiko.MissingHostKeyPolicy):
+    def __init__(self, known_hosts: str) -> None:
+        self._known_hosts = known_hosts
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        line = f"{hostname} {key.get_name()} {key.get_base64()}"
+        if re.search(rf"^\s*@revoked\s.*{re.escape(key.get_base64())}", _text(self._known_hosts), re.MULTILINE):
+            raise HostFailed(
+                f"The host key of {hostname} is revoked ({key.fingerprint}).", "Ask whoever runs the host."
+            )
+        raise HostFailed(
+            f"The host key of {hostname} is unknown ({key.fingerprint}).",
+            f"If that fingerprint is right, add the line `{line}` to {self._known_hosts}.",
+        )
+
+
+def _text(file: str) -> str:
+    path = Path(file).expanduser()
+    return path.read_text("utf-8-sig", "replace") if path.exists() else ""
