@@ -3,15 +3,20 @@
 It connects directly, with keys from files or from the agent. For anything more it asks for OpenSSH.
 """
 
+import getpass
 import logging
 import re
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import paramiko
+from cryptography.exceptions import UnsupportedAlgorithm
+from paramiko.auth_strategy import AuthResult, AuthStrategy
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+from paramiko.pkey import UnknownKeyType
 from paramiko.transport import ServiceRequestingTransport
 
 from ..schemas.errors import HostFailed
@@ -20,6 +25,9 @@ from .sftp import IN_FLIGHT_BYTES, Sftp
 
 # To ignore one of these would take another route than the user chose, or trust another key.
 _NEED_OPENSSH = ("ProxyJump", "ProxyCommand", "RevokedHostKeys", "HostKeyAlias")
+_DEFAULT_KEYS = ("~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519")
+# What a key file raises that is missing, needs a passphrase, or is of a type that only an agent can use.
+_UNUSABLE_KEY = (OSError, ValueError, TypeError, UnsupportedAlgorithm, UnknownKeyType, paramiko.SSHException)
 _INSTALL = "Install the OpenSSH client."
 # Failures reach the user as errors. Without a handler, paramiko's thread would print their tracebacks as well.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -49,11 +57,6 @@ def connect(host: str, opened: ExitStack) -> tuple[str, Sftp]:
         ) from None
     except (OSError, EOFError, ValueError, paramiko.SSHException) as error:
         transport = client.get_transport()
-        if transport and transport.is_active() and transport.initial_kex_done and not transport.is_authenticated():
-            raise HostFailed(
-                f"{settings['hostname']} accepts no key, and Backlore never asks for a password.",
-                "Load your key into the agent, or name it as IdentityFile in ~/.ssh/config.",
-            ) from None
         cause = getattr(error, "strerror", None) or str(error) or "it hung up"
         if transport and transport.is_active() and not transport.initial_kex_done:
             cause = f"no answer within {settings['connecttimeout']} s"
@@ -85,13 +88,11 @@ def _session(client: paramiko.SSHClient, settings: paramiko.SSHConfigDict) -> Sf
     client.connect(
         settings["hostname"],
         settings.as_int("port"),
-        settings.get("user"),
-        key_filename=[file for file in settings.get("identityfile", []) if Path(file).is_file()],  # pyright: ignore
-        look_for_keys="identityfile" not in settings,
+        auth_strategy=_Keys(settings),
         timeout=settings.as_int("connecttimeout"),
         compress=settings.get("compression") == "yes",
         # The default one asks for the login service again with each key, at which Go's servers hang up.
-        transport_factory=ServiceRequestingTransport,
+        transport_factory=ServiceRequestingTransport,  # pyright: ignore[reportArgumentType]
     )
     transport = client.get_transport()
     assert transport
@@ -111,6 +112,32 @@ def _trust(client: paramiko.SSHClient, known_hosts: str) -> None:
                 if entry := HostKeyEntry.from_line(" ".join(words)):
                     for name in entry.hostnames:
                         client.get_host_keys().add(name, words[1], entry.key)
+
+
+class _Keys(AuthStrategy):
+    """This login tries keys alone. paramiko's own asks on the terminal when a host wants a second factor."""
+
+    def authenticate(self, transport: paramiko.Transport) -> AuthResult:
+        user = self.ssh_config.get("user") or getpass.getuser()
+        for key in self._keys():
+            with suppress(paramiko.SSHException):
+                transport.auth_publickey(user, key)
+            if transport.is_authenticated():
+                return AuthResult(self)
+            if not transport.is_active():
+                break
+        raise HostFailed(
+            f"{self.ssh_config['hostname']} accepts no key for {user}, and Backlore never asks for a password.",
+            "Load your key into the agent, or name it as IdentityFile in ~/.ssh/config.",
+        )
+
+    def _keys(self) -> Iterator[paramiko.PKey]:
+        for file in self.ssh_config.get("identityfile", _DEFAULT_KEYS):
+            with suppress(*_UNUSABLE_KEY):
+                yield paramiko.PKey.from_path(file)
+        # An agent that cannot be reached has no keys.
+        with suppress(OSError, paramiko.SSHException), closing(paramiko.Agent()) as agent:
+            yield from agent.get_keys()
 
 
 class _Refuse(paramiko.MissingHostKeyPolicy):

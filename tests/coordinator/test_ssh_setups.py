@@ -188,6 +188,12 @@ def test_nothing_is_asked_for_a_key_with_a_passphrase(home, server, tmp_path, mo
     assert not (tmp_path / "asked").exists()
 
 
+def test_a_second_factor_is_not_asked_for(home, server, transport):
+    server.configure("AuthenticationMethods publickey,password\nPasswordAuthentication yes")
+    server.introduce(home, "box")
+    assert "never asks for a password" in refusal()
+
+
 def test_the_config_starts_no_forwarding_and_no_command(either_home, server, tmp_path):
     with listening() as taken:
         server.introduce(
