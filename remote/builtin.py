@@ -14,7 +14,7 @@ from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko.auth_strategy import AuthResult, AuthStrategy
+from paramiko.auth_handler import AuthOnlyHandler
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 from paramiko.pkey import UnknownKeyType
 from paramiko.transport import ServiceRequestingTransport
@@ -88,7 +88,7 @@ def _session(client: paramiko.SSHClient, settings: paramiko.SSHConfigDict) -> Sf
     client.connect(
         settings["hostname"],
         settings.as_int("port"),
-        auth_strategy=_Keys(settings),
+        auth_strategy=_Keys(settings),  # pyright: ignore[reportArgumentType]
         timeout=settings.as_int("connecttimeout"),
         compress=settings.get("compression") == "yes",
         # The default one asks for the login service again with each key, at which Go's servers hang up.
@@ -114,25 +114,42 @@ def _trust(client: paramiko.SSHClient, known_hosts: str) -> None:
                         client.get_host_keys().add(name, words[1], entry.key)
 
 
-class _Keys(AuthStrategy):
+class _Attempt(AuthOnlyHandler):
+    """This handler tries one key, and keeps one event for the answer.
+
+    paramiko's own makes that event after it has sent the request, and so misses a quick answer.
+    """
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "auth_event":
+            value = vars(self).get(name) or threading.Event()
+        super().__setattr__(name, value)
+
+
+class _Keys:
     """This login tries keys alone. paramiko's own asks on the terminal when a host wants a second factor."""
 
-    def authenticate(self, transport: paramiko.Transport) -> AuthResult:
-        user = self.ssh_config.get("user") or getpass.getuser()
+    def __init__(self, settings: paramiko.SSHConfigDict) -> None:
+        self._settings = settings
+
+    def authenticate(self, transport: ServiceRequestingTransport) -> None:
+        transport.ensure_session()
+        user = self._settings.get("user") or getpass.getuser()
         for key in self._keys():
+            transport.auth_handler = _Attempt(transport)
             with suppress(paramiko.SSHException):
                 transport.auth_publickey(user, key)
             if transport.is_authenticated():
-                return AuthResult(self)
+                return
             if not transport.is_active():
                 break
         raise HostFailed(
-            f"{self.ssh_config['hostname']} accepts no key for {user}, and Backlore never asks for a password.",
+            f"{self._settings['hostname']} accepts no key for {user}, and Backlore never asks for a password.",
             "Load your key into the agent, or name it as IdentityFile in ~/.ssh/config.",
         )
 
     def _keys(self) -> Iterator[paramiko.PKey]:
-        for file in self.ssh_config.get("identityfile", _DEFAULT_KEYS):
+        for file in self._settings.get("identityfile", _DEFAULT_KEYS):
             with suppress(*_UNUSABLE_KEY):
                 yield paramiko.PKey.from_path(file)
         # An agent that cannot be reached has no keys.

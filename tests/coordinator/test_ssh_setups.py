@@ -90,7 +90,7 @@ def refusal(host="box"):
 
 
 @pytest.mark.parametrize("hops", [1, 2])
-def test_a_jump_host_may_be_a_user_at_an_ipv4_address(either_home, server, start_server, hops):
+def test_each_jump_host_is_passed_once(either_home, server, start_server, hops):
     gates = [start_server(f"gate{number}") for number in range(hops)]
     route = ",".join(f"{USER}@127.0.0.1:{gate.port}" for gate in gates)
     server.introduce(either_home, "box", f"ProxyJump {route}")
@@ -100,9 +100,9 @@ def test_a_jump_host_may_be_a_user_at_an_ipv4_address(either_home, server, start
     assert [gate.connections for gate in gates] == [1] * hops
 
 
-def test_a_jump_host_without_a_port_takes_it_from_the_config(home, server, start_server):
-    start_server("gate").introduce(home, "127.0.0.1")
-    server.introduce(home, "box", f"ProxyJump {USER}@127.0.0.1")
+def test_a_jump_host_may_be_a_user_at_an_ipv4_address(either_home, server, start_server):
+    start_server("gate").introduce(either_home, "127.0.0.1")
+    server.introduce(either_home, "box", f"ProxyJump {USER}@127.0.0.1")
     assert reached() == str(server.home)
 
 
