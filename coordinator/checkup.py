@@ -1,5 +1,6 @@
 """This module checks what a user cannot see: the config, each agent's folders, and the store. It changes nothing."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +20,7 @@ from ..schemas.text import counted
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
 from .exclusions import rule_warnings
-from .roots import local_roots, root_warnings
+from .roots import local_roots, root_warnings, windows_side_roots
 
 # Claude Code deletes a log after 30 days.
 _DAYS_WITHOUT_SYNC = 7
@@ -34,6 +35,7 @@ def checkup(places: Places) -> Iterator[Finding]:
         config = Config()
         yield Finding("config", "problem", f"{error.problem} No sync runs until it is mended.", error.next_step)
     yield from _agents(places, config)
+    yield from _windows_side(places, config)
     yield from _store(places)
 
 
@@ -74,6 +76,14 @@ def _agents(places: Places, config: Config) -> Iterator[Finding]:
     if absent:
         next_step = f"If you use one, name its folder under [roots] in {places.config}."
         yield Finding("agents", "note", f"No folder was found of {', '.join(absent)}.", next_step)
+
+
+def _windows_side(places: Places, config: Config) -> Iterator[Finding]:
+    for provider, roots in windows_side_roots(places, config).items():
+        name = AGENTS[provider].hub_id
+        text = f"{name}: Windows has logs in {', '.join(roots)}, which are not read."
+        line = f"{name} = {json.dumps(roots, ensure_ascii=False)}"
+        yield Finding("agents", "note", text, f"To read them, add `{line}` under [roots] in {places.config}.")
 
 
 def _store(places: Places) -> Iterator[Finding]:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import psutil
 
+from ..schemas.system_mac20 import memory_held
+
 MIB = 1 << 20
 # Measured: the coordinator and the committer together, and one worker, each at its usual peak.
 _FIXED_MIB, _WORKER_MIB = 68, 28
@@ -42,8 +44,6 @@ class MemoryGuard:
         by_process = {}
         for pid in (os.getpid(), *children):
             with contextlib.suppress(psutil.Error):
-                memory = psutil.Process(pid).memory_full_info()
-                # macOS has no PSS. There a process counts with what it alone holds.
-                by_process[pid] = getattr(memory, "pss", memory.uss)
+                by_process[pid] = memory_held(pid)
         total = sum(by_process.values())
         return Reading(total > self._ceiling * _NEAR, total > self._ceiling, by_process)

@@ -6,12 +6,13 @@ import glob
 import os
 from pathlib import Path
 
-from ..schemas.agents import AGENTS, provider_named
+from ..schemas.agents import AGENTS, INBOX, provider_named
 from ..schemas.config import Config
 from ..schemas.disk import LocalDisk
 from ..schemas.errors import ConfigError
 from ..schemas.places import Places
 from ..schemas.sources import LOG_ROLES
+from ..schemas.system_mac20 import host_drives
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home, Search
 
@@ -45,6 +46,19 @@ def root_warnings(places: Places, config: Config) -> list[str]:
         for root in roots
         if not _has_logs(provider, root)
     ]
+
+
+def windows_side_roots(places: Places, config: Config) -> dict[str, list[str]]:
+    """Return the folders of logs that WSL can reach in Windows's profiles, and that no sync reads yet."""
+    disk, found = LocalDisk(), dict[str, list[str]]()
+    profiles = [f"{drive}/Users/{name}" for drive in host_drives() for name in disk.names(f"{drive}/Users")]
+    for name, known in local_roots(places, config).items():
+        read = set(map(os.path.realpath, known))
+        for profile in profiles if name != INBOX else ():
+            for root in PROVIDERS[name].roots(Home(profile, {}, disk.names)):
+                if os.path.realpath(root) not in read and _has_logs(name, root):
+                    found.setdefault(name, []).append(root)
+    return found
 
 
 def _why_empty(provider: str, root: str) -> str:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from .system_mac20 import store_and_config
+
 
 class Places(NamedTuple):
     state: Path
@@ -19,10 +21,7 @@ class Places(NamedTuple):
         if home := (home or os.environ.get("BACKLORE_HOME", "")).strip():
             state = _absolute(home)
             return cls(state, state / "config.toml", _absolute(hub) if hub else state / "hub")
-        import platformdirs
-
-        config = platformdirs.user_config_path("backlore") / "config.toml"
-        return cls(platformdirs.user_data_path("backlore"), config, _absolute(hub or "~/.dsh/agent-context"))
+        return cls(*store_and_config(), _absolute(hub or "~/.dsh/agent-context"))
 
     @property
     def archive(self) -> Path:

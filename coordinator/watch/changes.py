@@ -1,14 +1,18 @@
 """This module waits for a source to change.
 
 Folders of logs are watched through the system. Single files, and folders that do not exist yet, are polled: watching
-what lies above them would take in a whole home, or an agent's caches and worktrees.
+what lies above them would take in a whole home, or an agent's caches and worktrees. Folders that the system cannot
+watch are scanned.
 """
 
 import heapq
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import IO, Any
 
 import watchfiles
@@ -17,6 +21,8 @@ from watchfiles._rust_notify import WatchfilesRustInternalError
 from ...schemas.disk import FileInfo, LocalDisk
 from ...schemas.places import Places
 from ...schemas.sources import LOCAL
+from ...schemas.system_mac20 import host_drives, is_wsl
+from .scan import Scan
 
 # Stands among the changed paths if it is not known which they are.
 ANYTHING = ""
@@ -25,6 +31,8 @@ _TICK_MS = 500
 _STEP_MS, _DEBOUNCE_MS = 60, 300
 _POLLED_PER_TICK = 64
 _FALLBACK_POLL_MS = 5000
+# watchfiles has no class for running out of inotify's instances or, later on, of its watches.
+_RAN_OUT = re.compile("Error creating|watch limit")
 _NO_LOG = re.compile(r"\.(?:lock|tmp|swp)$|/\.DS_Store$|/memory(?:/[^/]+\.md)?$")
 # The system reports no write through a link or from another machine, and macOS none until the file is closed.
 # So the logs that were written last are polled as well.
@@ -96,7 +104,8 @@ class Changes:
         self._trees: dict[str, str] = {}
         self._marks: deque[tuple[str, str | None]] = deque()
         self._events: Generator[set[Any], None, None] | None = None
-        self._polling: bool | None = None
+        self._scan: Scan | None = None
+        self._is_refused = False
 
     def follow(self, survey: Survey) -> None:
         """Watch the paths of this survey from now on."""
@@ -109,43 +118,51 @@ class Changes:
         """Drop the watches. The next `wait` sets them anew."""
         if self._events:
             self._events.close()
-        self._events = None
+        self._events = self._scan = None
 
     def wait(self) -> set[str]:
         """Return the paths that may have changed, or `ANYTHING` among them. Return within half a second."""
         # What was written before the watches were set is known to no one.
-        is_new = self._events is None
-        self._events = self._events or self._watch()
+        is_new = self._scan is None
+        self._scan = scan = self._scan or self._start()
         try:
-            events = next(self._events)
-        except (FileNotFoundError, WatchfilesRustInternalError):
-            # A folder went meanwhile, or a name is not UTF-8. A sync finds out which.
-            self.close()
-            return {ANYTHING}
-        except OSError as error:
-            if self._polling:
-                raise
-            self._say(f"The system does not report changes ({error}), so the folders are polled.")
-            self._polling = True
+            events = self._reported()
+        except (OSError, WatchfilesRustInternalError) as error:
+            # Otherwise a folder went meanwhile, or a name is not UTF-8. A sync finds out which.
+            if _RAN_OUT.search(str(error)) or not isinstance(error, FileNotFoundError | WatchfilesRustInternalError):
+                self._say(_refusal(error))
+                self._is_refused = True
             self.close()
             return {ANYTHING}
         if any(change == watchfiles.Change.deleted and path in self._trees for change, path in events):
             # A folder made again in its place may have the same inode, but has no watch.
             self.close()
-        return {ANYTHING} if is_new else {path for _, path in events if self._matters(path)} or self._poll()
+        if is_new or (scanned := scan.changed()) is None:
+            return {ANYTHING}
+        return scanned | {path for _, path in events if self._matters(path)} or self._poll()
 
-    def _watch(self) -> Generator[set[Any], None, None]:
-        return watchfiles.watch(
-            *self._trees,
-            watch_filter=None,
-            step=_STEP_MS,
-            debounce=_DEBOUNCE_MS,
-            rust_timeout=_TICK_MS,
-            yield_on_timeout=True,
-            force_polling=self._polling,
-            poll_delay_ms=_FALLBACK_POLL_MS,
-            ignore_permission_denied=True,
-        )
+    def _start(self) -> Scan:
+        """Watch the folders that the system can watch, and return a scan of the others."""
+        # In WSL a watch on a Windows drive is accepted, but never reports what Windows writes.
+        drives = host_drives()
+        scanned = [
+            tree for tree in self._trees if self._is_refused or any(map(Path(tree).resolve().is_relative_to, drives))
+        ]
+        if watched := [tree for tree in self._trees if tree not in scanned]:
+            self._events = _watch(watched, _STEP_MS, _TICK_MS)
+        return Scan(scanned, self._matters)
+
+    def _reported(self) -> set[Any]:
+        if not self._events:
+            time.sleep(_TICK_MS / 1000)
+            return set()
+        events = next(self._events)
+        added = (path for change, path in events if change == watchfiles.Change.added)
+        if folder := next(filter(os.path.isdir, added), None):
+            # A new folder may be left without a watch in silence. Asking for one more raises if none are left.
+            with closing(_watch([folder], 1, 1)) as probe, suppress(FileNotFoundError):
+                next(probe)
+        return events
 
     def _poll(self) -> set[str]:
         for _ in range(min(len(self._marks), _POLLED_PER_TICK)):
@@ -157,3 +174,26 @@ class Changes:
 
     def _matters(self, path: str) -> bool:
         return not (_NO_LOG.search(path) or self._own.match(path))
+
+
+def _watch(folders: list[str], step_ms: int, timeout_ms: int) -> Generator[set[Any], None, None]:
+    return watchfiles.watch(
+        *folders,
+        watch_filter=None,
+        step=step_ms,
+        debounce=_DEBOUNCE_MS,
+        rust_timeout=timeout_ms,
+        yield_on_timeout=True,
+        # Left to itself, watchfiles polls WSL's own disk too.
+        force_polling=False if is_wsl() else None,
+        poll_delay_ms=_FALLBACK_POLL_MS,
+        # True would hide every error in setting a watch, also that none are left.
+        ignore_permission_denied=False,
+    )
+
+
+def _refusal(error: Exception) -> str:
+    cause, next_step = str(error).partition(" (Error {")[0], ""
+    if "watch limit" in cause:
+        cause, next_step = "it has no watches left", " Raise fs.inotify.max_user_watches, and start the watcher again."
+    return f"The system does not report changes ({cause}), so the folders are polled.{next_step}"

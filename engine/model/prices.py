@@ -1,15 +1,19 @@
 """This module prices a model's response from config.toml, else from genai-prices' bundled data, never online."""
 
+import os
 import re
+import sys
 from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple
 
 from ...schemas.config import Price
+from ...schemas.system_mac20 import no_window_flags
 from ...schemas.times import DAY
 
 _MILLION = 1_000_000
@@ -96,10 +100,27 @@ def _configured(model: str, price: Price) -> Any:
 def _bundled(model: str) -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
+    _compile_price_list()
     for reference, provider in _lookups(model):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(reference, None, provider, None)[1]
     return None
+
+
+@cache
+def _compile_price_list() -> None:
+    """Have another process compile the price list if the installer has not, as uv does not.
+
+    The list is 2 MB of Python, and compiling it here would take this process past the memory ceiling.
+    """
+    import subprocess
+    from importlib.util import find_spec
+
+    spec = find_spec("genai_prices.data")
+    if spec and spec.origin and spec.cached and not os.path.exists(spec.cached):
+        code = "import py_compile, sys; py_compile.compile(*sys.argv[1:])"
+        command = [sys.executable, "-I", "-S", "-c", code, spec.origin, spec.cached]
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, creationflags=no_window_flags())
 
 
 def _lookups(model: str) -> list[tuple[str, str | None]]:

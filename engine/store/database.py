@@ -44,6 +44,8 @@ def _open(name: str, flags: int, cache_kib: int) -> apsw.Connection:
         db.pragma("cache_size", -cache_kib)
         # Facts are reached by ranges of ids. Left to itself, SQLite may index a whole table for one statement instead.
         db.pragma("automatic_index", False)
+        # On macOS a plain fsync leaves the bytes in the drive's cache. Other systems ignore this.
+        db.pragma("fullfsync", True)
         if flags & apsw.SQLITE_OPEN_READWRITE:
             db.pragma("journal_size_limit", 16 << 20)
     except BaseException:

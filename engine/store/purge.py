@@ -30,8 +30,11 @@ class Purge(IndexWriter):
         self._places, self._archive = places, Archive(places.archive, write=True)
         for db in (self.db, self._archive.db):
             db.set_busy_timeout(_READER_WAIT_MS)
+        # A VACUUM's copy of the store may not fit into TMPDIR. The setting holds for the whole process.
+        self._archive.db.pragma("temp_store_directory", str(places.state))
 
     def close(self) -> None:
+        self._archive.db.pragma("temp_store_directory", "")
         super().close()
         self._archive.close()
 

@@ -18,13 +18,14 @@ from .terminal import paint
 
 app = typer.Typer()
 service = typer.Typer(
-    help="Keep the store current in the background, under systemd or launchd.",
+    help="Keep the store current in the background, under systemd, launchd or Task Scheduler.",
     epilog="Example: backlore service install",
     rich_markup_mode=None,
 )
 app.add_typer(service, name="service")
 ManagerName = Annotated[
-    str | None, typer.Option("--manager", metavar="NAME", help="systemd or launchd.  [default: this system's]")
+    str | None,
+    typer.Option("--manager", metavar="NAME", help="systemd, launchd or schtasks.  [default: this system's]"),
 ]
 _FETCH = (sys.executable, "-P", "-m", "backlore.ops", "remote", "sync")
 

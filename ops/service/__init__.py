@@ -10,11 +10,13 @@ from ...coordinator.registration import FOLDER_VARIABLES
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.maintenance import Finding
 from ...schemas.places import Places
+from ...schemas.system_mac20 import service_manager_name
 from .launchd import Launchd
 from .manager import Manager, Service
+from .schtasks import TaskScheduler
 from .systemd import Systemd
 
-_MANAGERS = {"systemd": Systemd, "launchd": Launchd}
+_MANAGERS = {"systemd": Systemd, "launchd": Launchd, "schtasks": TaskScheduler}
 # A service does not start from the user's shell, and must still find the same store and the same logs.
 # So it is given `FOLDER_VARIABLES` as full paths, and these as they are.
 _OTHER_VARIABLES = ("OPENCODE_DB", "PATH")
@@ -22,7 +24,7 @@ _TIME = re.compile(r"(\d\d?)(?:[:.：](\d\d)(?::00)?)? ?(am|pm)?")
 
 
 def manager_for(places: Places, name: str | None = None) -> Manager:
-    name = name or ("launchd" if sys.platform == "darwin" else "systemd")
+    name = name or service_manager_name()
     if manager := _MANAGERS.get(name.strip().lower()):
         return manager(places)
     raise UsageError(f"{name!r} is no service manager.", f"Use {' or '.join(_MANAGERS)}.")

@@ -1,4 +1,4 @@
-"""This module holds what systemd and launchd share: files that are ours to replace, and a program that acts on them."""
+"""This module holds what service managers share: files that are ours to replace, and a program that acts on them."""
 
 import shutil
 import subprocess
@@ -11,7 +11,6 @@ from ...schemas.places import Places, replacing
 
 SIGNATURE = "Written by `backlore service install`, which may replace it."
 _TIMEOUT_SECONDS = 60
-_WITHOUT_SERVICE = "Without a service manager, run `backlore watch` yourself, or `backlore watch --once` from cron."
 
 
 class Service(NamedTuple):
@@ -23,6 +22,7 @@ class Service(NamedTuple):
 
 class Manager:
     program: ClassVar[str]
+    without_service = "Without a service manager, run `backlore watch` yourself, or `backlore watch --once` from cron."
 
     def __init__(self, places: Places) -> None:
         self.places = places
@@ -66,7 +66,7 @@ class Manager:
     def install(self, service: Service) -> list[Path]:
         earlier, files = self.installed(), self.files(service)
         if not shutil.which(self.program):
-            raise BackloreError(f"This machine has no {self.program}.", _WITHOUT_SERVICE)
+            raise BackloreError(f"This machine has no {self.program}.", self.without_service)
         if earlier:
             self.uninstall()
         try:
@@ -99,4 +99,5 @@ class Manager:
     def _run_checked(self, *arguments: str) -> None:
         if (done := self._run(*arguments)).returncode:
             cause = done.stderr.strip() or f"exit status {done.returncode}"
-            raise BackloreError(f"`{' '.join(done.args)}` failed, so nothing is installed: {cause}", _WITHOUT_SERVICE)
+            problem = f"`{' '.join(done.args)}` failed, so nothing is installed: {cause}"
+            raise BackloreError(problem, self.without_service)

@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-import platformdirs
-
+from ...schemas.system_mac20 import xdg_folder
 from .manager import SIGNATURE, Manager, Service
 
 _SERVICE, _TIMER = "backlore.service", "backlore.timer"
@@ -61,7 +60,7 @@ class Systemd(Manager):
 
 
 def _path(unit: str) -> Path:
-    return platformdirs.user_config_path() / "systemd" / "user" / unit
+    return xdg_folder("XDG_CONFIG_HOME", ".config") / "systemd" / "user" / unit
 
 
 def _enabled_unit() -> str:

@@ -1,10 +1,15 @@
-"""Every run has stand-ins for systemctl and launchctl, and nothing else, on its PATH."""
+"""Every run has stand-ins for systemctl, launchctl and schtasks, and nothing else, on its PATH."""
 
+import json
 import os
 import plistlib
 import shutil
 import subprocess
+import sys
+import time
+from xml.etree import ElementTree
 
+import psutil
 import pytest
 from harness import COMMAND
 
@@ -16,14 +21,27 @@ case "$*" in
   *is-active*|print*) [ -s "$HOME/on" ] && echo "state = running";;
 esac
 """
-FILES = {"systemd": ".config/systemd/user/backlore.service", "launchd": "Library/LaunchAgents/backlore.plist"}
+SCHTASKS = """#!/bin/sh
+echo "$*" >> "$HOME/calls"
+case "$1 $4" in
+  /Create*) [ -e "$HOME/broken" ] && { echo "FEHLER: Zugriff verweigert" >&2; exit 1; }; /bin/cp "$5" "$HOME/on";;
+  /Delete*) : > "$HOME/on";;
+  "/Query /XML") [ -s "$HOME/on" ] && /bin/cat "$HOME/on";;
+  "/Query /V") [ -s "$HOME/on" ] && echo '"PC","Backlore","Wird ausgeführt","267009"';;
+esac
+"""
+FILES = {
+    "systemd": ".config/systemd/user/backlore.service",
+    "launchd": "Library/LaunchAgents/backlore.plist",
+    "schtasks": "AppData/Local/backlore-service/backlore.xml",
+}
 
 
 @pytest.fixture
 def lore(lore, tmp_path):
     (tmp_path / "bin").mkdir()
-    for program in ("systemctl", "launchctl"):
-        (tmp_path / "bin" / program).write_text(STAND_IN)
+    for program in ("systemctl", "launchctl", "schtasks"):
+        (tmp_path / "bin" / program).write_text(SCHTASKS if program == "schtasks" else STAND_IN)
         (tmp_path / "bin" / program).chmod(0o755)
     lore.env["PATH"] = str(tmp_path / "bin")
     return lore
@@ -75,8 +93,8 @@ def test_print_only_shows(lore):
     assert agent["StartCalendarInterval"] == {"Hour": 9, "Minute": 45}
     assert agent["EnvironmentVariables"].items() >= (odd | {"BACKLORE_HOME": str(lore.state)}).items()
     assert not os.listdir(lore.home)
-    for time in ("24:00", "945", "13:00 pm"):
-        assert "09:45" in service(lore, "systemd", "install", "--daily", time, status=1).stderr
+    for typed in ("24:00", "945", "13:00 pm"):
+        assert "09:45" in service(lore, "systemd", "install", "--daily", typed, status=1).stderr
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
@@ -93,3 +111,35 @@ def test_systemd_reads_the_unit_as_it_was_meant(lore, tmp_path, folder, daily):
     assert "backlore" not in verdict.stdout + verdict.stderr
     parsed = subprocess.run(verify, env=lore.env | {"SYSTEMD_LOG_LEVEL": "debug"}, capture_output=True, text=True)
     assert f"Environment: BACKLORE_HOME={state}\n" in parsed.stdout
+
+
+def test_a_task_that_is_refused_or_is_someone_elses_leaves_nothing(lore):
+    (lore.home / "broken").touch()
+    assert "Zugriff verweigert" in service(lore, "schtasks", "install", status=1).stderr
+    (lore.home / "on").write_text("<Task>mine</Task>")
+    assert "not written by Backlore" in service(lore, "schtasks", "install", status=1).stderr
+    assert (lore.home / "on").read_text() == "<Task>mine</Task>"
+    assert not list(lore.home.rglob("backlore.*"))
+
+
+def test_the_task_starts_a_watcher_with_its_environment_which_ends_with_it(lore):
+    folder = lore.home / "张 & <Co>"
+    lore.codex().prompt("zebra")
+    service(lore, "schtasks", "install", env={"LOCALAPPDATA": str(folder)})
+    task_file, launch_file = (folder / "backlore-service" / name for name in ("backlore.xml", "backlore.json"))
+    task = ElementTree.fromstring(task_file.read_text("ascii"))
+    assert task.findtext(".//{*}Command").endswith('pythonw.exe"')
+    assert task.findtext(".//{*}Arguments") == f'-P -m backlore.ops.service.windowless "{launch_file}"'
+    assert task.findtext(".//{*}LogonTrigger/{*}UserId") == psutil.Process().username()
+    assert json.loads(launch_file.read_text())["command"][-2:] == ["watch", "--standby"]
+    launch = [sys.executable, "-P", "-m", "backlore.ops.service.windowless", launch_file]
+    with psutil.Popen(launch, env={"HOME": str(lore.home)}) as launcher:
+        deadline = time.monotonic() + 60
+        while not lore.places.last_sync.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        watchers = launcher.children()
+        launcher.kill()
+    while "Stopped." not in (lore.places.hub / "sync.log").read_text():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert (len(watchers), len(lore.search("zebra"))) == (1, 1)
