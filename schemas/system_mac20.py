@@ -45,8 +45,8 @@ def memory_held(pid: int) -> int:
     if sys.platform == "win32":
         # A virtual environment's python.exe only starts the real one.
         memories = [member.memory_info() for member in (process, *process.children())]
-        # Private bytes leave shared libraries out, but include what is only reserved. Wine has no USS.
-        return sum(min(memory.private, memory.rss) for memory in memories)
+        # There `vms` is the private commit: no shared libraries, but also pages never touched. Wine has no USS.
+        return sum(min(memory.vms, memory.rss) for memory in memories)
     if sys.platform == "darwin":
         # Only root learns what another process shares. It runs the same Python, so it shares about what this one does.
         own = psutil.Process().memory_full_info()

@@ -98,9 +98,9 @@ def _configured(model: str, price: Price) -> Any:
 
 
 def _bundled(model: str) -> Any:
+    _compile_price_list()
     from genai_prices.data_snapshot import get_snapshot
 
-    _compile_price_list()
     for reference, provider in _lookups(model):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(reference, None, provider, None)[1]
@@ -111,15 +111,18 @@ def _bundled(model: str) -> Any:
 def _compile_price_list() -> None:
     """Have another process compile the price list if the installer has not, as uv does not.
 
-    The list is 2 MB of Python, and compiling it here would take this process past the memory ceiling.
+    The list is 2 MB of Python, and compiling it here would take a server or a large report past the memory ceiling.
     """
     import subprocess
-    from importlib.util import find_spec
+    from importlib.util import cache_from_source, find_spec
 
-    spec = find_spec("genai_prices.data")
-    if spec and spec.origin and spec.cached and not os.path.exists(spec.cached):
+    # The package is not imported yet, so that the two processes keep the ceiling together as well.
+    package = find_spec("genai_prices")
+    assert package and package.origin
+    source = os.path.join(os.path.dirname(package.origin), "data.py")
+    if not os.path.exists(compiled := cache_from_source(source)):
         code = "import py_compile, sys; py_compile.compile(*sys.argv[1:])"
-        command = [sys.executable, "-I", "-S", "-c", code, spec.origin, spec.cached]
+        command = [sys.executable, "-I", "-S", "-c", code, source, compiled]
         subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, creationflags=no_window_flags())
 
 

@@ -62,7 +62,7 @@ def test_the_stores_folders(tmp_path, monkeypatch, system, xdg, files, store, co
 @pytest.mark.parametrize("system", ["darwin", "win32"])
 def test_the_guard_sees_a_child_without_pss(monkeypatch, system):
     full_info = psutil.Process.memory_full_info
-    windows_info = SimpleNamespace(rss=218 * MIB, private=209 * MIB)
+    windows_info = SimpleNamespace(rss=218 * MIB, vms=209 * MIB)
 
     def answer(process):
         if system == "darwin" and process.pid != os.getpid():
@@ -161,12 +161,14 @@ def test_a_purge_needs_no_room_in_tmpdir(lore, tmp_path):
 
 
 @linux_only
-def test_a_price_list_that_the_installer_did_not_compile_keeps_the_ceiling(samples, tmp_path):
+def test_a_price_list_that_the_installer_did_not_compile_is_compiled_elsewhere(lore, tmp_path):
     package = Path(importlib.util.find_spec("genai_prices").origin).parent
     shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("__pycache__"))
-    # A process inherits its parent's peak, so a small one stands between.
-    peak = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
-    command = [sys.executable, "-c", peak, *samples.command, "cost"]
-    shown = subprocess.check_output(command, env=samples.env | {"PYTHONPATH": str(tmp_path)}, text=True)
-    assert shown.startswith(samples.run("cost").stdout)
-    assert int(shown.split()[-1]) < 128 << 10
+    look_up = (
+        "from backlore.engine.model.prices import tariff_of\n"
+        "print(tariff_of('claude-opus-4-6', None, {}).rates(0, 1).output, open('/proc/self/status').read())"
+    )
+    env = lore.env | {"PYTHONPATH": str(tmp_path)}
+    shown = subprocess.check_output([sys.executable, "-c", look_up], env=env, text=True).split()
+    assert float(shown[0]) == 25e-6
+    assert int(shown[shown.index("VmHWM:") + 1]) < 80 << 10
