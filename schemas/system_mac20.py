@@ -43,8 +43,9 @@ def memory_held(pid: int) -> int:
 
     process = psutil.Process(pid)
     if sys.platform == "win32":
-        # A virtual environment's python.exe only starts the real one.
-        memories = [member.memory_info() for member in (process, *process.children())]
+        # A virtual environment's python.exe only starts the real one. This process's own children count by themselves.
+        started = [] if pid == os.getpid() else process.children()
+        memories = [member.memory_info() for member in (process, *started)]
         # There `vms` is the private commit: no shared libraries, but also pages never touched. Wine has no USS.
         return sum(min(memory.vms, memory.rss) for memory in memories)
     if sys.platform == "darwin":
