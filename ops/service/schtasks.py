@@ -64,7 +64,7 @@ class TaskScheduler(Manager):
     def files(self, service: Service) -> dict[Path, str]:
         task_file, launch_file = self.paths()
         user = escape(psutil.Process().username())
-        arguments = subprocess.list2cmdline(["-P", "-m", f"{__package__}.windowless", str(launch_file)])
+        arguments = subprocess.list2cmdline(["-P", "-m", "backlore.ops.windowless", str(launch_file)])
         task = _TASK.format(
             signature=SIGNATURE,
             trigger=_AT_LOGIN.format(user=user) if service.daily is None else _DAILY.format(time=service.daily),

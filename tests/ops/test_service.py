@@ -129,10 +129,10 @@ def test_the_task_starts_a_watcher_with_its_environment_which_ends_with_it(lore)
     task_file, launch_file = (folder / "backlore-service" / name for name in ("backlore.xml", "backlore.json"))
     task = ElementTree.fromstring(task_file.read_text("ascii"))
     assert task.findtext(".//{*}Command").endswith('pythonw.exe"')
-    assert task.findtext(".//{*}Arguments") == f'-P -m backlore.ops.service.windowless "{launch_file}"'
+    assert task.findtext(".//{*}Arguments") == f'-P -m backlore.ops.windowless "{launch_file}"'
     assert task.findtext(".//{*}LogonTrigger/{*}UserId") == psutil.Process().username()
     assert json.loads(launch_file.read_text())["command"][-2:] == ["watch", "--standby"]
-    launch = [sys.executable, "-P", "-m", "backlore.ops.service.windowless", launch_file]
+    launch = [sys.executable, "-P", "-m", "backlore.ops.windowless", launch_file]
     with psutil.Popen(launch, env={"HOME": str(lore.home)}) as launcher:
         deadline = time.monotonic() + 60
         while not lore.places.last_sync.exists() and time.monotonic() < deadline:

@@ -1,6 +1,7 @@
 """Task Scheduler runs this module with pythonw.exe, to do what a task cannot.
 
 It starts the service without a console window and with its environment, and starts a watcher again after a failure.
+It lies outside `service`, whose imports would stay in memory for as long as the watcher runs.
 """
 
 import json
@@ -11,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ...schemas.system_mac20 import no_window_flags
+from ..schemas.system_mac20 import no_window_flags
 
 _RESTART_SECONDS = 30
 
