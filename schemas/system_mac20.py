@@ -43,11 +43,9 @@ def memory_held(pid: int) -> int:
 
     process = psutil.Process(pid)
     if sys.platform == "win32":
-        # A virtual environment's python.exe only starts the real one. This process's own children count by themselves.
-        started = [] if pid == os.getpid() else process.children()
-        memories = [member.memory_info() for member in (process, *started)]
+        memory = process.memory_info()
         # There `vms` is the private commit: no shared libraries, but also pages never touched. Wine has no USS.
-        return sum(min(memory.vms, memory.rss) for memory in memories)
+        return min(memory.vms, memory.rss)
     if sys.platform == "darwin":
         # Only root learns what another process shares. It runs the same Python, so it shares about what this one does.
         own = psutil.Process().memory_full_info()

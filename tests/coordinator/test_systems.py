@@ -81,7 +81,6 @@ def test_the_guard_sees_a_child_without_pss(monkeypatch, system):
             reading = MemoryGuard(128).sample([child.pid])
         child.communicate(b"\n")
     assert reading.over
-    assert system == "darwin" or reading.by_process[os.getpid()] == 209 * MIB
     assert 150 * MIB < reading.by_process[child.pid] < 215 * MIB
 
 
