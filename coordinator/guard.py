@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import psutil
 
-from ..schemas.system_mac20 import memory_held
+from ..schemas.system_mac20 import memory_held, usual_peaks_mib
 
 MIB = 1 << 20
-# Measured: the coordinator and the committer together, and one worker, each at its usual peak.
-_FIXED_MIB, _WORKER_MIB = 68, 28
+_FIXED_MIB, _WORKER_MIB = usual_peaks_mib()
 _NEAR = 0.94
 
 

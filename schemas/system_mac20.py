@@ -54,6 +54,12 @@ def memory_held(pid: int) -> int:
     return getattr(memory, "pss", memory.uss)
 
 
+def usual_peaks_mib() -> tuple[int, int]:
+    """Return the usual peak of the coordinator and the committer together, and that of one worker."""
+    # Measured on Linux, and under Wine. macOS is not measured, and gets the larger figures.
+    return (68, 28) if sys.platform == "linux" else (76, 40)
+
+
 def host_drives() -> list[str]:
     """Return where the drives of the system around this one are mounted, as Windows's are in WSL."""
     import psutil
