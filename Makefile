@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WINE_FOLDER ?= .wine
 LIVE ?= test_clients test_dsh
 # The demo reads the samples alone, whatever this machine's agents have.
 DEMO := env -i PATH="$(PATH)" TERM="$(TERM)" LANG=C.UTF-8 HOME="$(CURDIR)/samples/home" BACKLORE_HOME="$(CURDIR)/.demo" $(BIN)/backlore
 shown = @printf '\n$$ backlore %s\n' '$(1)'; $(DEMO) $(1)
 
-.PHONY: demo test lint docs bench torture live clean
+.PHONY: demo test test-windows lint docs bench torture live clean
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,6 +24,10 @@ demo: .venv/installed
 # Three workers fill two cores, since many tests wait for a server or a timer.
 test: .venv/installed
 	$(BIN)/pytest -n 3 --dist worksteal
+
+# This needs Linux, root, Wine, MinGW and micromamba: see docs/systems.md.
+test-windows:
+	PYTHON=$(PYTHON) tests/windows/wine.sh $(WINE_FOLDER)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -50,4 +55,4 @@ live:
 	done
 
 clean:
-	rm -rf .venv .demo .bench .live build *.egg-info
+	rm -rf .venv .demo .bench .live .wine build *.egg-info

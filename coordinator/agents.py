@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import msgspec
 
 from ..engine.library import Library
 from ..engine.model.sessions import Session, main_session
+from ..schemas import system
 from ..schemas.agents import AGENTS, INBOX, required_provider, session_name
 from ..schemas.disk import LocalDisk
 from ..schemas.errors import BackloreError, UsageError
@@ -29,7 +29,7 @@ class NotResumable(BackloreError):
 
 
 def resume_command(library: Library, session: Session) -> str:
-    """Return one line for a POSIX shell. For a sub-agent it resumes the session that ran it."""
+    """Return one line for the user's shell. For a sub-agent it resumes the session that ran it."""
     if (session := main_session(library.snapshot, session)).is_subagent:
         raise NotResumable(f"{session.name} is a sub-agent, and the store does not hold the session that ran it.")
     if not can_resume(library, session):
@@ -64,17 +64,19 @@ def continuing_agents() -> dict[str, str]:
 
 
 def local_home() -> Home:
-    return Home(os.path.expanduser("~"), os.environ, LocalDisk().names)
+    return Home(system.slashed(os.path.expanduser("~")), os.environ, LocalDisk().names)
+
+
+def _invocation(provider: str, native_id: str, cwd: str | None, host: str | None) -> tuple[list[str], str | None]:
+    """Return the arguments that resume a session from this machine, and the folder to run them in."""
+    arguments = PROVIDERS[provider].resume_arguments(native_id)
+    return (["ssh", "-t", "--", host, system.posix_line(arguments, cwd)], None) if host else (arguments, cwd)
 
 
 def _command_line(provider: str, native_id: str, cwd: str | None, host: str | None) -> str:
-    command = shlex.join(PROVIDERS[provider].resume_arguments(native_id))
-    if cwd:
-        command = f"{'cd --' if cwd.startswith('-') else 'cd'} {shlex.quote(cwd)} && {command}"
-    if host:
-        command = shlex.join(["ssh", "-t", "--", host, command])
+    command = system.shell_line(*_invocation(provider, native_id, cwd, host))
     # Quotes keep a word whole, but neither stop it from being an option nor a terminal from acting on it.
-    if native_id.startswith("-") or UNSAFE.search(command) or any(blank in command for blank in "\n\t"):
+    if not command or native_id.startswith("-") or UNSAFE.search(command) or any(blank in command for blank in "\n\t"):
         name = session_name(provider, native_id)
         raise NotResumable(f"The id or folder of {name} cannot be put safely on a command line.")
     return command
@@ -87,13 +89,15 @@ def can_resume(library: Library, session: Session) -> bool:
 
 def launch(library: Library, named: Session) -> tuple[list[str], str]:
     """Return the arguments that resume a session and the folder to run them in, if both are there."""
-    session, command = main_session(library.snapshot, named), resume_command(library, named)
-    arguments = (
-        shlex.split(command) if session.host else PROVIDERS[session.provider].resume_arguments(session.native_id)
-    )
-    folder = os.getcwd() if session.host or not session.cwd else session.cwd
-    if not shutil.which(arguments[0]):
+    # This raises if the session cannot be resumed.
+    resume_command(library, named)
+    session = main_session(library.snapshot, named)
+    arguments, folder = _invocation(session.provider, session.native_id, session.cwd, session.host)
+    folder = folder or os.getcwd()
+    if not (program := system.find_program(arguments[0])):
         raise NotResumable(f"`{arguments[0]}` is not installed here, or not on the PATH.")
+    if not system.takes_safely(program, arguments):
+        raise NotResumable(f"The id of {session.name} cannot be passed safely to {program}.")
     if not os.path.isdir(folder):
         raise NotResumable(
             f"The folder of {session.name} is gone: {folder}.", f"Make it again. {NotResumable.next_step}"

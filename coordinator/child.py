@@ -7,17 +7,16 @@ import gc
 import os
 import sys
 import threading
-import time
 from pathlib import Path
 
 from ..engine.store.database import storage_errors
+from ..schemas import system
 from ..schemas.errors import BackloreError
 from ..schemas.places import Places
 from ..workers.staged import trouble_of
 from .messages import NO_SESSION, Commit, Committed, Failed, Setup, Took, receive, send
 
 _IN, _OUT = 0, 1
-_ORPHAN_CHECK_SECONDS = 0.2
 
 
 def work(setup: Setup, places: Places) -> None:
@@ -29,7 +28,7 @@ def work(setup: Setup, places: Places) -> None:
         queue = JobQueue(places, Stager(places, setup.config, _index_of(setup)).stage)
     _collect_garbage_seldom()
     # There is one committer, and every worker waits whenever it falls behind.
-    os.nice(10)
+    system.lower_priority()
     while receive(_IN):
         if reply := queue.run_next(lambda session: send(_OUT, Took(session))):
             send(_OUT, reply)
@@ -63,8 +62,7 @@ def _collect_garbage_seldom() -> None:
 
 def _exit_with(coordinator: int) -> None:
     """End this process once the coordinator is gone, since one that was killed cannot stop it."""
-    while os.getppid() == coordinator:
-        time.sleep(_ORPHAN_CHECK_SECONDS)
+    system.wait_for_parent(coordinator)
     os._exit(1)
 
 

@@ -72,6 +72,7 @@ def salvage_archive(places: Places, damage: ArchiveDamaged) -> str:
     draft = places.state / "salvaged.db"
     try:
         sessions = salvage(places.archive, draft)
+        layout.require_closed([places.archive])
         health.mark_outdated(layout.current_index(places))
         kept = layout.set_aside(places, places.archive)
         for suffix in ("-wal", "-shm"):

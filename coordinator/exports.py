@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..engine.compat.hub.fragments import remove_fragments, rewrite_fragments
 from ..engine.compat.hub.index import index_path, write_index
-from ..engine.store import layout
+from ..schemas import system
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import host_states_folder
 
@@ -51,5 +51,5 @@ def _copies_folder(places: Places) -> Path:
 def _remove_abandoned_copies(places: Places) -> None:
     """Remove the copies of processes that have ended. A fetch that still runs removes its own."""
     for folder in _copies_folder(places).glob("*"):
-        if folder.name.isdigit() and not layout.is_running(int(folder.name)):
+        if folder.name.isdigit() and not system.is_running(int(folder.name)):
             shutil.rmtree(folder, ignore_errors=True)

@@ -5,9 +5,10 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ..engine.store import layout
+from ..schemas import system
 from ..schemas.errors import BackloreError, WriterLocked
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import fragment_folder
@@ -22,7 +23,6 @@ descriptors: list[int] = []
 @contextmanager
 def writer_lock(places: Places) -> Iterator[None]:
     """Wait for another writer, then clear away whatever one that was killed has left."""
-    layout.require_supported_platform()
     try:
         private_folder(places.state)
         descriptors.append(_acquire(places))
@@ -44,15 +44,11 @@ def writer_lock(places: Places) -> Iterator[None]:
 
 def _acquire(places: Places) -> int:
     """Take the lock and return its descriptor. Importing filelock for it would cost a tenth of an idle sync."""
-    import fcntl
-
-    lock, deadline = os.open(places.writer_lock, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + _WAIT_SECONDS
+    deadline = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if (lock := system.try_lock(places.writer_lock)) is not None:
             return lock
         time.sleep(0.05)
-    os.close(lock)
     raise WriterLocked(f"Another sync has been writing to the store for {_WAIT_SECONDS} seconds.")
 
 
@@ -60,5 +56,5 @@ def _remove_abandoned_drafts(places: Places) -> None:
     """Remove the drafts of ended processes. One of index.json holds titles and prompts, which would outlast a purge."""
     drafts = [*places.state.glob("*.tmp"), *places.discovery.glob("*.tmp"), *places.hub.glob("index.json.*.tmp")]
     for draft in [*drafts, *fragment_folder(places).glob("remote-*.json.*.tmp")]:
-        if (name := _DRAFT.fullmatch(draft.name)) and not layout.is_running(int(name[1])):
+        if (name := _DRAFT.fullmatch(draft.name)) and not system.is_running(int(name[1])):
             draft.unlink(missing_ok=True)

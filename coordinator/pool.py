@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import select
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -12,6 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from ..schemas import system
 from ..schemas.config import Config
 from ..schemas.errors import EngineUnavailable
 from ..schemas.places import Places
@@ -36,17 +35,16 @@ class Child:
 
     def __init__(self, role: str, setup: Setup) -> None:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.child", role, str(os.getpid())],
+        # Ctrl-C reaches the coordinator alone, which then stops its processes in order.
+        self.process = system.start_python(
+            ["-m", f"{__package__}.child", role, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._stderr,
             bufsize=0,
-            # Ctrl-C reaches the coordinator alone, which then stops its processes in order.
-            process_group=0,
-            umask=0o077,
             # If the coordinator is killed, the next writer waits until its processes have ended too.
-            pass_fds=lock.descriptors,
+            locks=lock.descriptors,
+            **system.private_files(),
         )
         self.busy = False
         # The session that a worker is reading.
@@ -60,7 +58,7 @@ class Child:
     def send(self, message: Message) -> None:
         assert self.process.stdin
         # A process that died shows as the end of its output.
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(system.PIPE_CLOSED):
             messages.send(self.process.stdin.fileno(), message)
 
     def receive(self) -> Message | None:
@@ -125,7 +123,7 @@ class Pool:
         """Run every waiting job once. Those that were lost with a process stay open."""
         while self._dispatch(width):
             children = [*self._workers, *filter(None, [self._committer])]
-            for child in select.select(children, [], [], self._guard.interval)[0]:
+            for child in system.readable(children, self._guard.interval):
                 self._handle_message(child)
             if reading := self._guard.sample(child.process.pid for child in children):
                 self._limit_memory(reading)

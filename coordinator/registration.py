@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..schemas import system
 from ..schemas.agents import AGENTS, provider_named
 from ..schemas.errors import ConfigError, UsageError
 from ..schemas.maintenance import Finding
@@ -33,7 +34,7 @@ class Registration(NamedTuple):
 def launch_of(program: str, skill: str) -> Launch:
     """Say how to start this Backlore. An agent may have another PATH than the shell, and may filter variables."""
     variables = _folders_named(dict(os.environ), FOLDER_VARIABLES)
-    return Launch(os.path.abspath(program), variables, skill, version("backlore"))
+    return Launch(system.program_path(program), variables, skill, version("backlore"))
 
 
 def setup_steps(agent: str | None, launch: Launch) -> dict[str, list[str]]:

@@ -94,6 +94,7 @@ def reset(places: Places, *, force: bool) -> bool:
     with writer_lock(places):
         if not force:
             _require_no_only_copy(places)
+        layout.require_closed(layout.store_files(places))
         remove_all(places)
         shutil.rmtree(places.set_aside, ignore_errors=True)
         for file in layout.store_files(places):

@@ -16,6 +16,7 @@ from ..engine.model.sessions import family_ids, find_session, only_session
 from ..engine.store import database, health
 from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.snapshot import Snapshot, open_snapshot
+from ..schemas import system
 from ..schemas.agents import AGENTS
 from ..schemas.errors import BackloreError, NotFound, NotIndexed, UsageError
 from ..schemas.places import Places
@@ -177,12 +178,16 @@ def _split(session: HeldSession, version: Version, folders: list[str]) -> tuple[
 
     A folder that is new joins `folders`, so that the files after this one keep their places beside it.
     """
-    path = posixpath.normpath("/" + version.path.replace("\0", "").lstrip("/"))
-    folder = next((folder for folder in folders if path.startswith(folder.rstrip("/") + "/")), None)
+    path = posixpath.normpath("/" + system.slashed(version.path).replace("\0", "").lstrip("/"))
+
+    def start(folder: str) -> str:
+        return f"/{folder.lstrip('/')}".rstrip("/") + "/"
+
+    folder = next((folder for folder in folders if path.startswith(start(folder))), None)
     if folder is None:
         found = re.match(rf".*(?=/(?:{PROVIDERS[session.provider].log_folder})/)", path)
         folders.append(folder := found[0] if found else posixpath.dirname(path))
-    return folder, path[len(folder) :].lstrip("/")
+    return folder, system.nameable(path.removeprefix(start(folder)))
 
 
 def _place_in_home(folder: Path, roots: list[Path], home: Path) -> Path:

@@ -6,6 +6,7 @@ import glob
 import os
 from pathlib import Path
 
+from ..schemas import system
 from ..schemas.agents import AGENTS, provider_named
 from ..schemas.config import Config
 from ..schemas.disk import LocalDisk
@@ -20,7 +21,7 @@ _LEVELS_UP, _CHILDREN_TRIED = 5, 200
 
 def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
     """Return each provider's own folders and those that the config adds."""
-    home = Home(os.path.expanduser("~"), os.environ, LocalDisk().names, str(places.hub))
+    home = Home(system.slashed(os.path.expanduser("~")), os.environ, LocalDisk().names, system.slashed(places.hub))
     added = configured_roots(places, config)
     return {
         name: list(dict.fromkeys([*map(_absolute, provider.roots(home)), *added.get(name, ())]))
@@ -52,7 +53,7 @@ def _why_empty(provider: str, root: str) -> str:
         if glob.has_magic(root):
             return "patterns are not expanded there. List each folder."
         return "it does not exist. Correct it, or mount its disk."
-    above = map(str, Path(root).parents[:_LEVELS_UP])
+    above = map(system.slashed, Path(root).parents[:_LEVELS_UP])
     below = (f"{root}/{name}" for name in LocalDisk().names(root)[:_CHILDREN_TRIED])
     if better := next((folder for folder in (*above, *below) if _has_logs(provider, folder)), None):
         return f"it is not the agent's own folder. Name {better} instead."
@@ -65,4 +66,4 @@ def _has_logs(provider: str, root: str) -> bool:
 
 
 def _absolute(path: str | Path) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+    return system.slashed(os.path.abspath(os.path.expanduser(path)))

@@ -11,7 +11,7 @@ from ..engine.library import Library
 from ..engine.model.projects import projects_of
 from ..engine.model.sessions import find_session, select_sessions
 from ..engine.store.snapshot import open_snapshot
-from ..schemas import paths
+from ..schemas import paths, system
 from ..schemas.agents import provider_named, required_provider
 from ..schemas.config import load_config
 from ..schemas.errors import NotFound, NotIndexed, NotReady, UsageError
@@ -37,7 +37,7 @@ def rule_for(
         return _session(places, operation, typed, by_name=by_name), None
     folder = from_here(typed)
     is_path = paths.is_absolute(paths.normalize(folder))
-    folder = folder if is_path else os.path.abspath(typed)
+    folder = folder if is_path else system.slashed(os.path.abspath(typed))
     if not by_name:
         return folder, None
     with Library(places) as library:

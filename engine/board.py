@@ -1,6 +1,7 @@
 """The board holds the decisions, hand-offs, tasks and notes that agents and people leave for each other."""
 
 import heapq
+import os
 import re
 import uuid
 from collections import Counter, deque
@@ -182,7 +183,7 @@ def titles_of(places: Places) -> dict[str, str]:
 
 def project_of(place: str, projects: Projects) -> Project:
     """Return the project of an entry's folder, also of a git worktree whose repository no log names."""
-    if not (project := projects.of(place)).repository and place.startswith("/"):
+    if not (project := projects.of(place)).repository and os.path.isabs(place):
         with suppress(OSError, ValueError):
             return projects.of(str(in_main_checkout(Path(place))))
     return project

@@ -8,6 +8,10 @@ def main() -> None:
 
     # Imports make many objects and no garbage, and nothing needs collecting on the way out.
     gc.set_threshold(30_000)
+    if sys.platform == "win32" and sys.argv[1:2] == ["hook"] and all(word.find("=") > 0 for word in sys.argv[2:]):
+        # See `system.hook_line`.
+        os.environ.update(word.split("=", 1) for word in sys.argv[2:])
+        del sys.argv[2:]
     if sys.argv[1:] == ["hook"]:
         # An agent waits for this after each of its commands.
         from .hooks.events import answer_event

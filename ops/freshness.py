@@ -9,15 +9,16 @@ import sys
 import time
 from contextlib import suppress
 
+from ..schemas import system
+
 # A turn's own log is always synced. All others are looked at once in so many seconds.
 _WHOLE_SYNC_SECONDS = 120
 _WAITS_FOR_THE_LOCK = 6
 
 
 def start_sync(delay: float = 0, log: str | None = None) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", __name__, str(delay), *([log] if isinstance(log, str) else [])]
-    nothing = subprocess.DEVNULL
-    return subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+    arguments, nothing = ["-m", __name__, str(delay), *([log] if isinstance(log, str) else [])], subprocess.DEVNULL
+    return system.start_python(arguments, detached=True, stdin=nothing, stdout=nothing, stderr=nothing)
 
 
 def sync_after_turn(log: str | None, *, wait_seconds: float = 0) -> None:
@@ -38,7 +39,8 @@ def _sync(log: str | None) -> None:
         return
     mark = places.hooks / "whole-sync"
     is_due = not mark.exists() or mark.stat().st_mtime < time.time() - _WHOLE_SYNC_SECONDS
-    if not (log and sync_growth(places, config, lambda progress: None, [os.path.abspath(log)])) or is_due:
+    grown = [system.slashed(os.path.abspath(log))] if log else []
+    if not (grown and sync_growth(places, config, lambda progress: None, grown)) or is_due:
         sync(places, config)
         private_folder(places.hooks)
         mark.touch()

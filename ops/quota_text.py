@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..schemas import times
+from ..schemas import system, times
 from ..schemas.everyday import Quota, Window
 from ..schemas.text import Cell, Table, duration_text, joined, price_text
 
@@ -16,7 +16,7 @@ def window_name(minutes: int) -> str:
 
 def clock_text(at: int, now: int) -> str:
     """Return a local time in the coming days, with its weekday unless it is today's."""
-    moment, is_near = datetime.fromtimestamp(at / 1000), abs(at - now) < 6 * times.DAY
+    moment, is_near = datetime.fromtimestamp(system.within_local_time(at / 1000)), abs(at - now) < 6 * times.DAY
     is_today = moment.date() == datetime.fromtimestamp(now / 1000).date()
     return moment.strftime("%H:%M" if is_today else "%a %H:%M" if is_near else "%b %d %H:%M")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
+from . import system
 from .sources import LOCAL, Fetched, Span
 
 NOT_UTF8 = "Its name is not UTF-8"
@@ -51,12 +52,12 @@ class LocalDisk:
         while folders:
             folder = folders.pop()
             try:
-                status = os.stat(folder)
+                status = os.stat(system.any_length(folder))
                 # Linked folders are followed, and a loop of links is walked once.
                 if (status.st_dev, status.st_ino) in visited:
                     continue
                 visited.add((status.st_dev, status.st_ino))
-                with os.scandir(folder) as listing:
+                with os.scandir(system.any_length(folder)) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
                 note_unreachable(self, folder, error)
@@ -65,20 +66,20 @@ class LocalDisk:
                 if not is_text(entry.name):
                     self.unreachable[os.fsencode(entry.path).decode(errors="replace")] = NOT_UTF8
                 elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    folders.append(entry.path)
-                elif info := self.info(entry.path):
+                    folders.append(system.slashed(entry.path))
+                elif info := self.info(system.slashed(entry.path)):
                     yield info
 
     def names(self, folder: str) -> list[str]:
         try:
-            return sorted(filter(is_text, os.listdir(folder)))
+            return sorted(filter(is_text, os.listdir(system.any_length(folder))))
         except OSError as error:
             note_unreachable(self, folder, error)
             return []
 
     def info(self, path: str) -> FileInfo | None:
         try:
-            status = os.stat(path)
+            status = os.stat(system.any_length(path))
         except OSError as error:
             note_unreachable(self, path, error)
             return None
@@ -88,7 +89,7 @@ class LocalDisk:
         return FileInfo(path, status.st_size, status.st_mtime_ns // 1_000_000, stamp)
 
     def open(self, path: str) -> IO[bytes]:
-        return open(path, "rb")
+        return open(path, "rb", opener=system.open_unobtrusively)
 
 
 class _FetchedFile(io.RawIOBase):

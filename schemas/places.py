@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from . import system
+
 
 class Places(NamedTuple):
     state: Path
@@ -103,19 +105,15 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-        temporary.replace(path)
+        system.patiently(lambda: temporary.replace(path))
     finally:
         temporary.unlink(missing_ok=True)
     if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        system.sync_folder(path.parent)
 
 
 def from_here(path: str | os.PathLike[str]) -> str:
     """Make a path absolute if it starts at the current or the home folder. Any other may be a name, and stays."""
     typed = os.fspath(path)
-    starts_here = typed in (".", "..") or typed.startswith(("./", "../", "~"))
-    return os.path.abspath(os.path.expanduser(typed)) if starts_here else typed
+    starts_here = typed in (".", "..") or system.slashed(typed).startswith(("./", "../", "~"))
+    return system.slashed(os.path.abspath(os.path.expanduser(typed)) if starts_here else typed)

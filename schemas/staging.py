@@ -3,13 +3,13 @@
 Its frames are these types, in this order.
 """
 
-import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
 
+from . import system
 from .facts import Completeness, Eligibility, Scope, SourceState
 from .sources import Version
 from .sync import Drift
@@ -150,5 +150,5 @@ def read_frames(file: BinaryIO) -> Iterator[Frame]:
 def frame_at(file: BinaryIO, offset: int) -> Frame:
     """Read a frame back from a file that is still being written."""
     file.flush()
-    size = int.from_bytes(os.pread(file.fileno(), 4, offset))
-    return _decode(os.pread(file.fileno(), size, offset + 4))
+    size = int.from_bytes(system.read_at(file.fileno(), 4, offset))
+    return _decode(system.read_at(file.fileno(), size, offset + 4))

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
+from . import system
 from .errors import UsageError
 
 HOUR = 3_600_000
@@ -44,7 +45,7 @@ def _minute_text(minute: int) -> str:
 
 def local_text(at: int) -> str:
     """Format a time in the hub's form, 2026-10-30T16:52:49+08:00."""
-    return datetime.fromtimestamp(at // 1000, UTC).astimezone().isoformat()
+    return datetime.fromtimestamp(system.within_local_time(at // 1000), UTC).astimezone().isoformat()
 
 
 def recorded_time(value: object) -> int | None:

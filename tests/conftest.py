@@ -16,7 +16,7 @@ def no_real_home(tmp_path_factory):
     """Nothing in a test run may reach the agents' folders of whoever runs it."""
     for name in [name for name in os.environ if name in AGENT_VARIABLES or name.startswith("XDG_")]:
         del os.environ[name]
-    os.environ["HOME"] = str(tmp_path_factory.mktemp("unused-home"))
+    os.environ["HOME"] = os.environ["USERPROFILE"] = str(tmp_path_factory.mktemp("unused-home"))
     os.environ["BACKLORE_HOME"] = str(tmp_path_factory.mktemp("unused-state"))
 
 

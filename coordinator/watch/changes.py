@@ -14,6 +14,7 @@ from typing import IO, Any
 import watchfiles
 from watchfiles._rust_notify import WatchfilesRustInternalError
 
+from ...schemas import system
 from ...schemas.disk import FileInfo, LocalDisk
 from ...schemas.places import Places
 from ...schemas.sources import LOCAL
@@ -39,7 +40,7 @@ def mark_of(path: str) -> str | None:
         status = os.stat(path)
     except OSError:
         return None
-    return f"{status.st_dev}.{status.st_ino}:{status.st_ctime_ns}"
+    return f"{status.st_dev}.{status.st_ino}:{status.st_ctime_ns}.{status.st_mtime_ns}"
 
 
 class Survey:
@@ -90,8 +91,8 @@ class Changes:
         self._say = say
         # Told by name, since sources may lie in these folders too, as the inbox does.
         self._own = re.compile(
-            rf"{re.escape(str(places.state))}(?:$|/(?:staging|set-aside|discovery|archive\.db|index-|current|last-sync|progress))"
-            rf"|{re.escape(str(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
+            rf"{re.escape(system.slashed(places.state))}(?:$|/(?:staging|set-aside|discovery|archive\.db|index-|current|last-sync|progress))"
+            rf"|{re.escape(system.slashed(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
         )
         self._trees: dict[str, str] = {}
         self._marks: deque[tuple[str, str | None]] = deque()
@@ -117,7 +118,7 @@ class Changes:
         is_new = self._events is None
         self._events = self._events or self._watch()
         try:
-            events = next(self._events)
+            events = {(change, system.slashed(path)) for change, path in next(self._events)}
         except (FileNotFoundError, WatchfilesRustInternalError):
             # A folder went meanwhile, or a name is not UTF-8. A sync finds out which.
             self.close()

@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 import psutil
 
+from ...schemas import system
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.places import Places, private_folder
 
@@ -54,10 +55,7 @@ def _lock(places: Places) -> filelock.BaseFileLock:
 
 def interrupt_on_signals() -> None:
     """Make every request to end act like one Ctrl-C, after which the process is left to clean up."""
-    endings = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup, SIGHUP must stay ignored.
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        endings.append(signal.SIGHUP)
+    endings = system.ending_signals()
 
     def interrupt(*_: object) -> None:
         for ending in endings:
@@ -79,7 +77,7 @@ def end_with(pid: int) -> None:
         with contextlib.suppress(psutil.Error):
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(2 * _CHECK_SECONDS)
-        os.kill(os.getpid(), signal.SIGTERM)
+        system.ask_self_to_end()
 
     threading.Thread(target=outlive, daemon=True).start()
 

@@ -1,7 +1,6 @@
 """This module is the watcher's loop. A log that has grown is synced alone, and any other change syncs everything."""
 
 import math
-import signal
 import subprocess
 import tempfile
 import time
@@ -10,6 +9,7 @@ from contextlib import suppress
 from typing import IO, Protocol
 
 from ...engine.store import layout
+from ...schemas import system
 from ...schemas.config import Config, load_config
 from ...schemas.errors import BackloreError, ConfigError, WriterLocked
 from ...schemas.places import Places
@@ -214,7 +214,7 @@ class Fetch:
             output = tempfile.TemporaryFile()  # noqa: SIM115
             # With no terminal, nothing that ssh starts can stop to ask a question.
             process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **system.without_terminal()
             )
             self._running = process, output
 
@@ -235,7 +235,7 @@ class Fetch:
     def stop(self) -> None:
         if self._running:
             process = self._running[0]
-            process.send_signal(signal.SIGINT)
+            process.send_signal(system.interruption())
             try:
                 process.wait(_STOP_SECONDS)
             except subprocess.TimeoutExpired:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from apsw import format_sql_value as quoted
 
-from ...schemas import paths, times
+from ...schemas import paths, system, times
 from ...schemas.agents import INBOX, provider_named, required_provider
 from ...schemas.errors import UsageError
 from ...schemas.facts import POSITION_BITS, Milestone
@@ -196,7 +196,7 @@ class Subset:
         A full path means that file in every checkout of its project. So does `./path` in a project's folder. Any
         other path fits the end of a full one, at a folder's edge.
         """
-        projects, typed = projects_of(self.snapshot), os.fspath(typed).strip()
+        projects, typed = projects_of(self.snapshot), system.slashed(typed).strip()
         is_elsewhere = typed.startswith("./") and not projects.has_sessions_around(os.getcwd())
         path = paths.normalize(typed if is_elsewhere else from_here(typed))
         self.snapshot.db.create_scalar_function("located", lambda *given: paths.located(*map(str, given)), 2)

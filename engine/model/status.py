@@ -40,7 +40,6 @@ class BadLine(NamedTuple):
 
 def store_status(places: Places, *, verify: bool) -> tuple[StatusResult, list[Finding]]:
     """Return the status, and what was found damaged. Only with `verify` is every byte read."""
-    layout.require_supported_platform()
     files, index = layout.store_files(places), layout.current_index(places)
     has_store, has_secret = places.archive.exists() or index is not None, places.secret.exists()
     size, format_ = str(layout.store_bytes(places)), "threadshare-insights-status@v1"

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from ...schemas import paths, times
+from ...schemas import paths, system, times
 from ...schemas.disk import in_main_checkout
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.everyday import BlamedLine, FileBlame, Origin
@@ -56,8 +56,9 @@ def blame_written_file(subset: Subset, typed: str) -> FileBlame:
         raise NotFound(f"{written[0]} is not on this machine any more.", "Its history still has each edit.")
     # Only the way to a session's own folder may have links, as /tmp is one on macOS.
     folders = subset.snapshot.rows("SELECT DISTINCT cwd FROM sessions WHERE instr(?, cwd || '/') = 1", (file,))
-    direct = [file, *(os.path.realpath(cwd) + file.removeprefix(cwd) for (cwd,) in folders)]
-    if (target := os.path.realpath(file)) not in direct and target not in written_paths(everything, target):
+    direct = [file, *(system.slashed(os.path.realpath(cwd)) + file.removeprefix(cwd) for (cwd,) in folders)]
+    target = system.slashed(os.path.realpath(file))
+    if target not in direct and target not in written_paths(everything, target):
         problem = f"{os.path.basename(file)} is a link to a file that no agent has written."
         raise NotFound(problem, "`backlore blame FILE` follows it.")
     return blame_file(everything, Path(file), None, None)

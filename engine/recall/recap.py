@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 
-from ...schemas import paths, times
+from ...schemas import paths, system, times
 from ...schemas.everyday import ProjectRecap, Recap, RecapItem
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone
 from ...schemas.secrets import mask
@@ -173,7 +173,9 @@ def _usd(spent: Spending) -> float | None:
 
 
 def _lines(whole: Recap, minutes: set[int], total: Spending) -> Iterator[str]:
-    first, last = (datetime.fromtimestamp(60 * minute) for minute in (min(minutes), max(minutes)))
+    first, last = (
+        datetime.fromtimestamp(system.within_local_time(60 * minute)) for minute in (min(minutes), max(minutes))
+    )
     days = dict.fromkeys(f"{day:%a} {day.day} {day:%b %Y}" for day in (first, last))
     yield f"# {' to '.join(days)}"
     if len(whole.projects) > 1:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import apsw
 
+from ...schemas import system
 from ...schemas.errors import DiskFull, EngineTimeout, EngineUnavailable, StoreDamaged
 
 DISK_IS_FULL = "The disk that holds the store is full."
@@ -25,7 +26,7 @@ def connect(path: Path, *, write: bool = False, cache_kib: int = 2000) -> apsw.C
         if not path.is_file() or os.access(path.parent, os.W_OK):
             raise
         # On a read-only disk no file of shared memory can be made, and no writer needs one.
-        uri = f"{path.absolute().as_uri()}?immutable=1"
+        uri = f"{system.sqlite_uri(str(path.absolute()))}?immutable=1"
         return _open(uri, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI, cache_kib)
 
 
@@ -62,11 +63,11 @@ def create(path: Path, schema: str, version: int) -> None:
     db.pragma("page_size", PAGE_BYTES)
     db.pragma("journal_mode", "off")
     with transaction(db):
-        db.execute(Path(__file__).with_name(schema).read_text()).fetchall()
+        db.execute(Path(__file__).with_name(schema).read_text("utf-8")).fetchall()
         db.pragma("user_version", version)
     db.pragma("journal_mode", "wal")
     db.close()
-    draft.replace(path)
+    system.patiently(lambda: draft.replace(path))
 
 
 def remove(path: Path) -> None:

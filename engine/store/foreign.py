@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
-from urllib.parse import quote
 
 import apsw
+
+from ...schemas import system
 
 _CHUNK_BYTES = 256 << 10
 # A range, since LIKE would not use the index.
@@ -100,7 +101,7 @@ def read_database(path: str) -> Iterator[ForeignDatabase]:
     before, (options, locked) = _stamp(path), _way_to_open(path)
     try:
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
-        with closing(apsw.Connection(f"file:{quote(path)}?{options}", flags=flags)) as db:
+        with closing(apsw.Connection(f"{system.sqlite_uri(path)}?{options}", flags=flags)) as db:
             db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
             db.set_busy_timeout(5000)
             if not locked:
@@ -121,7 +122,7 @@ def _way_to_open(path: str) -> tuple[str, bool]:
     has_log, has_index, has_journal = (os.path.exists(path + suffix) for suffix in ("-wal", "-shm", "-journal"))
     if has_log:
         # Without -shm nobody has it open, and the log's index is built in memory.
-        return ("readonly_shm=1", True) if has_index else ("vfs=unix-none", False)
+        return ("readonly_shm=1", True) if has_index else (f"vfs={system.SQLITE_WITHOUT_LOCKS}", False)
     return ("mode=ro", True) if has_journal else ("immutable=1", False)
 
 

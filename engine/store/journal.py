@@ -1,7 +1,6 @@
 """A journal is a file of JSON lines that only grows, and that any process may add to: the board, marks and limits."""
 
 import codecs
-import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from ...schemas import system
 from ...schemas.errors import BackloreError
 from ...schemas.places import private_folder
 from . import records
@@ -31,16 +31,15 @@ class Line(NamedTuple):
 def append_line(path: Path, line: bytes) -> None:
     """Append a line in one O_APPEND write, which first ends a line that another writer left open."""
     private_folder(path.parent)
-    file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+    file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | system.BINARY, 0o600)
     try:
         # Without the lock, another's write in progress would look like a torn line.
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = os.fstat(file).st_size
-        is_open = size > 0 and os.pread(file, 1, size - 1) != b"\n"
-        data = (b"\n" if is_open else b"") + line + b"\n"
-        if os.write(file, data) < len(data):
-            raise BackloreError("The disk took only a part of the entry.", "Free some space and try again.")
-        fcntl.flock(file, fcntl.LOCK_UN)
+        with system.locked(file):
+            size = os.fstat(file).st_size
+            is_open = size > 0 and system.read_at(file, 1, size - 1) != b"\n"
+            data = (b"\n" if is_open else b"") + line + b"\n"
+            if os.write(file, data) < len(data):
+                raise BackloreError("The disk took only a part of the entry.", "Free some space and try again.")
         os.fsync(file)
     finally:
         os.close(file)
@@ -50,10 +49,10 @@ def append_line(path: Path, line: bytes) -> None:
 def locked_folder(path: Path) -> Iterator[None]:
     """Make writers take turns who read a journal to decide what they append. The file's own lock is for one write."""
     private_folder(path.parent)
-    folder = os.open(path.parent, os.O_RDONLY)
+    folder = system.open_folder_for_lock(path.parent)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
+        with system.locked(folder):
+            yield
     finally:
         os.close(folder)
 

@@ -3,14 +3,14 @@
 import os
 import re
 import shutil
-import sys
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 import apsw
 import msgspec
 
-from ...schemas import times
+from ...schemas import system, times
 from ...schemas.errors import EngineUnavailable, NotIndexed, SecretMissing
 from ...schemas.places import Places, private_folder, replacing
 from ...schemas.sync import Outcome, Progress
@@ -21,15 +21,10 @@ INDEX_VERSION = 3
 _SECRET_BYTES = 32
 
 
-def require_supported_platform() -> None:
-    if sys.platform == "win32":
-        raise EngineUnavailable("On Windows the store cannot be kept private.", "Run Backlore in WSL.")
-
-
 def current_index(places: Places) -> Path | None:
     """Return the generation that readers open. The file itself may be missing or damaged."""
     try:
-        name = places.pointer.read_bytes().strip().decode(errors="replace")
+        name = system.patiently(places.pointer.read_bytes).strip().decode(errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return None
     return places.state / name if name.replace("-", "").replace(".", "").isalnum() else None
@@ -88,7 +83,16 @@ def other_generations(places: Places) -> set[Path]:
 
 def remove_other_generations(places: Places) -> None:
     for index in other_generations(places):
-        database.remove(index)
+        # On Windows a reader keeps its generation, until a later writer removes it.
+        with system.unless_in_use():
+            database.remove(index)
+
+
+def require_closed(files: Iterable[Path]) -> None:
+    """Raise before the first of these files is deleted or replaced, if the system would refuse one of them."""
+    if held := next(filter(system.is_held_open, files), None):
+        next_step = "Stop `backlore serve`, `backlore watch` and the agents that use Backlore, and try again."
+        raise EngineUnavailable(f"Another program has {held} open, so Windows cannot remove it.", next_step)
 
 
 def ensure_archive(places: Places) -> None:
@@ -185,16 +189,7 @@ def read_progress(places: Places) -> Progress | None:
     except (OSError, msgspec.DecodeError):
         return None
     # A watcher that was killed leaves its file behind.
-    return running.progress if is_running(running.pid) else None
-
-
-def is_running(pid: int) -> bool:
-    """Tell whether a process of this user's has this id."""
-    try:
-        os.kill(pid, 0)
-    except (OSError, OverflowError):
-        return False
-    return True
+    return running.progress if system.is_running(running.pid) else None
 
 
 def write_progress(places: Places, progress: Progress) -> None:
@@ -203,4 +198,4 @@ def write_progress(places: Places, progress: Progress) -> None:
 
 
 def clear_progress(places: Places) -> None:
-    _progress_file(places).unlink(missing_ok=True)
+    system.patiently(lambda: _progress_file(places).unlink(missing_ok=True))

@@ -34,7 +34,6 @@ def through_spans(table: str) -> str:
 
 class Snapshot:
     def __init__(self, places: Places) -> None:
-        layout.require_supported_platform()
         self.places = places
         self.db = _open_index(places)
         try:

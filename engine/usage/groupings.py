@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol, get_args
 
+from ...schemas import system
 from ...schemas.agents import AGENTS, session_name
 from ...schemas.errors import UsageError
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Milestone, Scope
@@ -85,7 +86,7 @@ def _model_name(model: str | None) -> str:
 
 
 def _day(at: int) -> date:
-    return date.fromtimestamp(at // 1000)
+    return date.fromtimestamp(system.within_local_time(at // 1000))
 
 
 class Groupings:

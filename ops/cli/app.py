@@ -1,10 +1,10 @@
 """This module runs a command, and turns expected errors into a few lines and an exit status."""
 
-import io
 import os
 import sys
 from itertools import pairwise
 
+from ...schemas import system
 from ...schemas.errors import BackloreError, NotFound, NotIndexed, NotReady
 from ...schemas.text import clean
 from .terminal import print_json
@@ -19,9 +19,7 @@ def run(arguments: list[str]) -> int:
         complete()
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["list", *arguments]
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    system.prepare_streams()
     # An argument that is not UTF-8 arrives with lone surrogates, which neither SQLite nor JSON takes.
     arguments = [os.fsencode(argument).decode(errors="replace") for argument in arguments]
     try:
@@ -29,12 +27,12 @@ def run(arguments: list[str]) -> int:
         sys.stdout.flush()
     except BackloreError as error:
         return _fail(error, arguments)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except KeyboardInterrupt:
         return 130
     except OSError as error:
+        if system.is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
         place = "" if error.filename is None or arguments[0] == "insights" else f"{error.filename}: "
         problem = f"{place}{error.strerror or error}."
         return _fail(BackloreError(problem, "Check the free space and the permissions."), arguments)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.library import Library
-from ...schemas import times
+from ...schemas import system, times
 from ...schemas.agents import Caller
 from ...schemas.errors import UsageError
 from ...schemas.paths import is_absolute, last_segment, normalize
@@ -194,11 +194,9 @@ def paths(json: options.Json = False) -> None:
 
 def _has_piped_input(*, wait: bool) -> bool:
     """Tell whether input is piped. Without `wait` it waits only briefly, as agents leave a pipe open and unwritten."""
-    import select
-
     if sys.stdin is None or sys.stdin.isatty():
         return False
-    if wait or select.select([sys.stdin], [], [], _STDIN_WAIT_SECONDS)[0]:
+    if wait or system.readable([sys.stdin], _STDIN_WAIT_SECONDS):
         return True
     _warn(["Nothing came on standard input, so the entry has no body; `--body -` waits for one."])
     return False

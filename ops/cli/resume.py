@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ...engine.library import Library, Session
-from ...schemas import times
+from ...schemas import system, times
 from ...schemas.agents import provider_named
 from ...schemas.disk import in_main_checkout
 from ...schemas.errors import BackloreError, NotFound, UsageError
@@ -67,10 +66,7 @@ def resume(
     os.chdir(folder)
     # A shell and some agents take their folder from here.
     os.environ["PWD"] = folder
-    # Python ignores these, and a program that takes its place would too.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
-    return os.execvp(arguments[0], arguments)
+    return system.become(arguments)
 
 
 @app.command("continue", epilog='Example: eval "$(backlore continue claude-code:06d2b2bb --in codex)"')

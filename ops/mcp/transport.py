@@ -17,6 +17,8 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from ...schemas import system
+
 LINE_BYTES = 4 << 20
 # What a handler gives the SDK once it has sent its result itself.
 ALREADY_SENT = types.CallToolResult(content=[])
@@ -79,7 +81,7 @@ class Lines:
 
     def _put(self, pieces: Iterable[bytes]) -> None:
         # A client that has gone closes our input too, which ends the server.
-        with suppress(BrokenPipeError):
+        with suppress(system.PIPE_CLOSED):
             self._sink.writelines(pieces)
             self._sink.write(b"\n")
             self._sink.flush()

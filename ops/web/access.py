@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import sys
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -75,6 +76,8 @@ def _foreign_site(request: Request) -> str | None:
 
 def _is_own_socket(client: Address, server: Address) -> bool:
     """Tell whether the other end of this connection belongs to the user who runs the server."""
+    if sys.platform == "win32":
+        return _own_account_holds(client, server)
     return (_kernel_lists_as_own if sys.platform == "linux" else _own_process_holds)(client, server)
 
 
@@ -94,6 +97,21 @@ def _kernel_form(address: bytes, port: int) -> str:
     return "".join(f"{word:08X}" for word in memoryview(address).cast("I")) + f":{port:04X}"
 
 
+def _ends_of(connection: Any) -> list[Address]:
+    return [(end[0].removeprefix("::ffff:"), end[1]) for end in (connection.laddr, connection.raddr) if end]
+
+
+def _own_account_holds(client: Address, server: Address) -> bool:
+    import psutil
+
+    # Windows tells anyone which process holds a connection.
+    for held in psutil.net_connections("tcp"):
+        if held.pid and _ends_of(held) == [client, server]:
+            with contextlib.suppress(psutil.Error):
+                return psutil.Process(held.pid).username() == psutil.Process().username()
+    return False
+
+
 def _own_process_holds(client: Address, server: Address) -> bool:
     import psutil
 
@@ -102,7 +120,6 @@ def _own_process_holds(client: Address, server: Address) -> bool:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
             for held in process.net_connections("tcp") if process.uids().effective == os.geteuid() else ():
-                ends = [(end[0].removeprefix("::ffff:"), end[1]) for end in (held.laddr, held.raddr) if end]
-                if ends == [client, server]:
+                if _ends_of(held) == [client, server]:
                     return True
     return False

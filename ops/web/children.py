@@ -1,15 +1,14 @@
 """This module starts the commands that sync and check for the server, which itself only reads."""
 
 import asyncio
-import fcntl
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from ...schemas import system
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places
 
@@ -21,13 +20,9 @@ _checking = asyncio.Lock()
 @contextmanager
 def watching() -> Iterator[None]:
     """Run `backlore watch`, which also ends by itself if this process is killed."""
-    watcher = subprocess.Popen(
-        [*_COMMAND, "watch", "--parent", str(os.getpid())],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        # Ctrl-C reaches the server alone, so that the watcher is not interrupted while it stops.
-        process_group=0,
-    )
+    # Ctrl-C reaches the server alone, so that the watcher is not interrupted while it stops.
+    arguments = ["-m", "backlore.ops", "watch", "--parent", str(os.getpid())]
+    watcher = system.start_python(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     try:
         yield
     finally:
@@ -50,13 +45,10 @@ class Scanner:
     @property
     def is_scanning(self) -> bool:
         """Tell whether a scan runs, or the watcher or any other command syncs."""
-        try:
-            with self._places.writer_lock.open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
+        with suppress(FileNotFoundError):
+            if (lock := system.try_lock(self._places.writer_lock, shared=True)) is None:
+                return True
+            os.close(lock)
         return self._running.locked()
 
     async def scan(self) -> str | None:
@@ -93,7 +85,7 @@ async def _run(*command: str) -> tuple[bytes, str | None]:
     try:
         stdout, stderr = await child.communicate()
     except asyncio.CancelledError:
-        child.send_signal(signal.SIGINT)
+        child.send_signal(system.interruption())
         raise
     words = " ".join(stderr.decode(errors="replace").split()).removeprefix("backlore: ")
     return stdout, (words[-500:] or f"exit status {child.returncode}") if child.returncode else None

@@ -1,11 +1,11 @@
 """This module defines what registering Backlore in an agent consists of, and the plugin that two agents share."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...schemas import system
 from .base import Settings
 
 # A hook that takes longer is cut off, and the agent goes on.
@@ -28,8 +28,7 @@ class Launch(NamedTuple):
     @property
     def hook(self) -> str:
         """This is a line for a shell."""
-        assignments = [f"{name}={value}" for name, value in self.variables.items()]
-        return shlex.join([*(["env", *assignments] if assignments else []), self.program, "hook"])
+        return system.hook_line(self.program, self.variables)
 
 
 class Folder(NamedTuple):

@@ -4,6 +4,7 @@ Any agent joins by appending JSON lines to a file in it, or to one that sources.
 """
 
 import os
+import posixpath
 import re
 import reprlib
 from collections.abc import Generator, Iterator
@@ -12,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from ....schemas import system
 from ....schemas.disk import Disk, FileInfo
 from ....schemas.sources import Source
 from ..base import Home, Provider, Search, batched
@@ -90,16 +92,18 @@ def _matches(search: Search, hub: str, pattern: str) -> list[str]:
 
     Only `*` and `**` are special. A relative pattern starts at the hub's folder.
     """
-    pattern = os.path.join(hub, os.path.expanduser(pattern.strip().replace("\\", "/")))
+    pattern = system.slashed(os.path.join(hub, os.path.expanduser(pattern.strip().replace("\\", "/"))))
+    drive, pattern = os.path.splitdrive(pattern)
     steps = re.sub(r"(?<![^/])\*\*(?!/)", "**/*", pattern).split("/")
-    return sorted({"/" + os.path.normpath(path).lstrip("/") for path in _below(search, "/", [*filter(None, steps)])})
+    found = (path.removeprefix(drive) for path in _below(search, f"{drive}/", [*filter(None, steps)]))
+    return sorted({drive + posixpath.normpath("/" + path.lstrip("/")) for path in found})
 
 
 def _below(search: Search, path: str, steps: list[str]) -> Iterator[str]:
     if not steps:
         yield path
     elif "*" not in steps[0]:
-        yield from _below(search, os.path.join(path, steps[0]), steps[1:])
+        yield from _below(search, posixpath.join(path, steps[0]), steps[1:])
     elif steps[0] == "**":
         yield from _below(search, path, steps[1:])
         for child in search.children(path):
