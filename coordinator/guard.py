@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import psutil
 
+from ..schemas import system
+
 MIB = 1 << 20
 # Measured: the coordinator and the committer together, and one worker, each at its usual peak.
 _FIXED_MIB, _WORKER_MIB = 68, 28
@@ -42,6 +44,9 @@ class MemoryGuard:
         by_process = {}
         for pid in (os.getpid(), *children):
             with contextlib.suppress(psutil.Error):
+                if system.IS_WINDOWS:
+                    by_process[pid] = psutil.Process(pid).memory_info().private
+                    continue
                 memory = psutil.Process(pid).memory_full_info()
                 # macOS has no PSS. There a process counts with what it alone holds.
                 by_process[pid] = getattr(memory, "pss", memory.uss)

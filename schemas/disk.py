@@ -136,7 +136,7 @@ def open_fetched(fetched: Fetched, missed: Callable[[Span], None] = lambda span:
 
 def note_unreachable(disk: Disk, path: str, error: OSError) -> None:
     """Record why a path cannot be read, unless it simply does not exist."""
-    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+    if not system.is_absence(error):
         disk.unreachable[path] = error.strerror or str(error)
 
 

@@ -27,7 +27,7 @@ SQLITE_WITHOUT_LOCKS = "win32-none" if IS_WINDOWS else "unix-none"
 _READ, _WRITE = 0x80000000, 0x40000000
 _SHARE_READ, _SHARE_ALL = 1, 7
 _OPEN_EXISTING, _OPEN_ALWAYS = 3, 4
-_SHARING_VIOLATION = 32
+_SHARING_VIOLATION, _INVALID_NAME = 32, 123
 _BELOW_NORMAL_PRIORITY = 0x4000
 _ESCAPE_SEQUENCES = 4
 # Windows's locks keep readers out too, so the byte that is locked lies far beyond the file's end.
@@ -86,6 +86,11 @@ def open_unobtrusively(path: str, flags: int) -> int:
     if sys.platform == "win32":
         return _create_file(any_length(path), _READ, _SHARE_ALL, _OPEN_EXISTING)
     return os.open(path, flags)
+
+
+def is_absence(error: OSError) -> bool:
+    """Tell whether an error says only that nothing is at a path. Windows may call the path invalid instead."""
+    return isinstance(error, FileNotFoundError | NotADirectoryError) or getattr(error, "winerror", 0) == _INVALID_NAME
 
 
 def read_at(file: int, size: int, offset: int) -> bytes:

@@ -42,7 +42,7 @@ def test_mcp_searches(lore, quick):
     messages = [
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": "search", "arguments": {"query": "连接池"}}},
+        {"id": 2, "method": "tools/call", "params": {"name": "search", "arguments": {"text": "连接池"}}},
     ]
     lines = "".join(json.dumps({"jsonrpc": "2.0"} | message) + "\n" for message in messages)
     replies = [json.loads(line) for line in lore.run("mcp", stdin=lines).stdout.splitlines()]
@@ -78,8 +78,9 @@ def test_watch_follows_logs_and_stops_with_its_parent(lore, quick):
 
 
 def test_the_registered_hook_syncs_its_own_store(lore, quick):
-    log = lore.claude().prompt("walrus").call("pytest", "KeyError: 'tusk_length'", 1)
-    log.edit("/home/dev/shop/a.py", "a", "b").call("pytest", "1 passed").answer("ok")
+    error = "ModuleNotFoundError: No module named 'tusks'"
+    log = lore.claude().prompt("walrus").call("pytest", error, 1)
+    log.call("pip install tusks", "Successfully installed tusks").call("pytest", "1 passed").answer("ok")
     lore.run("setup", "--apply", "claude-code")
     [hooks] = lore.home.rglob("hooks.json")
     line = json.loads(hooks.read_bytes())["hooks"]["Stop"][0]["hooks"][0]["command"]
@@ -90,8 +91,10 @@ def test_the_registered_hook_syncs_its_own_store(lore, quick):
 
     assert hook(hook_event_name="Stop", transcript_path=str(log.path)) == b""
     eventually((lore.places.hooks / "whole-sync").exists)
-    failure = {"tool_input": {"command": "pytest"}, "error": "Exit code 1\nKeyError: 'tusk_length'"}
-    assert b"a.py" in hook(hook_event_name="PostToolUseFailure", session_id="new", cwd="/home/dev/shop", **failure)
+    failure = {"tool_input": {"command": "pytest"}, "error": f"Exit code 1\n{error}"}
+    assert b"install tusks" in hook(
+        hook_event_name="PostToolUseFailure", session_id="new", cwd="/home/dev/shop", **failure
+    )
 
 
 def test_restore_puts_a_log_back_to_the_byte(lore, quick, tmp_path):

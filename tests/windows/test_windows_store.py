@@ -59,11 +59,11 @@ def test_a_reader_keeps_its_index_through_a_rebuild_and_stops_a_reset(lore, quic
         quick.insights("reindex")
         assert len(library.search("walrus")) == len(quick.search("walrus")) == 1
         before = layout.store_files(lore.places)
-        assert "so Windows cannot remove it" in quick.run("reset", "--yes", status=1).stderr
+        assert "so Windows cannot remove it" in quick.run("reset", status=1).stderr
         assert layout.store_files(lore.places) == before
     quick.sync()
     assert not layout.other_generations(lore.places)
-    quick.run("reset", "--yes")
+    quick.run("reset")
     assert layout.store_files(lore.places) == []
 
 
@@ -95,6 +95,13 @@ def test_an_agent_can_move_a_log_that_is_being_read(tmp_path):
     with LocalDisk().open(str(log)) as file:
         log.rename(tmp_path / "archived")
         assert file.read() == b"a\r\n\x1ab"
+
+
+def test_a_log_with_a_long_path_is_read(lore, quick):
+    log = lore.claude().prompt("walrus").answer("ok")
+    os.mkdir(folder := system.any_length(str(log.path.parent.with_name("C--" + "deep-" * 44))))
+    os.rename(log.path, os.path.join(folder, log.path.name))
+    assert (quick.sync()["committed"], len(quick.search("walrus"))) == (1, 1)
 
 
 def test_a_database_is_read_in_use_and_after_a_crash(lore):
