@@ -222,7 +222,7 @@ def start_python(
             **options,
         )
     apart: dict[str, Any] = {"start_new_session": True} if detached else {"process_group": 0}
-    return subprocess.Popen([sys.executable, "-P", *arguments], pass_fds=locks, **apart, **options)
+    return subprocess.Popen([sys.executable, "-P", *arguments], pass_fds=locks, text=False, **apart, **options)
 
 
 def without_terminal() -> dict[str, Any]:

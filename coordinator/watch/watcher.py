@@ -214,7 +214,12 @@ class Fetch:
             output = tempfile.TemporaryFile()  # noqa: SIM115
             # With no terminal, nothing that ssh starts can stop to ask a question.
             process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **system.without_terminal()
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                text=False,
+                **system.without_terminal(),
             )
             self._running = process, output
 
