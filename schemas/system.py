@@ -221,8 +221,9 @@ def start_python(
             startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
             **options,
         )
-    apart: dict[str, Any] = {"start_new_session": True} if detached else {"process_group": 0}
-    return subprocess.Popen([sys.executable, "-P", *arguments], pass_fds=locks, text=False, **apart, **options)
+    options |= {"start_new_session": True} if detached else {"process_group": 0}
+    process: Any = subprocess.Popen([sys.executable, "-P", *arguments], pass_fds=locks, **options)
+    return process
 
 
 def without_terminal() -> dict[str, Any]:

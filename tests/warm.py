@@ -101,9 +101,10 @@ def _offer_spares():
     spares = [_Spare() for _ in range(3)]
 
     def start(command, **options):
-        return spares.pop().become(command[-2]) if spares else subprocess.Popen(command, **options)
+        return spares.pop().become(command[-2]) if spares else start_python(command, **options)
 
-    pool.subprocess = SimpleNamespace(Popen=start, PIPE=subprocess.PIPE)
+    start_python = pool.system.start_python
+    pool.system = SimpleNamespace(**vars(pool.system) | {"start_python": start})
 
 
 def _become(command, env, cwd, folder):

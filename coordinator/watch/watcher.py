@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from ...engine.store import layout
 from ...schemas import system
@@ -213,12 +213,11 @@ class Fetch:
         if not self._running:
             output = tempfile.TemporaryFile()  # noqa: SIM115
             # With no terminal, nothing that ssh starts can stop to ask a question.
-            process = subprocess.Popen(
+            process: Any = subprocess.Popen(
                 self._command,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                text=False,
                 **system.without_terminal(),
             )
             self._running = process, output
