@@ -45,7 +45,7 @@ class MemoryGuard:
         for pid in (os.getpid(), *children):
             with contextlib.suppress(psutil.Error):
                 if system.IS_WINDOWS:
-                    by_process[pid] = psutil.Process(pid).memory_info().vms
+                    by_process[pid] = psutil.Process(pid).memory_info().private  # pyright: ignore
                     continue
                 memory = psutil.Process(pid).memory_full_info()
                 # macOS has no PSS. There a process counts with what it alone holds.
