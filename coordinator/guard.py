@@ -45,7 +45,8 @@ class MemoryGuard:
         for pid in (os.getpid(), *children):
             with contextlib.suppress(psutil.Error):
                 if system.IS_WINDOWS:
-                    by_process[pid] = psutil.Process(pid).memory_info().private  # pyright: ignore
+                    held = psutil.Process(pid).memory_info()
+                    by_process[pid] = min(held.vms, held.rss)
                     continue
                 memory = psutil.Process(pid).memory_full_info()
                 # macOS has no PSS. There a process counts with what it alone holds.

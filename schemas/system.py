@@ -175,9 +175,13 @@ def locked(file: int) -> Iterator[None]:
                 msvcrt.locking(file, mode, 1)
 
         while True:
-            with suppress(PermissionError):
+            try:
                 change(msvcrt.LK_NBLCK)
                 break
+            except OSError as error:
+                # Wine sets no number for a lock that is taken.
+                if error.errno not in (errno.EACCES, 0):
+                    raise
             time.sleep(_POLL_SECONDS)
         try:
             yield

@@ -11,6 +11,7 @@ from unittest import mock
 import psutil
 from harness import COMMAND, Lore
 
+from backlore.coordinator.guard import MemoryGuard
 from backlore.ops.cli.app import run
 
 _INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERNAME")
@@ -46,6 +47,8 @@ class QuickLore(WindowsLore):
         with (
             mock.patch.dict(os.environ, self.env, clear=True),
             mock.patch.object(sys, "stdin", given),
+            # The guard would count pytest's own memory.
+            mock.patch("backlore.coordinator.pool.MemoryGuard", lambda _: MemoryGuard(1024)),
             redirect_stdout(out),
             redirect_stderr(err),
             chdir(cwd or os.getcwd()),
