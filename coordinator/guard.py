@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from ..schemas.system_mac20 import memory_held, usual_peaks_mib
+from ..schemas.system import memory_held, usual_peaks_mib
 
 MIB = 1 << 20
 _FIXED_MIB, _WORKER_MIB = usual_peaks_mib()

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ..schemas.system_mac20 import no_window_flags
+from ..schemas.system import no_window_flags
 
 _RESTART_SECONDS = 30
 

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 from ..schemas.disk import NOT_UTF8, FileInfo, is_text, open_fetched
 from ..schemas.errors import HostFailed
 from ..schemas.sources import WINDOW_BYTES, WINDOWED, Fetched, Span
-from ..schemas.system_ssh20 import allow_holes
+from ..schemas.system import allow_holes
 from .sftp import Sftp, Status
 
 _BUFFER_BYTES = 16 << 10

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import IO
 
 from ..schemas.errors import HostFailed
-from ..schemas.system_ssh20 import kill_tree, without_terminal
+from ..schemas.system import kill_tree, without_terminal
 from .settings import LOGIN_SECONDS, Settings
 from .sftp import Sftp
 

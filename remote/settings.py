@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from ..schemas.errors import HostFailed
-from ..schemas.system_ssh20 import account_home, command_line, without_terminal
+from ..schemas.system import account_home, command_line, without_terminal
 
 CONNECT_SECONDS = 10
 LOGIN_SECONDS = 20

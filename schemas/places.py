@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from .system_mac20 import store_and_config
+from . import system
 
 
 class Places(NamedTuple):
@@ -21,7 +21,7 @@ class Places(NamedTuple):
         if home := (home or os.environ.get("BACKLORE_HOME", "")).strip():
             state = _absolute(home)
             return cls(state, state / "config.toml", _absolute(hub) if hub else state / "hub")
-        return cls(*store_and_config(), _absolute(hub or "~/.dsh/agent-context"))
+        return cls(*system.store_and_config(), _absolute(hub or "~/.dsh/agent-context"))
 
     @property
     def archive(self) -> Path:
@@ -102,19 +102,15 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-        temporary.replace(path)
+        system.patiently(lambda: temporary.replace(path))
     finally:
         temporary.unlink(missing_ok=True)
     if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        system.sync_folder(path.parent)
 
 
 def from_here(path: str | os.PathLike[str]) -> str:
     """Make a path absolute if it starts at the current or the home folder. Any other may be a name, and stays."""
     typed = os.fspath(path)
-    starts_here = typed in (".", "..") or typed.startswith(("./", "../", "~"))
-    return os.path.abspath(os.path.expanduser(typed)) if starts_here else typed
+    starts_here = typed in (".", "..") or system.slashed(typed).startswith(("./", "../", "~"))
+    return system.slashed(os.path.abspath(os.path.expanduser(typed)) if starts_here else typed)

@@ -25,6 +25,9 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      # The test of a Go server for SFTP skips without it.
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes rclone
       - run: make test
 
   windows:

@@ -18,10 +18,11 @@ from typing import IO, Any
 import watchfiles
 from watchfiles._rust_notify import WatchfilesRustInternalError
 
+from ...schemas import system
 from ...schemas.disk import FileInfo, LocalDisk
 from ...schemas.places import Places
 from ...schemas.sources import LOCAL
-from ...schemas.system_mac20 import host_drives, is_wsl
+from ...schemas.system import host_drives, is_wsl
 from .scan import Scan
 
 # Stands among the changed paths if it is not known which they are.
@@ -47,7 +48,7 @@ def mark_of(path: str) -> str | None:
         status = os.stat(path)
     except OSError:
         return None
-    return f"{status.st_dev}.{status.st_ino}:{status.st_ctime_ns}"
+    return f"{status.st_dev}.{status.st_ino}:{status.st_ctime_ns}.{status.st_mtime_ns}"
 
 
 class Survey:
@@ -98,8 +99,8 @@ class Changes:
         self._say = say
         # Told by name, since sources may lie in these folders too, as the inbox does.
         self._own = re.compile(
-            rf"{re.escape(str(places.state))}(?:$|/(?:staging|set-aside|discovery|archive\.db|index-|current|last-sync|progress))"
-            rf"|{re.escape(str(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
+            rf"{re.escape(system.slashed(places.state))}(?:$|/(?:staging|set-aside|discovery|archive\.db|index-|current|last-sync|progress))"
+            rf"|{re.escape(system.slashed(places.hub))}/(?:index\.json|sync\.log|remote(?:$|/))"
         )
         self._trees: dict[str, str] = {}
         self._marks: deque[tuple[str, str | None]] = deque()
@@ -126,7 +127,7 @@ class Changes:
         is_new = self._scan is None
         self._scan = scan = self._scan or self._start()
         try:
-            events = self._reported()
+            events = {(change, system.slashed(path)) for change, path in self._reported()}
         except (OSError, WatchfilesRustInternalError) as error:
             # Otherwise a folder went meanwhile, or a name is not UTF-8. A sync finds out which.
             if _RAN_OUT.search(str(error)) or not isinstance(error, FileNotFoundError | WatchfilesRustInternalError):

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...schemas.config import Price
-from ...schemas.system_mac20 import no_window_flags
+from ...schemas.system import no_window_flags
 from ...schemas.times import DAY
 
 _MILLION = 1_000_000

@@ -10,7 +10,7 @@ from ...coordinator.registration import FOLDER_VARIABLES
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.maintenance import Finding
 from ...schemas.places import Places
-from ...schemas.system_mac20 import service_manager_name
+from ...schemas.system import service_manager_name
 from .launchd import Launchd
 from .manager import Manager, Service
 from .schtasks import TaskScheduler

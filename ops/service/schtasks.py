@@ -11,7 +11,7 @@ import psutil
 
 from ...coordinator.watch.lifetime import log_path
 from ...schemas.errors import BackloreError
-from ...schemas.system_mac20 import local_app_data
+from ...schemas.system import local_app_data
 from .manager import SIGNATURE, Manager, Service
 
 # SCHED_S_TASK_RUNNING, as a task's last result. The words that schtasks prints depend on the user's language.

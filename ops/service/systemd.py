@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...schemas.system_mac20 import xdg_folder
+from ...schemas.system import xdg_folder
 from .manager import SIGNATURE, Manager, Service
 
 _SERVICE, _TIMER = "backlore.service", "backlore.timer"

@@ -17,7 +17,7 @@ from ssh import SSHD, Server, keygen, listening, new_key
 from backlore.remote import openssh, settings
 from backlore.remote.connection import Connection
 from backlore.schemas.errors import HostFailed
-from backlore.schemas.system_ssh20 import account_home
+from backlore.schemas.system import account_home
 
 pytestmark = pytest.mark.skipif(not SSHD, reason="there is no sshd; install the OpenSSH server")
 RCLONE = shutil.which("rclone")
