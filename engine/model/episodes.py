@@ -1,9 +1,9 @@
 """An episode is a failure, what followed, and how it ended. This module alone defines "passed later"."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from .attempts import (
 from .diffs import CHANGES_A_FILE
 from .error_lines import LINES_OF_A_RANK
 from .failures import fault_of, file_at_fault, hides_status, jobs_of
-from .projects import projects_of
+from .projects import Project, projects_of
 from .reruns import FailedCommand, Relation
 from .sessions import OF_SESSION, main_session, session_at
 from .toolbox import CHECKS, Job
@@ -100,6 +100,7 @@ class Episodes:
         self._snapshot = snapshot
         self._session, self._call_folder = cache(partial(session_at, snapshot)), cache(self._read_folder)
         self._main = cache(lambda session: main_session(snapshot, self._session(session)).id)
+        self._command, self._sessions_of = lru_cache(64)(FailedCommand), lru_cache(16)(self._read_sessions)
 
     def of(self, failure: int, gists: Iterable[str] = (), *, elsewhere: bool = True) -> Episode:
         """Follow a failure. `gists` are the lines that are asked about, which are else its most telling one."""
@@ -135,7 +136,7 @@ class Episodes:
         """Return what two failures have in common if the same run would settle both."""
         if failed.command is None:
             return failed.fingerprint or failed.id
-        suspects = FailedCommand(failed.command, failed.line, failed.gists).suspects
+        suspects = self._command(failed.command, failed.line, failed.gists).suspects
         return tuple((job.words, self._folder(failed, job)) for job in suspects)
 
     def _runs(self, failed: Run, first: int, last: int) -> Iterator[Run]:
@@ -148,10 +149,16 @@ class Episodes:
         if failed.command is None:
             yield from self._tool_endings(failed, runs, is_own=is_own)
             return
-        command = FailedCommand(failed.command, failed.line, failed.gists)
+        command = self._command(failed.command, failed.line, failed.gists)
         # A chain's checks may be rerun one at a time.
         unproven, tries = list(command.suspects), 0 if is_own else _SOON
-        for run, jobs in _with_jobs(runs, skips_stashed=any(job.purpose in CHECKS for job in unproven)):
+        is_check, is_stashed = any(job.purpose in CHECKS for job in unproven), False
+        for run in runs:
+            jobs = jobs_of(run.command)
+            if is_check and (is_stashed or _uses_stash(run.command)):
+                jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
+            if tries >= _SOON and not command.is_asked_again_by(run.command):
+                continue
             related = list(self._related(failed, command, run, jobs, may_correct=tries < _SOON))
             tries += any(job.is_work for job in jobs) or not any(job.is_work for job in command.suspects)
             # A call that ran beside the failed one was not made in answer to it.
@@ -168,7 +175,7 @@ class Episodes:
                 yield Ending(run, relation, False, suspect, job)
 
     def _related(
-        self, failed: Run, command: FailedCommand, run: Run, jobs: list[Job], *, may_correct: bool
+        self, failed: Run, command: FailedCommand, run: Run, jobs: Sequence[Job], *, may_correct: bool
     ) -> Iterator[tuple[Job, Job, Relation]]:
         for suspect in command.suspects:
             for job in jobs:
@@ -234,15 +241,10 @@ class Episodes:
         snapshot, session = self._snapshot, self._session(failure >> POSITION_BITS)
         if not session.cwd:
             return
-        projects = projects_of(snapshot)
-        keys = ", ".join(map(quoted, projects.keys(projects.of(session.cwd))))
         last_at = "SELECT max(at) FROM events WHERE id IN (?, ?)"
         turn_ended = snapshot.value(last_at, (failure, turn_end(snapshot, failure))) or failed.at
-        sessions = snapshot.rows(
-            f"""SELECT s.id FROM sessions s WHERE {VISIBLE} AND s.project_key IN ({keys}) AND s.ended_at > :at
-                AND s.id != :own ORDER BY {"s.ended_at DESC" if order == "DESC" else "s.started_at"}""",
-            {"at": failed.at, "own": session.id},
-        )
+        of_project = self._sessions_of(projects_of(snapshot).of(session.cwd), order)
+        sessions = (id_ for id_, ended_at in of_project if ended_at > failed.at and id_ != session.id)
         for other, first in islice(self._with_likely_runs(failed, sessions), _SESSIONS):
             is_kin = self._main(other) == self._main(session.id)
             runs = self._runs(failed, first, log_end(first))
@@ -255,6 +257,14 @@ class Episodes:
                 elif one.relation == "same":
                     return
 
+    def _read_sessions(self, project: Project, order: str) -> list[tuple[int, int]]:
+        """Return a project's sessions, each with its end: the first to start first, or the last to end."""
+        keys = ", ".join(map(quoted, projects_of(self._snapshot).keys(project)))
+        return self._snapshot.rows(
+            f"""SELECT s.id, s.ended_at FROM sessions s WHERE {VISIBLE} AND s.project_key IN ({keys})
+                AND s.ended_at NOT NULL ORDER BY {"s.ended_at DESC" if order == "DESC" else "s.started_at"}"""
+        )
+
     def _is_same_branch(self, one: int, other: int) -> bool:
         return len({branch_at(self._snapshot, one), branch_at(self._snapshot, other)} - {None}) < 2
 
@@ -266,14 +276,14 @@ class Episodes:
         ranges = ((failure, log_end(failure)), (ending.run.id & ~POSITION_MASK, ending.run.id))
         return any(self._snapshot.value(edited, (*ids, file)) for ids in ranges)
 
-    def _with_likely_runs(self, failed: Run, sessions: list[tuple[int]]) -> Iterator[tuple[int, int]]:
+    def _with_likely_runs(self, failed: Run, sessions: Iterable[int]) -> Iterator[tuple[int, int]]:
         """Yield the sessions that have a later call of the right sort, each with the first such call."""
-        jobs = FailedCommand(failed.command, failed.line, failed.gists).suspects if failed.command else []
+        jobs = self._command(failed.command, failed.line, failed.gists).suspects if failed.command else []
         words = {word for job in jobs for word in (job.words[:2][-1], *[job.purpose] * (job.purpose in CHECKS))}
         sort = " OR ".join(f"instr(u.command, {quoted(word)})" for word in words) or "u.fingerprint = :fingerprint"
         sql = f"""SELECT u.id FROM sessions s CROSS JOIN uses u ON u.id {OF_SESSION}
             WHERE s.id = :id AND u.state = {State.COMPLETED} AND u.at > :at AND NOT u.copied AND ({sort}) LIMIT 1"""
-        for (session,) in sessions[: 20 * _SESSIONS]:
+        for session in islice(sessions, 20 * _SESSIONS):
             if first := self._snapshot.value(sql, {"id": session, "at": failed.at, "fingerprint": failed.fingerprint}):
                 yield session, first
 
@@ -290,12 +300,18 @@ class Episodes:
         return call_folder(self._snapshot, use, self._session(use >> POSITION_BITS).cwd)
 
 
-def _with_jobs(runs: Iterable[Run], *, skips_stashed: bool) -> Iterator[tuple[Run, list[Job]]]:
-    """Yield each run with its steps. While changes are stashed, a check judges other code than the one that failed."""
-    is_stashed = False
-    for run in runs:
-        jobs = []
-        for job in jobs_of(run.command):
-            is_stashed = job.stash_action in ("push", "save") if job.stash_action else is_stashed
-            jobs += [] if skips_stashed and is_stashed else [job]
-        yield run, jobs
+@lru_cache(4096)
+def _uses_stash(command: str | None) -> bool:
+    return any(job.stash_action for job in jobs_of(command))
+
+
+def _unstashed(jobs: Sequence[Job], *, is_stashed: bool) -> tuple[list[Job], bool]:
+    """Return the steps that ran while nothing was stashed, and whether something is after the last.
+
+    While changes are stashed, a check judges other code than the one that failed.
+    """
+    kept = []
+    for job in jobs:
+        is_stashed = job.stash_action in ("push", "save") if job.stash_action else is_stashed
+        kept += [] if is_stashed else [job]
+    return kept, is_stashed

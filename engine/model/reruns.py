@@ -27,7 +27,7 @@ class FailedCommand:
     @cached_property
     def suspects(self) -> list[Job]:
         """These are the steps that must be seen to pass. Of a chain that is no check, the last stands for all."""
-        work = [job for job in self.jobs if job.is_work] or self.jobs
+        work = [job for job in self.jobs if job.is_work] or list(self.jobs)
         checks = [job for job in work if job.purpose in CHECKS]
         if fitting := [job for job in checks if job.purpose in _PURPOSES_OF_A_FAULT.get(self.fault, ())]:
             return fitting
@@ -55,6 +55,14 @@ class FailedCommand:
         if suspect.purpose in CHECKS and self._includes(later, suspect):
             return "corrected" if self.fault == "usage" else "wider"
         return None
+
+    def is_asked_again_by(self, command: str | None) -> bool:
+        """Tell whether any step of a later command line has a relation to a suspect, in whatever folder."""
+        for later in jobs_of(command):
+            for suspect in self.suspects:
+                if self.relation(suspect, later):
+                    return True
+        return False
 
     def is_corrected_by(self, suspect: Job, later: Job) -> bool:
         """Tell whether a step soon after is another try at the same thing, and not the same thing for another."""

@@ -100,6 +100,7 @@ _FINISHED_BY = {
     "git push": "git push",
     "git stash pop": "git stash drop, git commit",
 }
+_UNFINISHED = tuple(_FINISHED_BY)
 # These may drop the line that tells of a failure.
 LOSSY_FILTERS = frozenset(
     {"head", "grep", "egrep", "rg", "sed", "awk", "cut", "wc", "jq", "Select-String", "Select-Object"}
@@ -214,9 +215,11 @@ class Job(NamedTuple):
     @property
     def leaves_work_undone(self) -> bool:
         """Tell whether a failure of this step stays open until another step ends it."""
-        return " ".join(self.words).startswith(tuple(_FINISHED_BY))
+        return " ".join(self.words).startswith(_UNFINISHED)
 
     def is_finished_by(self, later: "Job") -> bool:
+        if not self.leaves_work_undone:
+            return False
         endings = (listed for start, listed in _FINISHED_BY.items() if " ".join(self.words).startswith(start))
         if any(map(WEAKENING.fullmatch, later.words)) and "--skip" not in later.words:
             return False
