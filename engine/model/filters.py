@@ -206,7 +206,8 @@ class Subset:
             named = f"{full} IN ({listed(projects.in_every_checkout(path))})"
         else:
             named = f"substr('/' || {full}, -{len(path) + 1}) = {quoted(f'/{path}')}"
-        return f"p.id IN (SELECT id FROM span_paths WHERE instr(paths, {name}))", f"instr(b.path, {name}) AND {named}"
+        spans = f"p.id IN (SELECT id FROM span_paths WHERE instr(paths, CAST({name} AS BLOB)))"
+        return spans, f"instr(b.path, {name}) AND {named}"
 
 
 def listed(values: Iterable[int | str]) -> str:

@@ -1,5 +1,6 @@
 """This module computes groups and their metrics, over the whole matching set or not at all."""
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -7,7 +8,8 @@ from msgspec import UNSET
 from ...schemas.errors import RequestInvalid, TooBroad
 from ...schemas.query import AggregateShape, Metric, Order
 from ..model.filters import Tally
-from .coverage import tally_columns, tally_of
+from .coverage import tally, tally_columns, tally_of
+from .path_counts import count_paths
 from .registry import Field, Resource, nest
 from .selection import Selection
 
@@ -27,7 +29,11 @@ class Measure(NamedTuple):
             return True
         if self.field.name == "observedAt":
             return self.field.rolled == "bounds" and self.op in ("min", "max")
-        return self.field.rolled == "sum" and self.op in ("sum", "average")
+        return self.field.rolled == "sum" and self.op != "distinct-count"
+
+    @property
+    def counts_sessions(self) -> bool:
+        return self.op == "distinct-count" and self.field is not None and self.field.name == "sessionKey"
 
     def inputs(self, rolled: bool) -> list[str]:
         weight = "b.n" if rolled else "1"
@@ -38,7 +44,9 @@ class Measure(NamedTuple):
             return [sql, f"{weight} * ({sql} IS NOT NULL)"]
         if self.op == "distinct-count":
             # A number is cheaper to tell apart than a key.
-            return ["s.id" if self.field.name == "sessionKey" else sql]
+            return ["s.id" if self.counts_sessions else sql]
+        if rolled and self.field.extremes and self.op != "sum":
+            return [self.field.extremes[self.op == "max"]]
         return ["b.last_at" if rolled and self.op == "max" and self.field.rolled == "bounds" else self.field.named(sql)]
 
     def reduced(self, column: str) -> str:
@@ -78,9 +86,47 @@ class Aggregate:
             self._columns.append(range(self._width, self._width + len(measure.inputs(False))))
             self._width = self._columns[-1].stop
         self._ordering = self._ordering_sql(order_by)
+        # The measure that decides the order first, if one does, and whether it descends.
+        first = ((m, by.direction == "desc") for by in order_by[:1] for m in self.measures if m.name == by.field)
+        self._leading = next(first, None)
 
     def run(self, selection: Selection, offset: int, limit: int) -> Groups:
         snapshot, table = selection.snapshot, selection.snapshot.temporary_table()
+        by_path = self._is_by_path(selection) and self._count_by_path(selection, table, offset + limit)
+        total, counted = by_path or self._reduce(selection, table)
+        if total > GROUPS:
+            raise TooBroad(
+                f"The aggregate has more than {GROUPS:,} groups.", "Filter the rows, or group by fewer fields."
+            )
+        rows = snapshot.rows(f"SELECT * FROM {table} ORDER BY {self._ordering} LIMIT {limit} OFFSET {offset}")
+        return Groups([self._group(row) for row in rows], total, counted)
+
+    def _is_by_path(self, selection: Selection) -> bool:
+        others = [key for key in self._keys if key.rolled != "list"]
+        are_counts = all(measure.field is None or measure.counts_sessions for measure in self.measures)
+        return len(others) < len(self._keys) and are_counts and selection.rolls_up(others)
+
+    def _count_by_path(self, selection: Selection, table: str, needed: int) -> tuple[int, Tally] | None:
+        """Do what `_reduce` does, unless the groups are too many for memory. The table may lack all but the first."""
+        others = [n for n, key in enumerate(self._keys) if key.rolled != "list"]
+        if (groups := count_paths(selection, [self._keys[n].sql for n in others])) is None:
+            return None
+        total = len(groups)
+        if total > needed and (leading := self._leading):
+            count, descending = itemgetter(2 if leading[0].counts_sessions else 1), leading[1]
+            bound = sorted(map(count, groups), reverse=descending)[needed]
+            groups = [group for group in groups if (count(group) >= bound if descending else count(group) <= bound)]
+        columns = [f"?{4 + others.index(n)}" if n in others else "CAST(?1 AS TEXT)" for n in range(len(self._keys))]
+        columns += ["?3" if measure.counts_sessions else "?2" for measure in self.measures]
+        selection.snapshot.rows(f"CREATE TABLE {table} ({', '.join(f'c{n}' for n in range(self._width))})")
+        # The condition only names the bindings that no measure may want.
+        insert = f"INSERT INTO {table} SELECT {', '.join(columns)} WHERE ?2 AND ?3"
+        selection.snapshot.db.executemany(insert, groups)
+        return total, tally(selection)
+
+    def _reduce(self, selection: Selection, table: str) -> tuple[int, Tally]:
+        """Fill a table with the groups, and return their number and the tally of their rows."""
+        snapshot = selection.snapshot
         rolled = selection.rolls_up(self._keys) and all(measure.rolls_up for measure in self.measures)
         if not rolled:
             _probe(selection)
@@ -104,12 +150,7 @@ class Aggregate:
             selection.bindings,
         )
         total, *sums = snapshot.value(f"SELECT count(*), {', '.join(f'sum({c})' for c in tallies)} FROM {table}")
-        if total > GROUPS:
-            raise TooBroad(
-                f"The aggregate has more than {GROUPS:,} groups.", "Filter the rows, or group by fewer fields."
-            )
-        rows = snapshot.rows(f"SELECT * FROM {table} ORDER BY {self._ordering} LIMIT {limit} OFFSET {offset}")
-        return Groups([self._group(row) for row in rows], total, tally_of(selection, tuple(sums)))
+        return total, tally_of(selection, tuple(sums))
 
     def _group(self, row: tuple[Any, ...]) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ from ...schemas.errors import RequestInvalid
 from ...schemas.facts import POSITION_BITS
 from ...schemas.query import Order
 from ..model.filters import Tally
-from ..store.snapshot import SPANS
+from ..store.snapshot import SPANS, through_spans
 from .registry import Field, Resource
 from .selection import Selection
 
@@ -73,6 +73,8 @@ def page_rows(
         reaches = _reaches_by_session(selection, descending, start)
     elif by_time and not only_undated and counted.rows - counted.undated >= size:
         reaches = _reaches_by_time(selection, descending, start, possible, counted.rows // size)
+    elif order[0][0].extremes and not (position and start is None):
+        reaches = _reaches_by_number(selection, order[0][0], descending, start, size)
     else:
         reaches = ()
     for spans, condition in reaches:
@@ -117,6 +119,23 @@ def _reaches_by_time(
     nth = f"SELECT p.{edge} FROM {SPANS} WHERE {' AND '.join([chosen, *possible])} ORDER BY p.{edge} {direction}"
     for bound in _bounds(selection, nth, spans):
         yield [f"p.{edge} {within} {bound}", *unpassed], f"b.at {within} {bound}"
+
+
+def _reaches_by_number(
+    selection: Selection, field: Field, descending: bool, start: int | None, size: int
+) -> Iterator[Reach]:
+    assert field.extremes
+    near, far = field.extremes[::-1] if descending else field.extremes
+    direction, onward, within = ("DESC", "<=", ">=") if descending else ("ASC", ">=", "<=")
+
+    def unpassed(extreme: str) -> str:
+        return f"{extreme} IS NOT NULL" if start is None else f"{extreme} {onward} {start}"
+
+    # As a rule, each of these rows of the rollup stands for at least one match.
+    chosen = " AND ".join([*selection.span_conditions, selection.passes_at(descending), unpassed(near)])
+    nth = f"SELECT {near} FROM {through_spans(str(selection.resource.rollup))} WHERE {chosen} ORDER BY 1 {direction}"
+    for bound in _bounds(selection, nth, size):
+        yield [selection.rollup_has(f"{near} {within} {bound} AND {unpassed(far)}")], f"{field.sql} {within} {bound}"
 
 
 def _reaches_by_session(selection: Selection, descending: bool, start: str | None) -> Iterator[Reach]:

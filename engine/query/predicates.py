@@ -115,6 +115,12 @@ def time_ranges(leaf: Predicate) -> list[tuple[int, int]]:
     return [(first_time(value), first_time(value + (_AFTER_ALL if op == "prefix" else "\0"))) for value in values]
 
 
+def number_edges(field: Field, leaf: Predicate) -> set[int]:
+    """Return the numbers for which a leaf may decide otherwise than for the number before."""
+    steps = {"lt": [0], "gte": [0], "between": [0], "lte": [1], "gt": [1]}.get(str(leaf.op), [0, 1])
+    return {int(_stored(field, value)) + step for value in values_of(leaf) for step in steps}
+
+
 class Compiler:
     def __init__(self, resource: Resource, bindings: dict[str, Any], hits_for: Callable[[str], str]) -> None:
         self._resource, self._bindings, self._hits_for = resource, bindings, hits_for
@@ -124,14 +130,17 @@ class Compiler:
         self._bindings[name] = value
         return f":{name}"
 
-    def sql(self, node: Predicate) -> str:
+    def sql(self, node: Predicate, extreme: int | None = None) -> str:
+        """Compile a predicate. With `extreme` it is for a rollup's row, and judges its least (0) or greatest (1)."""
         if node.field is not UNSET:
-            return f"({self._leaf(self._resource.fields[node.field], node)})"
-        parts = [self.sql(child) for child in children(node)]
+            field = self._resource.fields[node.field]
+            sql = field.extremes[extreme] if field.extremes and extreme is not None else field.sql
+            return f"({self._leaf(field, sql, node)})"
+        parts = [self.sql(child, extreme) for child in children(node)]
         return f"(NOT {parts[0]})" if node.negated else f"({(' AND ' if node.all_of else ' OR ').join(parts)})"
 
-    def _leaf(self, field: Field, leaf: Predicate) -> str:
-        op, values, sql = str(leaf.op), values_of(leaf), field.sql
+    def _leaf(self, field: Field, sql: str, leaf: Predicate) -> str:
+        op, values = str(leaf.op), values_of(leaf)
         if op == "match":
             return self._resource.matches.format(hits=self._hits_for(values[0]))
         if op == "exists":

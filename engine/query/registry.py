@@ -46,8 +46,10 @@ class Field:
     method: str | None = None
     # Of an enum: the name of each stored code.
     names: Mapping[int, str] | None = None
-    # What the resource's rollup knows of it: its value, bounds of it, its sum, or only whether it is null.
-    rolled: Literal["value", "bounds", "sum", "null"] | None = None
+    # What the resource's rollup knows of it: its value, bounds of it, its sum, whether it is null, or a list of it.
+    rolled: Literal["value", "bounds", "sum", "null", "list"] | None = None
+    # Of a number that the rollup sums: SQL for the least and the greatest in one of its rows.
+    extremes: tuple[str, str] | None = None
     # Of a key that locates its row: its domain, and SQL for the position.
     locates: tuple[str, str] | None = None
     # Of content: which payload of the event at `sql`.
@@ -127,6 +129,11 @@ def _key(name: str, domain: str, position: str, note: str, **more: Any) -> Field
 
 def _content(name: str, event: str, note: str) -> Field:
     return Field(name, "content", event, note, nullable=True, uses="S", payload="content")
+
+
+def _token_number(name: str, column: str, note: str, **more: Any) -> Field:
+    extremes = (f"b.low_{column}", f"b.high_{column}")
+    return Field(name, "num", f"b.{column}", note, nullable=True, rolled="sum", extremes=extremes, **more)
 
 
 def _capability_key(kind: str, **more: Any) -> Field:
@@ -282,7 +289,8 @@ _RESOURCES = (
             _enum("file.phase", "b.phase", facts.FilePhase, "Only confirmed says that it happened.", rolled="value"),
             _enum("file.pathRole", "b.role", facts.PathRole, "A move has both ends."),
             Field("file.rawPath", "str", "ifnull(b.raw_path, b.path)", "As given."),
-            Field("file.normalizedPath", "str", "b.path", "Normalised as text, without looking at a disk."),
+            Field("file.normalizedPath", "str", "b.path", "Normalised as text, without looking at a disk.",
+                  rolled="list"),
             Field("file.relativePath", "str", "b.relative_path", "Null outside the project.", nullable=True),
             Field("file.absolute", "bool", "(b.path GLOB '/*' OR b.path GLOB '?:/*')", "The path is absolute."),
             Field("file.projectRelative", "bool", "(s.cwd IS NOT NULL AND b.relative_path IS NOT NULL)",
@@ -296,10 +304,10 @@ _RESOURCES = (
             _enum("completeness", "(0 + 0)", facts.Completeness, "Always full.", rolled="value"),
             Field("token.model", "str", "b.model", "The model that answered.", nullable=True, rolled="value"),
             _enum("token.scope", "(0 + 0)", {0: "delta"}, "Never a running total.", rolled="value"),
-            *(Field(name, "num", f"b.{column}", note, nullable=True, rolled="sum") for name, column, note in _TOKENS),
-            Field("token.uncachedInput", "num", "b.uncached_input",
-                  "Input neither read from nor written to a cache; comparable across providers.", nullable=True,
-                  method="uncached-input@1", rolled="sum"),
+            *(_token_number(*number) for number in _TOKENS),
+            _token_number("token.uncachedInput", "uncached_input",
+                          "Input neither read from nor written to a cache; comparable across providers.",
+                          method="uncached-input@1"),
         ],
         null_numbers=(f"(b.{' + b.'.join(TOKEN_NUMBERS[:6])} IS NULL)", f"b.n * ({NULL_NUMBERS} > 0)"),
     ),

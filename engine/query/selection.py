@@ -1,6 +1,7 @@
 """A selection is a resource's rows that satisfy a predicate, with the cheapest exact way to reach or count them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from apsw import format_sql_value as quoted
@@ -33,7 +34,10 @@ class Selection:
         self.bind = self._compiler.bind
         # A text that every row matches. Its matches then lead to the rows, in place of the spans.
         self.text: str | None = None
+        # Times, and numbers with their fields' extremes, at which the predicate may change its mind.
         self._edges: set[int] = set()
+        self._number_edges: set[tuple[tuple[str, str], int]] = set()
+        self._row_parts: list[Predicate] = []
         self._rolls = resource.rollup is not None
         # What holds for the span and the session, and what for the row.
         self.span_conditions, self._row_conditions = [VISIBLE], []
@@ -64,22 +68,39 @@ class Selection:
     def weighted(self, columns: Columns, *, rolled: bool, spans: Sequence[str] = ()) -> str:
         """Return a query with the columns c0, c1, … in which one row may stand for many, if `rolled`.
 
-        A span that a time bound cuts through is read from the table. Any other is wholly in or out, so the first time
-        of a rollup's row decides for all that it counts.
+        A span that a bound of the predicate cuts through is read from the table. In any other, the first time and the
+        least numbers of a rollup's row decide for all that it counts.
         """
         if not rolled:
             return f"SELECT {_listed(columns(False))} {self.rows(spans=spans)}"
-        whole = [*self.span_conditions, *self._row_conditions, f"{self._cut} IS NOT TRUE"]
-        counted = f"SELECT {_listed(columns(True))} FROM {through_spans(str(self.resource.rollup))}"
-        counted += f" WHERE {' AND '.join(whole)}"
-        rest = f"SELECT {_listed(columns(False))} {self.rows(spans=[self._cut])}"
-        return f"{counted} UNION ALL {rest}" if self._edges else counted
+        counted = f"SELECT {_listed(columns(True))} {self.rolled_rows()}"
+        return f"{counted} UNION ALL SELECT {_listed(columns(False))} {cut}" if (cut := self.cut_rows()) else counted
+
+    def rolled_rows(self) -> str:
+        """Return FROM and WHERE for the matching rows of the rollup, in the spans that no bound cuts."""
+        whole = [*self.span_conditions, self._passes, f"{self._cut} IS NOT TRUE"]
+        return f"FROM {through_spans(str(self.resource.rollup))} WHERE {' AND '.join(whole)}"
+
+    def cut_rows(self) -> str | None:
+        """Return FROM and WHERE for the matching rows that `rolled_rows` leaves out, if there can be any."""
+        return self.rows(spans=[self._cut]) if self._edges or self._number_edges else None
+
+    def passes_at(self, extreme: int) -> str:
+        """Return the condition for a rollup's row to match by its least (0) or greatest (1) numbers, if it can tell."""
+        parts = self._row_parts if self._rollup_decides else []
+        return f"({' AND '.join(self._compiler.sql(part, extreme) for part in parts) or 1})"
+
+    def rollup_has(self, condition: str) -> str:
+        """Return the condition for the span to have such a row `b` in the rollup."""
+        # Naming the session makes SQLite test the session's own conditions first.
+        within = f"b.id BETWEEN p.id AND p.last_id AND b.id >> {POSITION_BITS} = s.id"
+        return f"EXISTS (SELECT 1 FROM {self.resource.rollup} b WHERE {within} AND {condition})"
 
     def possible_spans(self) -> list[str]:
         """Return conditions that skip the spans in which the rollup shows no matching row."""
         if not self._row_conditions or not self._rollup_decides:
             return []
-        return [f"({self._cut} OR {self._rollup_has(self._passes)})"]
+        return [f"({self._cut} OR {self.rollup_has(self._passes)})"]
 
     def plain_matches(self) -> tuple[int, list[str]]:
         """Return how many rows the text index can count alone, and conditions for the spans that hold the others.
@@ -100,7 +121,7 @@ class Selection:
             f"b.kind = {kind} AND b.role IS {quoted(role)}" for kind, role in places if places[kind, role] & wanted
         )
         plain = f"{self._passes} AND b.at IS NOT NULL AND b.completeness = {Completeness.FULL}"
-        mixed = self._rollup_has(f"b.searchable AND ({plain}) IS NOT TRUE AND ({counted or 0})")
+        mixed = self.rollup_has(f"b.searchable AND ({plain}) IS NOT TRUE AND ({counted or 0})")
         rest = self.snapshot.temporary_table()
         self.snapshot.rows(
             f"CREATE TABLE {rest} AS SELECT p.id FROM {SPANS} WHERE {chosen} AND ({self._cut} OR {mixed})",
@@ -112,21 +133,19 @@ class Selection:
 
     @property
     def _rollup_decides(self) -> bool:
-        return self._rolls and len(self._edges) <= _MOST_EDGES
+        return self._rolls and len(self._edges) + len(self._number_edges) <= _MOST_EDGES
 
-    @property
+    @cached_property
     def _passes(self) -> str:
-        return f"({' AND '.join(self._row_conditions) or 1})"
+        return self.passes_at(0)
 
     @property
     def _cut(self) -> str:
-        """Return the condition for a time bound to cut through the span."""
-        return f"({' OR '.join(f'p.first_at < {edge} AND {edge} <= p.last_at' for edge in sorted(self._edges)) or 0})"
-
-    def _rollup_has(self, condition: str) -> str:
-        # Naming the session makes SQLite test the session's own conditions first.
-        within = f"b.id BETWEEN p.id AND p.last_id AND b.id >> {POSITION_BITS} = s.id"
-        return f"EXISTS (SELECT 1 FROM {self.resource.rollup} b WHERE {within} AND {condition})"
+        """Return the condition for a bound of the predicate to cut through the span."""
+        cuts = [f"p.first_at < {edge} AND {edge} <= p.last_at" for edge in sorted(self._edges)]
+        if numbers := [f"{low} < {edge} AND {edge} <= {high}" for (low, high), edge in sorted(self._number_edges)]:
+            cuts.append(self.rollup_has(f"({' OR '.join(numbers)})"))
+        return f"({' OR '.join(cuts) or 0})"
 
     def _add(self, part: Predicate) -> None:
         if part.op == "match" and self.text is None and self.resource.matches == "b.id IN {hits}":
@@ -140,9 +159,12 @@ class Selection:
             if field.rolled == "bounds" and leaf.op != "contains":
                 edges = {edge for range_ in predicates.time_ranges(leaf) for edge in range_}
                 self._edges |= edges - {0, END_OF_TIME}
-            elif field.rolled != "value" and not (field.rolled and leaf.op == "exists"):
+            elif field.extremes:
+                self._number_edges |= {(field.extremes, edge) for edge in predicates.number_edges(field, leaf)}
+            elif field.rolled != "value" and not (field.rolled in ("bounds", "null") and leaf.op == "exists"):
                 self._rolls = False
         field, leaf = fields[0]
+        self._row_parts.append(part)
         self._row_conditions.append(self._compiler.sql(part))
         if leaf is part:
             self._narrow(field, leaf)

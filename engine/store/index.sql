@@ -297,6 +297,11 @@ CREATE TABLE token_counts (
     total INTEGER, uncached_input INTEGER,
     most_input INTEGER NOT NULL,  -- the greatest whole input of one response, which decides its price tier
     one_hour_write INTEGER, billed_searches INTEGER NOT NULL,
+    -- Bounds of each number, so that a comparison or an order by one skips most spans.
+    low_input INTEGER, high_input INTEGER, low_cached_input INTEGER, high_cached_input INTEGER,
+    low_cache_write_input INTEGER, high_cache_write_input INTEGER, low_output INTEGER, high_output INTEGER,
+    low_reasoning INTEGER, high_reasoning INTEGER, low_total INTEGER, high_total INTEGER,
+    low_uncached_input INTEGER, high_uncached_input INTEGER,
     scope INTEGER NOT NULL, model TEXT, billing TEXT
 );
 
@@ -304,6 +309,8 @@ CREATE TABLE file_counts (
     id INTEGER NOT NULL, n INTEGER NOT NULL, at INTEGER, last_at INTEGER, turn INTEGER,
     scope INTEGER NOT NULL, completeness INTEGER NOT NULL, action INTEGER NOT NULL, phase INTEGER NOT NULL,
     events INTEGER NOT NULL,  -- of the rows, those that are their event's first
+    -- Places in span_paths, as arrays of 32-bit numbers: each of the rows' paths, and one for each row that repeats it.
+    paths BLOB NOT NULL, repeats BLOB NOT NULL,
     PRIMARY KEY (id, action, phase)
 ) WITHOUT ROWID;
 
@@ -331,10 +338,19 @@ CREATE TABLE tool_peaks (
     PRIMARY KEY (id, kind, tool)
 ) WITHOUT ROWID;
 
+-- How many terms each prompt has for `insights search` (engine/store/turn_terms.py), whose scores rest on all of them.
+CREATE TABLE turn_sizes (
+    id INTEGER PRIMARY KEY,
+    natural_terms INTEGER NOT NULL,
+    code_terms INTEGER NOT NULL,
+    code_hashes BLOB NOT NULL,  -- an array of 16-bit numbers, so that a search analyses only prompts that may fit
+    tool_set INTEGER  -- its row of tool_sets; NULL if it used no capability
+);
+
 -- The paths that a span's file activity names, so that a search for one skips the other spans.
 CREATE TABLE span_paths (
     id INTEGER PRIMARY KEY,  -- the span
-    paths TEXT NOT NULL  -- between commas
+    paths BLOB NOT NULL  -- UTF-8, with the byte 0xFF between them
 );
 
 -- When a span's events happened, so that sessions can be interleaved without reading them. Copies are left out.

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import apsw
@@ -46,15 +46,12 @@ _COUNTS = {
                  + 4096 * strength, tool""",
     "token_counts": f"""
         SELECT {_SHARED}, {", ".join(f"sum({number})" for number in TOKEN_NUMBERS)}, max({WHOLE_INPUT}),
-               sum(one_hour_write), sum({BILLED_SEARCHES}), scope, model, billing
+               sum(one_hour_write), sum({BILLED_SEARCHES}),
+               {", ".join(f"min({number}), max({number})" for number in TOKEN_NUMBERS)}, scope, model, billing
         FROM tokens WHERE {_IN_SPAN} AND NOT copied
         GROUP BY {_NULLS} + 4 * scope
                  + {" + ".join(f"{16 << n} * ({number} IS NULL)" for n, number in enumerate(TOKEN_NUMBERS))},
                  model, billing""",
-    "file_counts": f"""
-        SELECT {_SHARED}, scope, completeness, action, phase, sum(ordinal = 0)
-        FROM files WHERE {_IN_SPAN} AND NOT copied
-        GROUP BY {_NULLS} + 4 * scope + 16 * completeness + 128 * action + 1024 * phase""",
     "turn_counts": f"""
         SELECT min(id), count(*), min(at), min(prompt),
                sum((SELECT count(*) {_OWN_USES} AND u.kind = {CapabilityKind.TOOL})),
@@ -63,7 +60,13 @@ _COUNTS = {
         FROM turns t WHERE {_IN_SPAN} AND NOT copied
         GROUP BY at / {DAY}, prompt IS NULL, terminal, followed, rolled_back""",
 }
-_OF_SPAN = (*_COUNTS, "tool_sets", "tool_peaks", "span_paths", "span_times", "span_texts")
+_FILE_COUNTS = f"""
+    SELECT {_SHARED}, scope, completeness, action, phase, sum(ordinal = 0), json_group_array(path)
+    FROM files WHERE {_IN_SPAN} AND NOT copied
+    GROUP BY {_NULLS} + 4 * scope + 16 * completeness + 128 * action + 1024 * phase"""
+# No UTF-8 text has this byte.
+PATH_SEPARATOR = b"\xff"
+_OF_SPAN = (*_COUNTS, "file_counts", "tool_sets", "tool_peaks", "turn_sizes", "span_paths", "span_times", "span_texts")
 TABLES = (*_OF_SPAN, "chains")
 
 
@@ -71,9 +74,6 @@ def time_of(row: str) -> str:
     """Return SQL for a fact's time in a window. An undated one takes that of the nearest earlier event."""
     return f"ifnull({row}.at, (SELECT near FROM events WHERE id = {row}.id))"
 
-
-_SPAN_PATHS = f"""
-    INSERT INTO span_paths SELECT ?1, group_concat(DISTINCT path) FROM files WHERE {_IN_SPAN} HAVING count(*)"""
 
 _FIRST_MARK, _SIZES = 8, 15
 # The marks of span_texts, each with its place and a size in bytes. An event with no text of its own has another.
@@ -135,10 +135,22 @@ def recount(db: apsw.Connection, spans: Iterable[int]) -> None:
         for table, counts in _COUNTS.items():
             db.execute(f"INSERT INTO {table} {counts}", span)
         roll_up(db, span)
-        db.execute(_SPAN_PATHS, span)
+        _count_files(db, span)
         db.execute(_SPAN_TEXTS, span)
         _list_times(db, span)
         db.execute(_SPAN_BOUNDS, span)
+
+
+def _count_files(db: apsw.Connection, span: tuple[int, int]) -> None:
+    paths = db.execute(f"SELECT DISTINCT path FROM files WHERE {_IN_SPAN}", span)
+    if not (places := {path: place for place, (path,) in enumerate(paths)}):
+        return
+    db.execute("INSERT INTO span_paths VALUES (?, ?)", (span[0], PATH_SEPARATOR.join(map(str.encode, places))))
+    for *counts, listed in db.execute(_FILE_COUNTS, span).fetchall():
+        named = sorted(map(places.__getitem__, msgspec.json.decode(listed)))
+        repeats = [place for before, place in pairwise(named) if place == before]
+        arrays = (array("I", numbers).tobytes() for numbers in (dict.fromkeys(named), repeats))
+        db.execute(f"INSERT INTO file_counts VALUES ({'?, ' * 11}?)", (*counts, *arrays))
 
 
 def _list_times(db: apsw.Connection, span: tuple[int, int]) -> None:
@@ -191,3 +203,13 @@ def roll_up(db: apsw.Connection, span: tuple[int, int]) -> None:
     db.executemany(
         "INSERT INTO tool_peaks VALUES (?, ?, ?, ?, ?)", [(span[0], *tool, *peak) for tool, peak in peaks.items()]
     )
+    _size_turns(db, span, {turn: turns[0] & POSITION_MASK for turns in sets.values() for turn in turns})
+
+
+def _size_turns(db: apsw.Connection, span: tuple[int, int], tool_sets: dict[int, int]) -> None:
+    # Every reader imports this module, and none of them needs the analyzer's patterns for it.
+    from .turn_terms import sizes
+
+    prompts = db.execute(f"SELECT id, problem FROM turn_texts WHERE {_IN_SPAN}", span)
+    rows = [(turn, *sizes(problem), tool_sets.get(turn)) for turn, problem in prompts]
+    db.executemany("INSERT INTO turn_sizes VALUES (?, ?, ?, ?, ?)", rows)

@@ -8,7 +8,7 @@ import pytest
 from harness import Lore, leaf
 from reporting import Reports, window
 
-from backlore.engine.compat.insights.reports import ranking
+from backlore.engine.store import turn_terms
 from backlore.schemas.errors import BackloreError
 
 PROMPTS = [
@@ -42,8 +42,8 @@ def found(reports, **request):
 
 def test_the_analyzer_gives_two_streams():
     text = "parseHTTPHeader a_b.py 连接超时"
-    assert " ".join(ranking.natural_terms(text)) == "parsehttpheader a b py 连接 连接超 接超 接超时 超时"
-    assert " ".join(ranking.code_terms(text, in_code=False)) == "parsehttpheader parse http header a_b.py a b py"
+    assert " ".join(turn_terms.natural_terms(text)) == "parsehttpheader a b py 连接 连接超 接超 接超时 超时"
+    assert " ".join(turn_terms.code_terms(text)) == "parsehttpheader parse http header a_b.py a b py"
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_analyzer_gives_two_streams():
     ],
 )
 def test_markdown_code_is_told_from_prose(text, code):
-    assert [stretch for stretch, in_code in ranking.stretches(text) if in_code] == code
+    assert [stretch for stretch, in_code in turn_terms.stretches(text) if in_code] == code
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """`insights search` finds turns by their prompt and by the names of the tools and skills that they used."""
 
-import heapq
-from collections.abc import Iterator
-
 from msgspec import UNSET, structs
 
 from .....schemas import turn_reports as wire
@@ -84,43 +81,31 @@ def _newest(snapshot: Snapshot, turns: TurnSet) -> tuple[int, list[Match]]:
     return snapshot.value(f"SELECT count(*) {source}", turns.bindings), [Match(*row) for row in rows]
 
 
-def _hits(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> Iterator[tuple[Match, int, bytes]]:
-    """Yield the turns that pass the filters and have any of the query's terms, with their rows of `ranking.hits`."""
-    for turn, key, at, length, terms in snapshot.db.execute(
-        f"""
-        SELECT t.id, {_TURN_KEY}, t.at, h.length, h.terms
-        FROM {ranking.hits} h CROSS JOIN turns t ON t.id = h.id CROSS JOIN {SESSION_OF_TURN}
-        WHERE {" AND ".join([*turns.of_session, *turns.of_turn])}
-        """,
-        turns.bindings,
-    ):
-        yield Match(turn, key, at), length, terms
+def _hits(turns: TurnSet, ranking: Ranking) -> str:
+    """Return FROM and WHERE for the turns `t` that pass the filters and match, with their rows `h` of the hits."""
+    return f"""FROM {ranking.hits} h CROSS JOIN turns t ON t.id = h.id CROSS JOIN {SESSION_OF_TURN}
+               WHERE {" AND ".join(["is_match(h.terms)", *turns.of_session, *turns.of_turn])}"""
 
 
 def _newest_hits(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tuple[int, list[Match]]:
-    matches = []
-    for match, _, terms in _hits(snapshot, turns, ranking):
-        if ranking.matched(terms):
-            matches.append(match)
-        if len(matches) > _MOST_BY_TIME:
-            raise TooBroad(f"The query matches more than {_MOST_BY_TIME:,} turns, too many to order by time.")
+    sql = f"SELECT t.id, {_TURN_KEY}, t.at {_hits(turns, ranking)} LIMIT {_MOST_BY_TIME + 1}"
+    matches = [Match(*row) for row in snapshot.rows(sql, turns.bindings)]
+    if len(matches) > _MOST_BY_TIME:
+        raise TooBroad(f"The query matches more than {_MOST_BY_TIME:,} turns, too many to order by time.")
     return len(matches), sorted(matches, key=lambda match: (-match.at, match.key))
 
 
 def _most_relevant(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tuple[int, list[Match]]:
-    total = 0
-
-    def scored() -> Iterator[tuple[float, str, Match, bytes]]:
-        nonlocal total
-        for match, length, terms in _hits(snapshot, turns, ranking):
-            if matched := ranking.matched(terms):
-                total += 1
-                yield -ranking.bm25(matched, length), match.key, match, terms
-
+    scored = snapshot.temporary_table()
+    columns = "t.id, t.at, h.terms, bm25_of(h.terms, h.length) AS score"
+    snapshot.rows(f"CREATE TABLE {scored} AS SELECT {columns} {_hits(turns, ranking)}", turns.bindings)
+    best = f"""SELECT t.id, {_TURN_KEY}, t.at, t.terms FROM {scored} t CROSS JOIN {SESSION_OF_TURN}
+               ORDER BY t.score DESC, s.key, t.id LIMIT {_SCORED_TURNS}"""
     matches = []
-    for rank, (_, _, match, terms) in enumerate(heapq.nsmallest(_SCORED_TURNS, scored()), 1):
-        problem = snapshot.value("SELECT problem FROM turn_texts WHERE id = ?", (match.turn,))
-        matches.append(match._replace(relevance=ranking.relevance_ppm(rank, ranking.matched(terms), problem)))
+    for rank, (turn, key, at, terms) in enumerate(snapshot.rows(best), 1):
+        problem = snapshot.value("SELECT problem FROM turn_texts WHERE id = ?", (turn,))
+        matches.append(Match(turn, key, at, ranking.relevance_ppm(rank, terms, problem)))
+    total = snapshot.value(f"SELECT count(*) FROM {scored}")
     return total, sorted(matches, key=lambda match: (-match.relevance, -match.at, match.key))
 
 

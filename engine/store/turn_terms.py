@@ -1,0 +1,90 @@
+"""This analyzer gives a prompt's terms for `insights search`, in the two streams that its contract describes.
+
+A sync only counts them. The text index has terms of its own (terms.py).
+"""
+
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterable, Iterator
+from operator import add
+from zlib import crc32
+
+from . import terms
+
+_CJK_RUN = re.compile(f"([{terms.CJK}]+)")
+_PART = re.compile(r"[A-Z]+(?![a-z])[a-z0-9]*|[A-Z]?[a-z0-9]+")
+# A code span, or a fenced block, which may lack its end. The search is quick because a literal leads each branch.
+_MARKDOWN_CODE = re.compile(
+    r"(?P<run>`(?<!``)`*+|~~~~*+)(?P<fence>(?<=```|~~~)[^`\n]*+\n)?+"
+    r"(?P<code>.+?)(?:(?<!`)(?P=run)(?!`)|(?(fence)\Z|(?!)))",
+    re.DOTALL,
+)
+# These tables blank out all but words, and all but possible identifiers. Splitting then is far quicker than a pattern.
+_BYTES = [bytes([code]) for code in range(256)]
+_WORDS = b"".join(byte.lower() if byte.isalnum() else b" " for byte in _BYTES)
+_CANDIDATES = b"".join(byte if byte.isalnum() or byte in b"./\\_:#@-" else b" " for byte in _BYTES)
+
+
+def plain(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text)
+
+
+def sizes(prompt: str) -> tuple[int, int, bytes]:
+    """Return how many natural terms and how many code terms a prompt has, and the hashes of the latter."""
+    code = code_terms(text := plain(prompt))
+    return len(natural_terms(text)), len(code), array("H", sorted(hashes(set(code)))).tobytes()
+
+
+def hashes(found: Iterable[str]) -> set[int]:
+    return {crc32(term.encode()) & 0xFFFF for term in found}
+
+
+def natural_terms(text: str) -> list[str]:
+    """Return the words of a `plain` text, and the 2-grams and 3-grams of its CJK."""
+    if text.isascii():
+        return text.encode().translate(_WORDS).decode().split()
+    found: list[str] = []
+    for n, run in enumerate(_CJK_RUN.split(text)):
+        found += _grams(run) if n % 2 else [word for word in terms.tokens(run) if word[0].isalnum()]
+    return found
+
+
+def _grams(run: str) -> list[str]:
+    """Return the 2-grams and 3-grams of a run, in the order of their first characters."""
+    pairs = list(map(add, run, run[1:]))
+    grams = pairs + pairs[1:]
+    grams[::2], grams[1::2] = pairs, map(add, pairs, run[2:])
+    return grams
+
+
+def code_terms(text: str) -> list[str]:
+    """Return the identifiers of a `plain` text, and their parts."""
+    found: list[str] = []
+    for stretch, in_code in stretches(text):
+        found += identifier_terms(stretch, in_code=in_code)
+    return found
+
+
+def identifier_terms(text: str, *, in_code: bool) -> list[str]:
+    """Return the code terms of one stretch. Outside code, a mere word is no identifier."""
+    found: list[str] = []
+    for candidate in text.encode("ascii", "replace").translate(_CANDIDATES).decode().split():
+        is_word = not in_code and candidate.isalpha()
+        if is_word and candidate.islower():
+            continue
+        if len(parts := _PART.findall(candidate)) > is_word:
+            found += parts if parts[0] == candidate else (candidate, *parts)
+    return list(map(str.lower, found))
+
+
+def stretches(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield a text's parts in order, and whether each is Markdown code. No term crosses from one into the next."""
+    start = 0
+    if "`" in text or "~~~" in text:
+        for code in _MARKDOWN_CODE.finditer(text):
+            first, end = code.span("code")
+            yield text[start:first], False
+            yield text[first:end], True
+            start = end
+    yield text[start:], False
