@@ -1,6 +1,8 @@
 """A cure is what was done between a failure and its ending, without what has no bearing on the error."""
 
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from ...schemas import paths
@@ -8,13 +10,14 @@ from ...schemas.facts import POSITION_MASK, Kind, Role, State
 from ...schemas.text import code_span
 from ..store.snapshot import Snapshot
 from .attempts import Attempt, attempt_at
-from .diffs import CHANGES_A_FILE, diffs_at
+from .diffs import CHANGES_A_FILE, FileDiff, diffs_at
 from .episodes import Ending, Episode
 from .failures import fault_of, jobs_of, lint_rule
 from .toolbox import Job
 
 CureKind = Literal["edit", "corrected", "setup", "retry"]
 Confidence = Literal["high", "medium", "low"]
+_Diffs = Callable[[int], list[FileDiff]]
 _MOST_STEPS, _EDITS_READ, _CALLS_SEEN, _LONG_WORD = 5, 40, 400, 24
 _FILE = re.compile(r"[\w.-]+\.[a-z]{1,5}\b")
 # A name in quotes, or one that is plainly from code.
@@ -126,7 +129,8 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
     ran = _steps_before(episode.failed.command, between, ending)
     jobs = [(use, job) for use, job in ran if _prepares(job, fault)]
     edits = [use for use, command in between if command is None]
-    bearing = _bearing_edits(snapshot, edits, line, episode.failed.command or "")
+    diffs_of = cache(partial(diffs_at, snapshot))
+    bearing = _bearing_edits(diffs_of, edits, line, episode.failed.command or "")
     named = [
         (use, job) for use, job in jobs if any(len(word) > 3 and word.rstrip("/*") in line for word in job.words[1:])
     ]
@@ -136,7 +140,7 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
         edits, jobs = bearing, named
     if ending.relation == "finished" and not rewriting:
         if edits:
-            return _edits(snapshot, bearing or edits, bool(bearing), [ending.run.id])
+            return _edits(diffs_of, bearing or edits, bool(bearing), [ending.run.id])
         return _commands([one for one in ran if one[1].may_change_things][-2:], True)
     if rewriting and ("format" in line.lower() or not edits) and (fault != "test" or not named):
         return _commands(rewriting, fault != "test")
@@ -145,7 +149,7 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
     if preparing and (is_of_the_machine or not edits):
         return _commands(preparing, is_of_the_machine or bool(named))
     if edits:
-        return _edits(snapshot, bearing or edits, bool(bearing), [])
+        return _edits(diffs_of, bearing or edits, bool(bearing), [])
     spoke = f"SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND kind = {Kind.VISIBLE_MESSAGE} AND role = {Role.USER}"
     may_have_changed = episode.is_elsewhere or any(job.may_change_things for _, job in ran)
     if (
@@ -185,16 +189,16 @@ def _commands(jobs: list[tuple[int, Job]], bears: bool) -> _Found:
     return _Found(kind, sorted({use for use, _ in distinct}), summary, key, bears)
 
 
-def _edits(snapshot: Snapshot, uses: list[int], bears: bool, then: list[int]) -> _Found:
+def _edits(diffs_of: _Diffs, uses: list[int], bears: bool, then: list[int]) -> _Found:
     shown = sorted(uses[: _MOST_STEPS - len(then)])
-    diffs = [diff for use in shown for diff in diffs_at(snapshot, use)]
+    diffs = [diff for use in shown for diff in diffs_of(use)]
     files = list(dict.fromkeys(paths.last_segment(diff.path) for diff in diffs))
     summary = f"edit {', '.join(map(code_span, files[:3])) or 'a file'}{' and more' if files[3:] else ''}"
     key = tuple(line.strip() for diff in diffs for line in diff.lines if line[:1] in "+-") or tuple(shown)
     return _Found("edit", [*shown, *then], summary, key, bears)
 
 
-def _bearing_edits(snapshot: Snapshot, edits: list[int], line: str, command: str) -> list[int]:
+def _bearing_edits(diffs_of: _Diffs, edits: list[int], line: str, command: str) -> list[int]:
     """Return the edits that touch the file or a name of the error, the most telling first."""
     files = set(_FILE.findall(line))
     stems = {_stem(name) for name in (*files, *_FILE.findall(command))}
@@ -202,7 +206,7 @@ def _bearing_edits(snapshot: Snapshot, edits: list[int], line: str, command: str
     names |= {rule for rule in [lint_rule(line)] if rule}
     scores = {}
     for use in edits[: _EDITS_READ // 2] + edits[_EDITS_READ // 2 :][-_EDITS_READ // 2 :]:
-        for diff in diffs_at(snapshot, use):
+        for diff in diffs_of(use):
             name, changed = paths.last_segment(diff.path), "\n".join(one for one in diff.lines if one[:1] in "+-")
             if name in files or not name.endswith(_PROSE):
                 named = min(2, sum(one in changed for one in names))

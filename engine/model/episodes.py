@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cache, lru_cache, partial
-from itertools import islice
+from functools import cache, cached_property, lru_cache, partial
+from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
+import msgspec
 from apsw import format_sql_value as quoted
 
 from ...schemas import paths
@@ -38,6 +40,7 @@ _CALLS, _SESSIONS = 3000, 25
 # A correction comes within so many calls that do something.
 _SOON, _INPUT_CHARACTERS, _LIKE_INPUT = 8, 400, 0.7
 _STOPS_EARLY = re.compile(r"syntax|parse error|unresolved import|could not import", re.IGNORECASE)
+_decode_sessions = msgspec.json.Decoder(list[tuple[int, int, int]]).decode
 
 
 class Run(NamedTuple):
@@ -98,16 +101,18 @@ class Episodes:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._session, self._call_folder = cache(partial(session_at, snapshot)), cache(self._read_folder)
+        self._session, self._from_top = cache(partial(session_at, snapshot)), cache(self._folder_from_top)
+        # By a call's fingerprint, which covers the folder that it names, and by its session's folder.
+        self._call_folders: dict[tuple[bytes | int, str | None], str] = {}
         self._main = cache(lambda session: main_session(snapshot, self._session(session)).id)
-        self._command, self._sessions_of = lru_cache(64)(FailedCommand), lru_cache(16)(self._read_sessions)
+        self._command, self._sessions_of = lru_cache(64)(FailedCommand), cache(self._read_sessions)
 
     def of(self, failure: int, gists: Iterable[str] = (), *, elsewhere: bool = True) -> Episode:
         """Follow a failure. `gists` are the lines that are asked about, which are else its most telling one."""
         if not (failed := self.failed_run(failure)):
             return Episode(failure, None)
         wanted = list(gists) or split_gists(failed.gists)[:1]
-        own = self._endings(failed, self._runs(failed, failed.id + 1, log_end(failed.id)), wanted, is_own=True)
+        own = self._endings(failed, failed.id + 1, wanted)
         ending = next(own, None)
         passed = ending if ending and ending.is_pass else next((one for one in own if one.is_pass), None)
         if elsewhere and not passed:
@@ -139,26 +144,31 @@ class Episodes:
         suspects = self._command(failed.command, failed.line, failed.gists).suspects
         return tuple((job.words, self._folder(failed, job)) for job in suspects)
 
-    def _runs(self, failed: Run, first: int, last: int) -> Iterator[Run]:
-        """Yield the calls that could end a failure: commands for a command, and else calls that are none."""
+    def _endings(self, failed: Run, first: int, gists: list[str], after: int | None = None) -> Iterator[Ending]:
+        """Yield the endings from the id `first` on: in the failure's own log, or in another `after` a time."""
+        is_own, ids = after is None, (first, log_end(first if after is not None else failed.id))
+        # Commands can end the failure of a command, and else calls that are none.
         kind = f"u.command IS {'NOT ' if failed.command else ''}NULL AND u.kind = {CapabilityKind.TOOL}"
-        sql = f"{_RUNS} WHERE u.id BETWEEN ? AND ? AND {kind} AND u.result NOT NULL ORDER BY u.id LIMIT {_CALLS}"
-        return map(Run._make, self._snapshot.db.execute(sql, (first, last)))
-
-    def _endings(self, failed: Run, runs: Iterable[Run], gists: list[str], *, is_own: bool) -> Iterator[Ending]:
+        calls = f"WHERE u.id BETWEEN ? AND ? AND {kind} AND u.result NOT NULL ORDER BY u.id LIMIT {_CALLS}"
         if failed.command is None:
-            yield from self._tool_endings(failed, runs, is_own=is_own)
+            runs = map(Run._make, self._snapshot.db.execute(f"{_RUNS} {calls}", ids))
+            later = (run for run in runs if after is None or run.at > after)
+            yield from self._tool_endings(failed, later, is_own=is_own)
             return
         command = self._command(failed.command, failed.line, failed.gists)
         # A chain's checks may be rerun one at a time.
         unproven, tries = list(command.suspects), 0 if is_own else _SOON
         is_check, is_stashed = any(job.purpose in CHECKS for job in unproven), False
-        for run in runs:
-            jobs = jobs_of(run.command)
-            if is_check and (is_stashed or _uses_stash(run.command)):
-                jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
-            if tries >= _SOON and not command.is_asked_again_by(run.command):
+        lines = self._snapshot.db.execute(f"SELECT id, ifnull(at, 0), command FROM uses u {calls}", ids)
+        for use, at, line in lines:
+            if after is not None and at <= after:
                 continue
+            jobs = jobs_of(line)
+            if is_check and (is_stashed or _uses_stash(line)):
+                jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
+            if tries >= _SOON and not command.is_asked_again_by(jobs):
+                continue
+            run = Run._make(self._snapshot.value(f"{_RUNS} WHERE u.id = ?", (use,)))
             related = list(self._related(failed, command, run, jobs, may_correct=tries < _SOON))
             tries += any(job.is_work for job in jobs) or not any(job.is_work for job in command.suspects)
             # A call that ran beside the failed one was not made in answer to it.
@@ -180,7 +190,7 @@ class Episodes:
         for suspect in command.suspects:
             for job in jobs:
                 relation = command.relation(suspect, job)
-                if relation and self._folder(run, job) != self._folder(failed, suspect):
+                if relation and not self._share_a_folder(run, job, failed, suspect):
                     relation = "corrected" if command.fault == "usage" else None
                 if not relation and may_correct and command.is_corrected_by(suspect, job):
                     relation = "corrected"
@@ -243,13 +253,11 @@ class Episodes:
             return
         last_at = "SELECT max(at) FROM events WHERE id IN (?, ?)"
         turn_ended = snapshot.value(last_at, (failure, turn_end(snapshot, failure))) or failed.at
-        of_project = self._sessions_of(projects_of(snapshot).of(session.cwd), order)
-        sessions = (id_ for id_, ended_at in of_project if ended_at > failed.at and id_ != session.id)
+        of_project = self._sessions_of(projects_of(snapshot).of(session.cwd))[order]
+        sessions = (id_ for id_, _, ended_at in of_project if ended_at > failed.at and id_ != session.id)
         for other, first in islice(self._with_likely_runs(failed, sessions), _SESSIONS):
             is_kin = self._main(other) == self._main(session.id)
-            runs = self._runs(failed, first, log_end(first))
-            runs = (run for run in runs if run.at > (failed.at if is_kin else turn_ended))
-            endings = self._endings(failed, runs, split_gists(failed.gists)[:1], is_own=False)
+            endings = self._endings(failed, first, split_gists(failed.gists)[:1], failed.at if is_kin else turn_ended)
             passes = (one for one in endings if one.is_pass and (is_kin or self._is_same_branch(failure, one.run.id)))
             for one in reversed(list(passes)) if order == "DESC" else passes:
                 if is_kin or order == "DESC" or self._is_explained(failure, failed, one):
@@ -257,13 +265,18 @@ class Episodes:
                 elif one.relation == "same":
                     return
 
-    def _read_sessions(self, project: Project, order: str) -> list[tuple[int, int]]:
-        """Return a project's sessions, each with its end: the first to start first, or the last to end."""
-        keys = ", ".join(map(quoted, projects_of(self._snapshot).keys(project)))
-        return self._snapshot.rows(
-            f"""SELECT s.id, s.ended_at FROM sessions s WHERE {VISIBLE} AND s.project_key IN ({keys})
-                AND s.ended_at NOT NULL ORDER BY {"s.ended_at DESC" if order == "DESC" else "s.started_at"}"""
-        )
+    def _read_sessions(self, project: Project) -> dict[str, list[tuple[int, int, int]]]:
+        """Return a project's sessions with their start and end: the first to start first, and the last to end."""
+        listed = (self._by_folder.get(key, "[]") for key in projects_of(self._snapshot).keys(project))
+        sessions = sorted(chain.from_iterable(map(_decode_sessions, listed)))
+        return {"ASC": sorted(sessions, key=itemgetter(1)), "DESC": sorted(sessions, key=itemgetter(2), reverse=True)}
+
+    @cached_property
+    def _by_folder(self) -> dict[str, str]:
+        """These are the dated sessions of each folder's key, as JSON. One pass serves every project."""
+        sessions = "json_group_array(json_array(id, started_at, ended_at))"
+        sql = f"SELECT project_key, {sessions} FROM sessions s WHERE {VISIBLE} AND ended_at NOT NULL GROUP BY 1"
+        return dict(self._snapshot.rows(sql))
 
     def _is_same_branch(self, one: int, other: int) -> bool:
         return len({branch_at(self._snapshot, one), branch_at(self._snapshot, other)} - {None}) < 2
@@ -287,17 +300,25 @@ class Episodes:
             if first := self._snapshot.value(sql, {"id": session, "at": failed.at, "fingerprint": failed.fingerprint}):
                 yield session, first
 
+    def _share_a_folder(self, run: Run, job: Job, failed: Run, suspect: Job) -> bool:
+        is_alike = self._call_key(run) == self._call_key(failed) and job.step.folder == suspect.step.folder
+        return is_alike or self._folder(run, job) == self._folder(failed, suspect)
+
+    def _call_key(self, run: Run) -> tuple[bytes | int, str | None]:
+        return run.fingerprint or run.id, self._session(run.id >> POSITION_BITS).cwd
+
     def _folder(self, run: Run, job: Job) -> str:
         """Return where a step ran, from the top of its checkout. `npm test` in another folder is another command."""
-        folder = paths.located(job.step.folder, self._call_folder(run.id))
-        top = projects_of(self._snapshot).checkout_of(folder) if paths.is_absolute(folder) else None
-        cwd = self._session(run.id >> POSITION_BITS).cwd
+        _, cwd = key = self._call_key(run)
+        if key not in self._call_folders:
+            self._call_folders[key] = call_folder(self._snapshot, run.id, cwd)
+        return self._from_top(paths.located(job.step.folder, self._call_folders[key]), cwd)
+
+    def _folder_from_top(self, folder: str, cwd: str | None) -> str:
         projects = projects_of(self._snapshot)
+        top = projects.checkout_of(folder) if paths.is_absolute(folder) else None
         is_of_project = top and cwd and projects.of(top) == projects.of(cwd)
         return (paths.relative_to(folder, top) if is_of_project else None) or folder
-
-    def _read_folder(self, use: int) -> str:
-        return call_folder(self._snapshot, use, self._session(use >> POSITION_BITS).cwd)
 
 
 @lru_cache(4096)

@@ -1,6 +1,7 @@
 """This module tells whether a later command asks again what a failed one asked, or is a corrected form of it."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -38,6 +39,10 @@ class FailedCommand:
         named = [job for job in work if self._offending(job) - {job.program}]
         return named[:1] or work[-1:]
 
+    @cached_property
+    def _may_be_finished(self) -> bool:
+        return self.fault != "usage" and any(job.leaves_work_undone for job in self.jobs)
+
     @property
     def is_finding(self) -> bool:
         """Tell whether the command ran and found fault with the code, so that no other command would do better."""
@@ -50,15 +55,15 @@ class FailedCommand:
                 self._named.intersection(suspect.step.filters) and later.step.pipe != suspect.step.pipe
             )
             return "corrected" if self.fault == "usage" and is_changed else "same"
-        if suspect.is_finished_by(later) and self.fault != "usage":
+        if self._may_be_finished and suspect.is_finished_by(later):
             return "finished"
         if suspect.purpose in CHECKS and self._includes(later, suspect):
             return "corrected" if self.fault == "usage" else "wider"
         return None
 
-    def is_asked_again_by(self, command: str | None) -> bool:
-        """Tell whether any step of a later command line has a relation to a suspect, in whatever folder."""
-        for later in jobs_of(command):
+    def is_asked_again_by(self, jobs: Iterable[Job]) -> bool:
+        """Tell whether any of these later steps has a relation to a suspect, in whatever folder."""
+        for later in jobs:
             for suspect in self.suspects:
                 if self.relation(suspect, later):
                     return True
@@ -109,7 +114,7 @@ class FailedCommand:
         return {word for word in job.step.words if word.partition("=")[0] in self._named}
 
     def _includes(self, later: Job, suspect: Job) -> bool:
-        if not _speak_alike(suspect, later) or not later.options <= suspect.options:
+        if later.purpose not in CHECKS or not _speak_alike(suspect, later) or not later.options <= suspect.options:
             return False
         if later.purpose != suspect.purpose:
             if not (suspect.language in _COMPILED and suspect.purpose == "build" and later.purpose == "test"):
@@ -142,7 +147,7 @@ def _has_the_same_rules(one: Job, other: Job) -> bool:
 
 
 def _speak_alike(one: Job, other: Job) -> bool:
-    return len({one.language, other.language} - {""}) < 2
+    return one.language == other.language or not one.language or not other.language
 
 
 def _action(job: Job) -> tuple[str, ...]:

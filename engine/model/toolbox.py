@@ -100,7 +100,6 @@ _FINISHED_BY = {
     "git push": "git push",
     "git stash pop": "git stash drop, git commit",
 }
-_UNFINISHED = tuple(_FINISHED_BY)
 # These may drop the line that tells of a failure.
 LOSSY_FILTERS = frozenset(
     {"head", "grep", "egrep", "rg", "sed", "awk", "cut", "wc", "jq", "Select-String", "Select-Object"}
@@ -215,18 +214,16 @@ class Job(NamedTuple):
     @property
     def leaves_work_undone(self) -> bool:
         """Tell whether a failure of this step stays open until another step ends it."""
-        return " ".join(self.words).startswith(_UNFINISHED)
+        return " ".join(self.words).startswith(tuple(_FINISHED_BY))
 
     def is_finished_by(self, later: "Job") -> bool:
-        if not self.leaves_work_undone:
-            return False
         endings = (listed for start, listed in _FINISHED_BY.items() if " ".join(self.words).startswith(start))
         if any(map(WEAKENING.fullmatch, later.words)) and "--skip" not in later.words:
             return False
         return any(later.words[: len(start)] == start for listed in endings for start in _starts(listed))
 
 
-@lru_cache(4096)
+@lru_cache(512)
 def job_of(step: Step) -> Job:
     words = step.words
     while True:

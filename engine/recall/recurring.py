@@ -4,16 +4,14 @@ from collections import Counter
 from hashlib import sha256
 from typing import Any, NamedTuple, cast, get_args
 
-import msgspec
-
 from ...schemas.errors import NotFound, UsageError
-from ...schemas.facts import POSITION_MASK, Scope
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, Scope
 from ...schemas.recall import FailureGrouping
 from ..model.attempts import USE_OF_FAILURE, Attempt, attempt_at, error_line, noise_of, output_at, split_gists
 from ..model.cures import Cure, cure_of
 from ..model.episodes import Episode, Episodes
 from ..model.failures import lint_rule
-from ..model.filters import Results, Subset, Tally, listed
+from ..model.filters import Results, Subset, listed, tally_rows
 from ..model.projects import Project, projects_of
 from ..model.sessions import OF_SESSION
 from ..store.rollups import time_of
@@ -22,7 +20,10 @@ from .fix import Case, case_from
 
 # The usual cure is sought in the last failure of so many of a group's newest sessions.
 _PROJECTS, _SESSIONS_FOLLOWED = 5, 12
-_MEMBERS = "json_group_array(DISTINCT json_array(at, id, main, provider, project_key))"
+# A sub-agent counts with the session that started it, which the store may lack. An id is cheaper than a key.
+_MAIN = f"""iif(s.scope = {Scope.SUBAGENT} AND s.parent_key NOT NULL,
+                ifnull((SELECT id FROM sessions WHERE key = s.parent_key), s.parent_key), s.id)"""
+_FAILURES = f"sessions s CROSS JOIN failures b ON b.id {OF_SESSION}"
 
 
 class FailureGroup(NamedTuple):
@@ -68,28 +69,30 @@ class _Followed(NamedTuple):
 
 def recurring_failures(subset: Subset, by: str | None, limit: int, offset: int = 0) -> Results[FailureGroup]:
     """Return the groups that came up in most sessions. Without `by`, the commands follow the errors."""
-    snapshot, table, groups, total = subset.snapshot, _failure_table(subset), [], 0
+    snapshot, groups, total = subset.snapshot, [], 0
     for kind in [failure_grouping(by)] if by else reversed(get_args(FailureGrouping)):
+        recurring = f"FROM ({_topics(subset, kind)}) GROUP BY topic HAVING count(*) > 1"
+        if len(groups) == offset + limit:
+            total += snapshot.value(f"SELECT count(*) FROM (SELECT 1 {recurring})")
+            continue
         # Errors that always come together are one trouble.
         rows = snapshot.rows(f"""
-            SELECT count(*) OVER (), min(topic) AS first, members FROM (
-                SELECT count(DISTINCT main) AS sessions, count(DISTINCT id) AS n, max(at) AS last, {kind} AS topic,
-                       {_MEMBERS} AS members
-                FROM {table} WHERE {kind} IS NOT NULL GROUP BY {kind} HAVING n > 1)
-            GROUP BY members ORDER BY sessions DESC, n DESC, last DESC, first LIMIT {offset + limit}""")
-        groups += [(kind, topic, members) for _, topic, members in rows]
+            SELECT count(*) OVER (), min(topic) AS first, ids FROM (
+                SELECT count(DISTINCT main) AS sessions, count(*) AS n, max(at) AS last, topic,
+                       json_group_array(id) AS ids {recurring})
+            GROUP BY ids ORDER BY sessions DESC, n DESC, last DESC, first LIMIT {offset + limit}""")
+        groups += [(kind, topic, ids) for _, topic, ids in rows]
         total += rows[0][0] if rows else 0
     episodes = Episodes(snapshot)
     chosen = [_group(snapshot, episodes, *group) for group in groups[offset : offset + limit]]
-    once = f"SELECT DISTINCT id, undated, completeness FROM {table}"
-    tally = Tally.of(snapshot.rows(f"SELECT count(*), sum(undated), completeness FROM ({once}) GROUP BY completeness"))
-    return Results(chosen, total, tally)
+    counted = f"SELECT b.completeness, b.at, 1, 0 FROM {_FAILURES} WHERE {_counted(subset)}"
+    return Results(chosen, total, tally_rows(snapshot, counted))
 
 
 def cases_of_group(subset: Subset, key: str) -> GroupCases:
     """Return how a group's last failure ended, and a case of its usual cure."""
-    snapshot, (kind, topic, members) = subset.snapshot, _group_named(subset, key)
-    followed = _follow(snapshot, Episodes(snapshot), kind, topic, _newest_first(members))
+    snapshot, (kind, topic, ids) = subset.snapshot, _group_named(subset, key)
+    followed = _follow(snapshot, Episodes(snapshot), kind, topic, _newest_first(snapshot, ids))
     last, (usual, count) = case_from(snapshot, *followed[0]), _usual(followed)
     if usual is None or usual is followed[0]:
         return GroupCases(last._replace(same_cures=max(count, 1)), None, len(followed))
@@ -98,17 +101,17 @@ def cases_of_group(subset: Subset, key: str) -> GroupCases:
 
 def failures_of_group(subset: Subset, key: str, limit: int, offset: int) -> Results[int]:
     """Return the ids of a group's failures, newest first."""
-    members = _newest_first(_group_named(subset, key)[2])
+    members = _newest_first(subset.snapshot, _group_named(subset, key)[2])
     return Results((member[1] for member in members[offset : offset + limit]), len(members))
 
 
 def failures_like(subset: Subset, by: str, failure: int, limit: int, rule: str | None = None) -> Results[int]:
     """Return the ids of the newest failures that have this one's command, or its first error, or this lint rule."""
-    table, kind = _failure_table(subset), failure_grouping(by)
-    key = f"(SELECT {kind} FROM {table} WHERE id = {failure} ORDER BY error IS NOT ?, rowid LIMIT 1)"
-    sql = f"""SELECT count(*) OVER (), id FROM {table} WHERE {kind} = {key}
-              GROUP BY id ORDER BY at DESC, id DESC LIMIT {limit}"""
-    rows = subset.snapshot.rows(sql, (f"rule {rule}",))
+    topics = _topics(subset, failure_grouping(by))
+    own = f"SELECT topic FROM ({topics}) WHERE id = {failure}"
+    found = [topic for (topic,) in subset.snapshot.rows(own)]
+    sql = f"SELECT count(*) OVER (), id FROM ({topics}) WHERE topic = ? ORDER BY at DESC, id DESC LIMIT {limit}"
+    rows = subset.snapshot.rows(sql, (f"rule {rule}" if f"rule {rule}" in found else found[0],)) if found else []
     return Results((id_ for _, id_ in rows), rows[0][0] if rows else 0)
 
 
@@ -118,18 +121,28 @@ def failure_grouping(by: str) -> FailureGrouping:
     return cast(FailureGrouping, name)
 
 
-def _failure_table(subset: Subset) -> str:
-    """Make a temporary table with a row for each topic of each failure that is not harmless."""
-    table = subset.snapshot.temporary_table()
-    subset.snapshot.rows(f"""
-        CREATE TABLE {table} AS
-        SELECT b.id, {time_of("b")} AS at, b.at IS NULL AS undated, b.completeness, s.provider, s.project_key,
-               iif(s.scope = {Scope.SUBAGENT}, ifnull(s.parent_key, s.key), s.key) AS main,
-               u.command, topic.value AS error
-        FROM sessions s CROSS JOIN failures b ON b.id {OF_SESSION} {USE_OF_FAILURE} LEFT JOIN json_each(b.topics) topic
-        WHERE {subset.sessions} AND NOT b.copied AND NOT b.harmless AND {subset.during(time_of("b"))}
-          AND ifnull(topic.value, '') NOT IN ({listed(noise_of(subset.snapshot))})""")
-    return table
+def _counted(subset: Subset, topic: str | None = None) -> str:
+    """Return the condition for the failure `b` to lie in the subset and to be neither harmless nor mere noise.
+
+    With SQL for one of its topics, that one must be no noise.
+    """
+    conditions = f"{subset.sessions} AND NOT b.copied AND NOT b.harmless AND {subset.during(time_of('b'))}"
+    if not (noise := listed(noise_of(subset.snapshot))):
+        return conditions
+    if topic:
+        return f"{conditions} AND {topic} NOT IN ({noise})"
+    topics = "(SELECT 1) LEFT JOIN json_each(b.topics) topic"
+    return f"{conditions} AND EXISTS (SELECT 1 FROM {topics} WHERE ifnull(topic.value, '') NOT IN ({noise}))"
+
+
+def _topics(subset: Subset, kind: FailureGrouping) -> str:
+    """Return a query with a row for each failure's command, or for each of its errors."""
+    if kind == "command":
+        topic, source, counted = "u.command", USE_OF_FAILURE, _counted(subset)
+    else:
+        topic, source, counted = "topic.value", "CROSS JOIN json_each(b.topics) topic", _counted(subset, "topic.value")
+    return f"""SELECT b.id, {time_of("b")} AS at, {_MAIN} AS main, {topic} AS topic FROM {_FAILURES} {source}
+               WHERE {counted} AND {topic} NOT NULL"""
 
 
 def _key(kind: str, topic: str) -> str:
@@ -137,20 +150,27 @@ def _key(kind: str, topic: str) -> str:
 
 
 def _group_named(subset: Subset, key: str) -> tuple[FailureGrouping, str, str]:
-    """Return the kind, the topic and the members of the group that has a key."""
-    snapshot, kind, table = subset.snapshot, failure_grouping(key.partition("-")[0][:40]), _failure_table(subset)
-    for (topic,) in snapshot.rows(f"SELECT DISTINCT {kind} FROM {table} WHERE {kind} IS NOT NULL"):
+    """Return the kind and the topic of the group that has a key, and the ids of its failures as JSON."""
+    kind = failure_grouping(key.partition("-")[0][:40])
+    groups = f"SELECT topic, json_group_array(id) FROM ({_topics(subset, kind)}) GROUP BY topic"
+    for topic, ids in subset.snapshot.db.execute(groups):
         if _key(kind, topic) == key:
-            return kind, topic, snapshot.value(f"SELECT {_MEMBERS} FROM {table} WHERE {kind} = ?", (topic,))
+            return kind, topic, ids
     raise NotFound(f"No failure of the group {key[:40]!r} fits the filters.", "Widen them, or choose another group.")
 
 
-def _newest_first(members: str) -> list[Any]:
-    return sorted(msgspec.json.decode(members), reverse=True)
+def _newest_first(snapshot: Snapshot, ids: str) -> list[Any]:
+    """Return the time, the id, the main session, the provider and the folder's key of the failures with these ids."""
+    return snapshot.rows(
+        f"""SELECT {time_of("b")}, b.id, {_MAIN}, s.provider, s.project_key
+            FROM json_each(?) member CROSS JOIN failures b ON b.id = member.value
+            CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS} ORDER BY 1 DESC, 2 DESC""",
+        (ids,),
+    )
 
 
 def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: str) -> FailureGroup:
-    at, ids, mains, providers, keys = zip(*(newest := _newest_first(members)), strict=True)
+    at, ids, mains, providers, keys = zip(*(newest := _newest_first(snapshot, members)), strict=True)
     followed = _follow(snapshot, episodes, kind, topic, newest)
     (usual, count), passed = _usual(followed), episodes.latest_pass(followed[0].episode)
     return FailureGroup(
@@ -179,7 +199,7 @@ def _follow(
     snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: list[Any]
 ) -> list[_Followed]:
     """Follow the last failure of each of the newest sessions. Only the very last is followed beyond its log."""
-    last_of_each: dict[str, int] = {}
+    last_of_each: dict[object, int] = {}
     for _, id_, main, *_ in members:
         last_of_each.setdefault(main, id_)
     followed: list[_Followed] = []

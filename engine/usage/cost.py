@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 from ...schemas.config import load_config
 from ...schemas.facts import POSITION_BITS
@@ -24,6 +25,9 @@ PRICED_COLUMNS = f"""b.id, b.scope, b.model, b.billing, 1, {time_of("b")}, {time
     one_hour_write, {BILLED_SEARCHES}, {", ".join(_KINDS)}"""
 # By model and billing terms.
 _Tariffs = Callable[[str | None, str | None], Tariff | None]
+# Two ids, a model and billing terms.
+_Group = tuple[int, int, str | None, str | None]
+_Number = TypeVar("_Number", int, Decimal)
 
 
 class _Batch(NamedTuple):
@@ -75,13 +79,29 @@ class Spending:
         return total
 
     def add(self, other: "Spending") -> None:
-        for name in _SUMMED:
-            if (more := getattr(other, name)) is not None:
-                setattr(self, name, (getattr(self, name) or 0) + more)
-        self.unpriced_models |= other.unpriced_models
+        self.responses += other.responses
+        self.uncached_input = _plus(self.uncached_input, other.uncached_input)
+        self.cache_read = _plus(self.cache_read, other.cache_read)
+        self.cache_write = _plus(self.cache_write, other.cache_write)
+        self.output = _plus(self.output, other.output)
+        self.dollars = _plus(self.dollars, other.dollars)
+        self.undated += other.undated
+        self.null_numbers += other.null_numbers
+        if other.unpriced_responses:
+            self.unpriced_responses += other.unpriced_responses
+            self.unpriced_tokens += other.unpriced_tokens
+            self.unpriced_models |= other.unpriced_models
 
 
-_SUMMED = [name for name in Spending.__slots__ if name != "unpriced_models"]
+def _plus(one: _Number | None, other: _Number | None) -> _Number | None:
+    return other if one is None else one if other is None else one + other
+
+
+def _sum(parts: Iterable[Spending]) -> Spending:
+    total = Spending()
+    for part in parts:
+        total.add(part)
+    return total
 
 
 class Costs(NamedTuple):
@@ -100,17 +120,21 @@ def costs(subset: Subset, by: str | Sequence[str], limit: int | None, within: Ma
     groups = spending_by(subset, names, within)
     keys = list(groups)
     for depth, name in reversed(list(enumerate(names, 1))):
-        sums = defaultdict[tuple[str, ...], Spending](Spending)
-        for key, spent in groups.items():
-            sums[key[:depth]].add(spent)
+        sums = groups if depth == len(names) else _sums_at(depth, groups)
         if name in PERIODS:
-            ranked = sorted(sums, reverse=True)
+            keys.sort(key=itemgetter(slice(depth)), reverse=True)
         else:
-            ranked = [key for *_, key in sorted((-(one.dollars or 0), -one.tokens, key) for key, one in sums.items())]
-        places = {key: place for place, key in enumerate(ranked)}
-        keys = [key for *_, key in sorted((places[key[:depth]], n, key) for n, key in enumerate(keys))]
+            ranks = {key: (-(one.dollars or 0), -one.tokens, key) for key, one in sums.items()}
+            keys.sort(key=lambda key, ranks=ranks, depth=depth: ranks[key[:depth]])
     rows = {key if len(names) > 1 else key[0]: groups[key] for key in keys[:limit]}
-    return Costs(",".join(names), rows, len(groups), sum(groups.values(), Spending()))
+    return Costs(",".join(names), rows, len(groups), _sum(groups.values()))
+
+
+def _sums_at(depth: int, groups: dict[tuple[str, ...], Spending]) -> dict[tuple[str, ...], Spending]:
+    sums = defaultdict[tuple[str, ...], Spending](Spending)
+    for key, spent in groups.items():
+        sums[key[:depth]].add(spent)
+    return sums
 
 
 def spending_by(
@@ -178,13 +202,11 @@ def _batches(subset: Subset, tariffs: _Tariffs, groupings: list[Grouping]) -> It
         in_base_tier = not tariff.thresholds or batch.most_input <= tariff.thresholds[0]
         return in_base_tier and tariff.period(first) == tariff.period(last)
 
-    rolled = defaultdict[tuple[int, int, str | None, str | None], list[_Batch]](list)
-    for span, last_id, *row in subset.snapshot.db.execute(f"""
+    rows = subset.snapshot.db.execute(f"""
         SELECT p.id, p.last_id, b.id, b.scope, model, billing, n, at, b.last_at, n * (at IS NULL),
                n * ({NULL_NUMBERS} > 0), most_input, one_hour_write, billed_searches, {", ".join(_KINDS)}
-        FROM {through_spans("token_counts")} WHERE {subset.spans}"""):
-        rolled[span, last_id, row[2], row[3]].append(_Batch._make(row))
-    for (span, last_id, model, billing), batches in rolled.items():
+        FROM {through_spans("token_counts")} WHERE {subset.spans} ORDER BY p.id""")
+    for (span, last_id, model, billing), batches in _by_span_and_terms(rows):
         first_id = min(batch.id for batch in batches)
         cuts = sorted({id_ for ids in changes for id_ in ids(span >> POSITION_BITS) if first_id < id_ <= last_id})
         if not cuts and all(map(is_uniform, batches)):
@@ -194,9 +216,17 @@ def _batches(subset: Subset, tariffs: _Tariffs, groupings: list[Grouping]) -> It
                 yield from _read(subset, (start, end, model, billing), tariffs(model, billing), grain)
 
 
-def _read(
-    subset: Subset, group: tuple[int, int, str | None, str | None], tariff: Tariff | None, grain: int
-) -> Iterator[_Batch]:
+def _by_span_and_terms(rows: Iterable[Any]) -> Iterator[tuple[_Group, list[_Batch]]]:
+    """Gather rows of a span, its last id and a batch. They arrive in the order of the spans."""
+    for _, of_span in groupby(rows, itemgetter(0)):
+        groups: dict[_Group, list[_Batch]] = {}
+        for row in of_span:
+            batch = _Batch._make(row[2:])
+            groups.setdefault((row[0], row[1], batch.model, batch.billing), []).append(batch)
+        yield from groups.items()
+
+
+def _read(subset: Subset, group: _Group, tariff: Tariff | None, grain: int) -> Iterator[_Batch]:
     """Sum the responses from one id up to another that have one model and the same terms."""
     at, grain = time_of("b"), math.gcd(grain, *(tariff.changes if tariff else ()))
     tier = " + ".join([f"({WHOLE_INPUT} > {size})" for size in tariff.thresholds] if tariff else ()) or "0"
