@@ -17,6 +17,8 @@ from .toolbox import Job
 
 CureKind = Literal["edit", "corrected", "setup", "retry"]
 Confidence = Literal["high", "medium", "low"]
+# The key of a cure that the log does not show.
+UNSEEN = ("retry", "unseen")
 _Diffs = Callable[[int], list[FileDiff]]
 _MOST_STEPS, _EDITS_READ, _CALLS_SEEN, _LONG_WORD = 5, 40, 400, 24
 _FILE = re.compile(r"[\w.-]+\.[a-z]{1,5}\b")
@@ -49,7 +51,7 @@ class Cure(NamedTuple):
     @property
     def is_shown(self) -> bool:
         """Tell whether the log shows what changed, or that nothing did."""
-        return self.key != ("retry", "unseen")
+        return self.key != UNSEEN
 
     @property
     def is_drastic(self) -> bool:
@@ -70,13 +72,9 @@ def cure_of(snapshot: Snapshot, episode: Episode, line: str | None) -> Cure | No
     """Return an episode's cure. `line` is the error that is asked about."""
     if not (episode.failed and (ending := episode.ending)):
         return None
-    before = after = None
-    steps = [job and job.step._replace(is_unseen=False) for job in (ending.failed_job, ending.job)]
-    if ending.relation == "corrected" and (steps[0] is None or steps[0] != steps[1]):
-        before, after = (job and job.step.text for job in (ending.failed_job, ending.job))
-        found = _correction(ending, episode.failed.tool, is_misuse=fault_of(line) == "usage")
-    else:
-        found = _change(snapshot, episode, ending, line or "")
+    found = _found(snapshot, episode, ending, line)
+    jobs = (ending.failed_job, ending.job)
+    before, after = (job.step.text if job and found.kind == "corrected" else None for job in jobs)
     is_direct = ending.is_pass and ending.relation != "wider"
     confidence = "high" if found.bears and is_direct else "medium" if found.bears or is_direct else "low"
     if episode.is_elsewhere:
@@ -86,6 +84,20 @@ def cure_of(snapshot: Snapshot, episode: Episode, line: str | None) -> Cure | No
     proof = attempt_at(snapshot, ending.run.id)
     proof = proof._replace(outcome="passed") if ending.is_pass else proof
     return Cure(found.kind, confidence, found.summary, done, proof, (found.kind, found.key), before, after)
+
+
+def cure_key(snapshot: Snapshot, episode: Episode, line: str | None) -> object | None:
+    """Return just the key of an episode's cure, which takes less reading."""
+    found = episode.failed and episode.ending and _found(snapshot, episode, episode.ending, line)
+    return (found.kind, found.key) if found else None
+
+
+def _found(snapshot: Snapshot, episode: Episode, ending: Ending, line: str | None) -> _Found:
+    assert episode.failed
+    steps = [job and job.step._replace(is_unseen=False) for job in (ending.failed_job, ending.job)]
+    if ending.relation == "corrected" and (steps[0] is None or steps[0] != steps[1]):
+        return _correction(ending, episode.failed.tool, is_misuse=fault_of(line) == "usage")
+    return _change(snapshot, episode, ending, line or "")
 
 
 def changes_between(snapshot: Snapshot, after: int, before: int) -> list[tuple[int, str | None]]:

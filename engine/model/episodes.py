@@ -12,7 +12,7 @@ import msgspec
 from apsw import format_sql_value as quoted
 
 from ...schemas import paths
-from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Harmless, State
+from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Harmless, Scope, State
 from ..store import events
 from ..store.content import flatten
 from ..store.snapshot import VISIBLE, Snapshot
@@ -104,7 +104,7 @@ class Episodes:
         self._session, self._from_top = cache(partial(session_at, snapshot)), cache(self._folder_from_top)
         # By a call's fingerprint, which covers the folder that it names, and by its session's folder.
         self._call_folders: dict[tuple[bytes | int, str | None], str] = {}
-        self._main = cache(lambda session: main_session(snapshot, self._session(session)).id)
+        self._main = cache(self._read_main)
         self._command, self._sessions_of = lru_cache(64)(FailedCommand), cache(self._read_sessions)
 
     def of(self, failure: int, gists: Iterable[str] = (), *, elsewhere: bool = True) -> Episode:
@@ -264,6 +264,10 @@ class Episodes:
                     yield one
                 elif one.relation == "same":
                     return
+
+    def _read_main(self, session: int) -> int:
+        is_subagent = self._snapshot.value(f"SELECT scope = {Scope.SUBAGENT} FROM sessions WHERE id = ?", (session,))
+        return main_session(self._snapshot, self._session(session)).id if is_subagent else session
 
     def _read_sessions(self, project: Project) -> dict[str, list[tuple[int, int, int]]]:
         """Return a project's sessions with their start and end: the first to start first, and the last to end."""

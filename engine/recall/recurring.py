@@ -8,7 +8,7 @@ from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, Scope
 from ...schemas.recall import FailureGrouping
 from ..model.attempts import USE_OF_FAILURE, Attempt, attempt_at, error_line, noise_of, output_at, split_gists
-from ..model.cures import Cure, cure_of
+from ..model.cures import UNSEEN, Cure, cure_key, cure_of
 from ..model.episodes import Episode, Episodes
 from ..model.failures import lint_rule
 from ..model.filters import Results, Subset, listed, tally_rows
@@ -64,7 +64,13 @@ class GroupCases(NamedTuple):
 class _Followed(NamedTuple):
     episode: Episode
     line: str | None
-    cure: Cure | None
+    cure_key: object | None
+
+    def cure(self, snapshot: Snapshot) -> Cure | None:
+        return cure_of(snapshot, self.episode, self.line)
+
+    def case(self, snapshot: Snapshot) -> Case:
+        return case_from(snapshot, self.episode, self.line, self.cure(snapshot))
 
 
 def recurring_failures(subset: Subset, by: str | None, limit: int, offset: int = 0) -> Results[FailureGroup]:
@@ -93,10 +99,10 @@ def cases_of_group(subset: Subset, key: str) -> GroupCases:
     """Return how a group's last failure ended, and a case of its usual cure."""
     snapshot, (kind, topic, ids) = subset.snapshot, _group_named(subset, key)
     followed = _follow(snapshot, Episodes(snapshot), kind, topic, _newest_first(snapshot, ids))
-    last, (usual, count) = case_from(snapshot, *followed[0]), _usual(followed)
+    last, (usual, count) = followed[0].case(snapshot), _usual(followed)
     if usual is None or usual is followed[0]:
         return GroupCases(last._replace(same_cures=max(count, 1)), None, len(followed))
-    return GroupCases(last, case_from(snapshot, *usual)._replace(same_cures=count), len(followed))
+    return GroupCases(last, usual.case(snapshot)._replace(same_cures=count), len(followed))
 
 
 def failures_of_group(subset: Subset, key: str, limit: int, offset: int) -> Results[int]:
@@ -185,7 +191,7 @@ def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic:
         last_at=at[0],
         passed=attempt_at(snapshot, passed)._replace(outcome="passed") if passed else None,
         rule=_rule(kind, topic),
-        cure=usual and usual.cure,
+        cure=usual and usual.cure(snapshot),
         cured_sessions=count,
         key=_key(kind, topic),
     )
@@ -206,14 +212,14 @@ def _follow(
     for failure in list(last_of_each.values())[:_SESSIONS_FOLLOWED]:
         line, gists = _about(snapshot, failure, topic if kind == "error" else None, _rule(kind, topic))
         episode = episodes.of(failure, gists, elsewhere=not followed)
-        followed.append(_Followed(episode, line, cure_of(snapshot, episode, line)))
+        followed.append(_Followed(episode, line, cure_key(snapshot, episode, line)))
     return followed
 
 
 def _usual(followed: list[_Followed]) -> tuple[_Followed | None, int]:
     """Return the newest with the most frequent cure, and how many have that."""
-    counts = Counter(one.cure.key for one in followed if one.cure)
-    ranked = [(one.cure.is_shown, counts[one.cure.key], one) for one in followed if one.cure]
+    counts = Counter(one.cure_key for one in followed)
+    ranked = [(one.cure_key != UNSEEN, counts[one.cure_key], one) for one in followed if one.cure_key]
     _, count, usual = max(ranked, key=lambda rank: rank[:2], default=(False, 0, None))
     return usual, count
 
