@@ -12,17 +12,19 @@ from zlib import crc32
 
 from . import terms
 
-_CJK_RUN = re.compile(f"([{terms.CJK}]+)")
+CJK_RUN = re.compile(f"([{terms.CJK}]+)")
 _PART = re.compile(r"[A-Z]+(?![a-z])[a-z0-9]*|[A-Z]?[a-z0-9]+")
+_UNLIKE_A_WORD = re.compile(r" ([A-Z]?+[a-z]*+[^ ]+)")
 # A code span, or a fenced block, which may lack its end. The search is quick because a literal leads each branch.
 _MARKDOWN_CODE = re.compile(
     r"(?P<run>`(?<!``)`*+|~~~~*+)(?P<fence>(?<=```|~~~)[^`\n]*+\n)?+"
     r"(?P<code>.+?)(?:(?<!`)(?P=run)(?!`)|(?(fence)\Z|(?!)))",
     re.DOTALL,
 )
-# These tables blank out all but words, and all but possible identifiers. Splitting then is far quicker than a pattern.
+# These tables blank out what parts words or identifiers. Splitting at blanks is far quicker than a pattern.
 _BYTES = [bytes([code]) for code in range(256)]
 _WORDS = b"".join(byte.lower() if byte.isalnum() else b" " for byte in _BYTES)
+_PIECES = b"".join(byte if byte.isalnum() or not byte.isascii() else b" " for byte in _BYTES)
 _CANDIDATES = b"".join(byte if byte.isalnum() or byte in b"./\\_:#@-" else b" " for byte in _BYTES)
 
 
@@ -33,7 +35,8 @@ def plain(text: str) -> str:
 def sizes(prompt: str) -> tuple[int, int, bytes]:
     """Return how many natural terms and how many code terms a prompt has, and the hashes of the latter."""
     code = code_terms(text := plain(prompt))
-    return len(natural_terms(text)), len(code), array("H", sorted(hashes(set(code)))).tobytes()
+    gram_count = 0 if text.isascii() else sum(max(0, 2 * len(run) - 3) for run in CJK_RUN.findall(text))
+    return len(words(text)) + gram_count, len(code), array("H", sorted(hashes(set(code)))).tobytes()
 
 
 def hashes(found: Iterable[str]) -> set[int]:
@@ -42,20 +45,34 @@ def hashes(found: Iterable[str]) -> set[int]:
 
 def natural_terms(text: str) -> list[str]:
     """Return the words of a `plain` text, and the 2-grams and 3-grams of its CJK."""
+    return [term for n, run in enumerate(CJK_RUN.split(text)) for term in (grams if n % 2 else words)(run)]
+
+
+def words(text: str) -> list[str]:
+    """Return the natural terms that are no CJK."""
     if text.isascii():
-        return text.encode().translate(_WORDS).decode().split()
+        return spaced(text).split()
     found: list[str] = []
-    for n, run in enumerate(_CJK_RUN.split(text)):
-        found += _grams(run) if n % 2 else [word for word in terms.tokens(run) if word[0].isalnum()]
+    # Most words of such a text are ASCII all the same.
+    for piece in text.encode(errors="replace").translate(_PIECES).decode().split():
+        if piece.isascii():
+            found.append(piece.lower())
+        else:
+            found += [word for word in terms.tokens(CJK_RUN.sub(" ", piece)) if word[0].isalnum()]
     return found
 
 
-def _grams(run: str) -> list[str]:
+def spaced(text: str) -> str:
+    """Return an ASCII text's words, with blanks around each."""
+    return f" {text} ".encode().translate(_WORDS).decode()
+
+
+def grams(run: str) -> list[str]:
     """Return the 2-grams and 3-grams of a run, in the order of their first characters."""
     pairs = list(map(add, run, run[1:]))
-    grams = pairs + pairs[1:]
-    grams[::2], grams[1::2] = pairs, map(add, pairs, run[2:])
-    return grams
+    found = pairs + pairs[1:]
+    found[::2], found[1::2] = pairs, map(add, pairs, run[2:])
+    return found
 
 
 def code_terms(text: str) -> list[str]:
@@ -69,11 +86,9 @@ def code_terms(text: str) -> list[str]:
 def identifier_terms(text: str, *, in_code: bool) -> list[str]:
     """Return the code terms of one stretch. Outside code, a mere word is no identifier."""
     found: list[str] = []
-    for candidate in text.encode("ascii", "replace").translate(_CANDIDATES).decode().split():
-        is_word = not in_code and candidate.isalpha()
-        if is_word and candidate.islower():
-            continue
-        if len(parts := _PART.findall(candidate)) > is_word:
+    candidates = f" {text}".encode("ascii", "replace").translate(_CANDIDATES).decode()
+    for candidate in candidates.split() if in_code else _UNLIKE_A_WORD.findall(candidates):
+        if len(parts := _PART.findall(candidate)) > (not in_code and candidate.isalpha()):
             found += parts if parts[0] == candidate else (candidate, *parts)
     return list(map(str.lower, found))
 

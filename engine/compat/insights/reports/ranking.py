@@ -1,19 +1,22 @@
 """This module finds which turns a search text matches, and how well: it chooses terms, applies BM25 and scores."""
 
 import math
+import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, compress, islice
+from operator import add
+from typing import Any, NamedTuple
 
 import msgspec
 
 from .....schemas.errors import TooBroad
 from .....schemas.facts import POSITION_MASK
 from ....search.matches import require_short
+from ....store import turn_terms
 from ....store.snapshot import Snapshot
-from ....store.turn_terms import code_terms, hashes, identifier_terms, natural_terms, plain
 from .turns import DATED_TURN, REPORTED_SESSION, TURNS_BY_SPAN
 
 # A turn's fields, in the order that settles ties.
@@ -22,8 +25,10 @@ _WEIGHTS = {NATURAL: 8, CODE: 4, CAPABILITY: 2}
 _K1, _B = 1.2, 0.75
 _COMMON_SHARE = 0.2
 _MOST_TERMS = 32
-# Looking for more terms than this in a text takes longer than analysing it.
-_FEW_TERMS = 24
+# Looking for more words than this in a text takes longer than splitting it.
+_FEW_WORDS = 24
+# A prompt is kept up to 64 KiB, which bounds what a batch takes in memory.
+_TURNS_AT_ONCE = 100
 
 
 class Term(NamedTuple):
@@ -33,8 +38,9 @@ class Term(NamedTuple):
 
 def query_terms(query: str) -> list[Term]:
     require_short(query)
-    natural = [Term(NATURAL, term) for term in natural_terms(plain(query))]
-    code = [Term(CODE, term) for term in code_terms(plain(query))]
+    text = turn_terms.plain(query)
+    natural = [Term(NATURAL, term) for term in turn_terms.natural_terms(text)]
+    code = [Term(CODE, term) for term in turn_terms.code_terms(text)]
     if sum(len(term.text) for term in natural) < 2:
         raise TooBroad("The search text has no term, or fewer than two searchable characters.", "Use a longer word.")
     found = list(dict.fromkeys(natural + code))
@@ -43,92 +49,116 @@ def query_terms(query: str) -> list[Term]:
 
 
 class _Finder:
-    """A finder gives the query's terms of one field that a text has: their numbers, once for each occurrence."""
+    """A finder gives the query's terms that a text has, as a character for each occurrence.
 
-    def __init__(self, query: list[Term], field: int, analyse: Callable[[str], list[str]]) -> None:
-        self._analyse = analyse
-        self._spelled = {term.text: array("H", [n]).tobytes() for n, term in enumerate(query) if term.field == field}
-        self._in_ascii = list(filter(str.isascii, self._spelled))
+    The character's code is the term's number. Such a string is counted, filtered and stored without a loop in Python.
+    """
 
-    def find(self, text: str, folded: str) -> bytes:
-        """Return an array of 16-bit numbers. A term can occur only where it is part of the `folded` text."""
-        possible = self._in_ascii if text.isascii() else self._spelled
-        if len(possible) <= _FEW_TERMS and not any(map(folded.__contains__, possible)):
-            return b""
-        return b"".join(filter(None, map(self._spelled.get, self._analyse(text))))
+    def __init__(self, query: list[Term]) -> None:
+        self._natural, self._code, self._capability = (
+            {term.text: chr(n) for n, term in enumerate(query) if term.field == field}
+            for field in (NATURAL, CODE, CAPABILITY)
+        )
+        self._hashes = turn_terms.hashes(self._code)
+        cjk = [term for term in self._natural if turn_terms.CJK_RUN.match(term)]
+        self._words = [term for term in self._natural if term not in cjk]
+        # A gram of the query lies in a run of the query's own characters.
+        self._runs = cjk and re.compile(f"[{''.join(cjk)}]{{2,}}").findall
+        any_word = "|".join(map(re.escape, self._words))
+        self._few = len(self._words) <= _FEW_WORDS and re.compile(f" ({any_word})(?= )").findall
+
+    def in_prompt(self, prompt: str, hashed: bytes) -> str:
+        """Analyse only as much of a prompt as may fit. `hashed` are the hashes of its code terms."""
+        text = turn_terms.plain(prompt)
+        found = _marks(self._natural, self._likely_words(text))
+        if self._runs and not text.isascii():
+            found += _marks(self._natural, chain.from_iterable(map(turn_terms.grams, self._runs(text))))
+        if self._hashes and not self._hashes.isdisjoint(array("H", hashed)):
+            found += _marks(self._code, turn_terms.code_terms(text))
+        return found
+
+    def in_tools(self, tools: str | None) -> tuple[int, str]:
+        """Return how many terms the names in a row of tool_sets have, and the query's among them."""
+        names = " ".join({name for _, name in msgspec.json.decode(tools or "[]")})
+        terms = turn_terms.identifier_terms(names, in_code=True)
+        return len(terms), _marks(self._capability, terms)
+
+    def _likely_words(self, text: str) -> list[str]:
+        if not self._few:
+            return turn_terms.words(text)
+        folded = text.lower() if text.isascii() else text.casefold().lower()
+        for word in self._words:
+            if word in folded:
+                return self._few(turn_terms.spaced(text)) if text.isascii() else turn_terms.words(text)
+        return []
+
+
+def _marks(marks: dict[str, str], terms: Iterable[str]) -> str:
+    return "".join(filter(None, map(marks.get, terms))) if terms else ""
 
 
 class Ranking:
     """A ranking looks for the terms in every turn, since the scores rest on how many turns have each.
 
-    Turns with any of the terms go to the temporary table `hits (id, length, terms)`. The SQL functions
-    `is_match(terms)` and `bm25_of(terms, length)` then judge its rows.
+    Turns with any of the terms go to the temporary table `hits (id, length, terms)`. The SQL function
+    `bm25_of(terms, length)` scores a row of it, and is NULL if the turn has none of the terms that are kept.
     """
 
     def __init__(self, snapshot: Snapshot, query: str) -> None:
-        self._terms, self._phrase = query_terms(query), plain(query).lower().strip()
+        self._terms, self._phrase = query_terms(query), turn_terms.plain(query).lower().strip()
         self._turns = self._length = 0
         self._with_field = dict.fromkeys(_WEIGHTS, 0)
         self._with_term: Counter[int] = Counter()
         self.hits = snapshot.temporary_table()
-        snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, length INTEGER, terms BLOB)")
-        snapshot.db.executemany(f"INSERT INTO {self.hits} VALUES (?, ?, ?)", self._read(snapshot))
-        for found, turns in snapshot.db.execute(f"SELECT terms, count(*) FROM {self.hits} GROUP BY 1"):
-            self._with_term.update(dict.fromkeys(array("H", found), turns))
+        snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, length INTEGER, terms TEXT)")
+        for hits in self._read(snapshot):
+            snapshot.db.executemany(f"INSERT INTO {self.hits} VALUES (?, ?, ?)", hits)
         # Of each term that is kept, by its number: its weight in BM25, and in the share of terms matched.
         self._kept = {n: (self._bm25_idf(n), self._idf(n)) for n in self._chosen()}
-        # Many turns have the same terms.
-        self._matched = lru_cache(4096)(self._kept_in)
-        snapshot.db.create_scalar_function("is_match", lambda terms: bool(self._matched(terms)), 1)  # pyright: ignore
-        snapshot.db.create_scalar_function("bm25_of", lru_cache(16384)(self._bm25), 2)  # pyright: ignore
+        # For str.translate, which drops what stands for None.
+        self._only_kept = [n if n in self._kept else None for n in range(len(self._terms))]
+        # Many turns have the same terms and the same length.
+        bm25 = lru_cache(16384)(self._bm25)
 
-    def _kept_in(self, terms: bytes) -> Counter[int]:
-        """Count how often each kept term occurs in a row of `hits`. The count is empty if the turn is no match."""
-        return Counter(filter(self._kept.__contains__, array("H", terms)))
+        def score(*hit: Any) -> float | None:
+            return bm25(matched, hit[1]) if (matched := hit[0].translate(self._only_kept)) else None
 
-    def _bm25(self, terms: bytes, length: int) -> float:
-        matched = self._matched(terms)
-        damping = _K1 * (1 - _B + _B * length * self._turns / self._length)
-        weighted = ((self._kept[n][0], count * _WEIGHTS[self._terms[n].field]) for n, count in matched.items())
-        return math.fsum(idf * frequency * (_K1 + 1) / (frequency + damping) for idf, frequency in weighted)
+        snapshot.db.create_scalar_function("bm25_of", score, 2)
 
-    def relevance_ppm(self, rank: int, terms: bytes, problem: str) -> int:
-        matched = self._matched(terms)
+    def relevance_ppm(self, rank: int, terms: str, problem: str) -> int:
+        matched = self._kept.keys() & map(ord, terms)
         share = math.fsum(self._kept[n][1] for n in matched) / math.fsum(idf for _, idf in self._kept.values())
-        exact = self._phrase in plain(problem).lower()
+        exact = self._phrase in turn_terms.plain(problem).lower()
         return round(1_000_000 * (0.45 * 61 / (60 + rank) + 0.40 * share + 0.15 * exact))
 
-    def _read(self, snapshot: Snapshot) -> Iterator[tuple[int, int, bytes]]:
-        natural, code = _Finder(self._terms, NATURAL, natural_terms), _Finder(self._terms, CODE, code_terms)
-        wanted = hashes(term.text for term in self._terms if term.field == CODE)
-        of_tools = lru_cache(4096)(self._of_tools)
-        turns = length = with_natural = with_code = with_capability = 0
-        for turn, problem, natural_size, code_size, hashed, tools in snapshot.db.execute(f"""
-            SELECT t.id, x.problem, z.natural_terms, z.code_terms, z.code_hashes,
+    def _bm25(self, matched: str, length: int) -> float:
+        damping, parts = _K1 * (1 - _B + _B * length * self._turns / self._length), []
+        for mark in set(matched):
+            frequency = matched.count(mark) * _WEIGHTS[self._terms[n := ord(mark)].field]
+            parts.append(self._kept[n][0] * frequency * (_K1 + 1) / (frequency + damping))
+        return math.fsum(parts)
+
+    def _read(self, snapshot: Snapshot) -> Iterator[list[tuple[int, int, str]]]:
+        """Yield the rows of `hits` in batches, and count what the scores rest on."""
+        finder = _Finder(self._terms)
+        of_tools = lru_cache(4096)(finder.in_tools)
+        rows = snapshot.db.execute(f"""
+            SELECT t.id, x.problem, z.code_hashes, z.natural_terms, z.code_terms,
                    (SELECT tools FROM tool_sets WHERE id = (t.id & ~{POSITION_MASK}) + z.tool_set)
             FROM {TURNS_BY_SPAN} CROSS JOIN turn_texts x ON x.id = t.id CROSS JOIN turn_sizes z ON z.id = t.id
-            WHERE {DATED_TURN} AND {REPORTED_SESSION}"""):
-            text = plain(problem)
-            folded = text.casefold().lower()
-            capability_size, found = of_tools(tools)
-            found += natural.find(text, folded)
-            if wanted and not wanted.isdisjoint(array("H", hashed)):
-                found += code.find(text, folded)
-            size = natural_size + code_size + capability_size
-            turns, length = turns + 1, length + size
-            with_natural += natural_size > 0
-            with_code += code_size > 0
-            with_capability += capability_size > 0
-            if found:
-                yield turn, size, found
-        self._turns, self._length = turns, length
-        self._with_field = {NATURAL: with_natural, CODE: with_code, CAPABILITY: with_capability}
-
-    def _of_tools(self, tools: str | None) -> tuple[int, bytes]:
-        """Return how many terms the names in a row of tool_sets have, and the query's among them."""
-        names = " ".join({name for _, name in msgspec.json.decode(tools or "[]")})
-        analyse = partial(identifier_terms, in_code=True)
-        return len(analyse(names)), _Finder(self._terms, CAPABILITY, analyse).find(names, names.lower())
+            WHERE {DATED_TURN} AND {REPORTED_SESSION}""")
+        while batch := list(islice(rows, _TURNS_AT_ONCE)):
+            turns, problems, hashed, natural_sizes, code_sizes, tools = zip(*batch, strict=True)
+            capability_sizes, in_tools = zip(*map(of_tools, tools), strict=True)
+            sizes = {NATURAL: natural_sizes, CODE: code_sizes, CAPABILITY: capability_sizes}
+            lengths = list(map(add, map(add, natural_sizes, code_sizes), capability_sizes))
+            found = list(map(add, map(finder.in_prompt, problems, hashed), in_tools))
+            self._turns += len(turns)
+            self._length += sum(lengths)
+            for field, of_field in sizes.items():
+                self._with_field[field] += len(turns) - of_field.count(0)
+            self._with_term.update(map(ord, chain.from_iterable(map(set, filter(None, found)))))
+            yield list(compress(zip(turns, lengths, found, strict=True), found))
 
     def _chosen(self) -> list[int]:
         """Return the rarest terms that occur at all. A common one stays only if its field has no other."""
