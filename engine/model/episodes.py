@@ -163,8 +163,8 @@ class Episodes:
         for use, at, line in lines:
             if after is not None and at <= after:
                 continue
-            jobs = jobs_of(line)
-            if is_check and (is_stashed or _uses_stash(line)):
+            jobs, uses_stash = _parsed(line)
+            if is_check and (is_stashed or uses_stash):
                 jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
             if tries >= _SOON and not command.is_asked_again_by(jobs):
                 continue
@@ -326,8 +326,10 @@ class Episodes:
 
 
 @lru_cache(4096)
-def _uses_stash(command: str | None) -> bool:
-    return any(job.stash_action for job in jobs_of(command))
+def _parsed(command: str) -> tuple[Sequence[Job], bool]:
+    """Return a command line's steps, and whether one uses the stash. Each failure goes through the same later lines."""
+    jobs = jobs_of(command)
+    return jobs, any(job.stash_action for job in jobs)
 
 
 def _unstashed(jobs: Sequence[Job], *, is_stashed: bool) -> tuple[list[Job], bool]:

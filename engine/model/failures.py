@@ -5,7 +5,6 @@ A sync stores its verdicts, so a change here needs a new INDEX_VERSION.
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -62,9 +61,8 @@ class Verdict(NamedTuple):
     topics: str
 
 
-@lru_cache(4096)
-def jobs_of(command: str | None) -> tuple[Job, ...]:
-    return tuple(map(job_of, steps_of(command or "")))
+def jobs_of(command: str | None) -> list[Job]:
+    return [job_of(step) for step in steps_of(command or "")]
 
 
 def hides_status(command: str | None) -> bool:

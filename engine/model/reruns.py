@@ -28,7 +28,7 @@ class FailedCommand:
     @cached_property
     def suspects(self) -> list[Job]:
         """These are the steps that must be seen to pass. Of a chain that is no check, the last stands for all."""
-        work = [job for job in self.jobs if job.is_work] or list(self.jobs)
+        work = [job for job in self.jobs if job.is_work] or self.jobs
         checks = [job for job in work if job.purpose in CHECKS]
         if fitting := [job for job in checks if job.purpose in _PURPOSES_OF_A_FAULT.get(self.fault, ())]:
             return fitting
