@@ -7,6 +7,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 # Agents put their worktrees here, inside the main folder.
@@ -14,6 +15,7 @@ WORKTREE = re.compile(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
 _DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
+@lru_cache(1024)
 def normalize(path: str) -> str:
     """Return the one spelling of a path. Windows has several for one folder."""
     if device := _DEVICE_PREFIX.match(path):

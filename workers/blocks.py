@@ -15,45 +15,47 @@ from ..schemas.errors import BytesLost
 from ..schemas.sources import Version
 from ..schemas.staging import Extent, frame_at, write_frame
 
-_SHORTEST = 48 << 10
-_LINES_MEASURED = 100
-_FITTING_LINE = re.compile(rb"\n[^\n]{7}(?:[^\n]{8})*+\n")
+# Logs repeat themselves over long distances, so long blocks are a third smaller. One takes about 0.3 ms to read.
+_SHORTEST = 640 << 10
+_LINES_MEASURED = 200
+_FITTING_LINE = re.compile(rb"\n[^\n]{31}(?:[^\n]{32})*+\n")
 _REMEMBERED_DIGESTS = 8192
 # Most sessions are smaller than this, and so are parsed without being read back.
 _KEPT_BYTES = 2 << 20
-_compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+_compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
 
 
 def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield blocks that end after a line whose length is a multiple of 8.
+    """Yield blocks that end after a line whose length is a multiple of 32.
 
     The cuts depend on the content alone. So appends give the blocks of one fresh read, and a rewritten file falls
     back into step with its earlier version and shares its blocks.
     """
-    data = b""
+    waiting, size = list[bytes](), 0
     for chunk in chunks:
-        data, start = data + chunk, 0
-        while end := _block_end(data, start):
-            yield data[start:end]
-            start = end
-        data = data[start:]
-    if data:
-        yield data
+        waiting.append(chunk)
+        size += len(chunk)
+        while size >= LONGEST_BLOCK:
+            data = b"".join(waiting)
+            end = _block_end(data)
+            data, waiting, size = data[:end], [data[end:]], size - end
+            yield data
+    data = b"".join(waiting)
+    end = _block_end(data)
+    yield from filter(None, (data[:end], data[end:]))
 
 
-def _block_end(data: bytes, start: int) -> int | None:
-    limit = start + LONGEST_BLOCK
-    line = data.find(b"\n", start + _SHORTEST, limit)
+def _block_end(data: bytes) -> int:
+    line = data.find(b"\n", _SHORTEST, LONGEST_BLOCK)
     for _ in range(_LINES_MEASURED):
         if line < 0:
             break
-        previous, line = line, data.find(b"\n", line + 1, limit)
-        if line >= 0 and (line - previous) % 8 == 0:
+        previous, line = line, data.find(b"\n", line + 1, LONGEST_BLOCK)
+        if line >= 0 and (line - previous) % 32 == 0:
             return line + 1
     # The same rule, in a form that is quicker for very many short lines.
-    if line >= 0 and (found := _FITTING_LINE.search(data, line, limit)):
-        return found.end()
-    return limit if len(data) >= limit else None
+    found = _FITTING_LINE.search(data, line, LONGEST_BLOCK) if line >= 0 else None
+    return found.end() if found else LONGEST_BLOCK
 
 
 class StagedBytes(SessionBytes):

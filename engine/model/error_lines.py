@@ -7,7 +7,9 @@ looked up pass through the same rules, so a change here needs a new INDEX_VERSIO
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import sha256
+from itertools import islice
 from typing import NamedTuple
 
 from ...schemas.errors import UsageError
@@ -19,6 +21,8 @@ LINES_OF_A_RANK = 20
 _LINE_CHARACTERS = 300
 _PIECE_CHARACTERS = 64 << 10
 _HITS_OF_A_CUE = 100
+# A command that is run again prints most of its lines again.
+_REMEMBERED_LINES = 1024
 
 # Only lines that hold one of these are looked at, which spares a sync from running the patterns over whole outputs.
 _CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "no such", "denied", "undefined ", ".go:",
@@ -127,15 +131,18 @@ class KeyLine(NamedTuple):
         return sum(1 + word.isascii() for word in self.gist.split() if word[0] not in "#=!<>") // 2
 
 
-def key_lines(texts: Iterable[str]) -> list[KeyLine]:
-    """Return an output's key lines, the most telling first. If no line tells anything, its last lines stand in."""
+def key_lines(texts: Iterable[str], weakest: int = OTHER) -> list[KeyLine]:
+    """Return an output's key lines down to a rank, the most telling first.
+
+    If no line tells anything, its last lines stand in.
+    """
     ranks: list[dict[str, KeyLine]] = [{}, {}, {}, {}]
     raised, tail = None, ""
     for piece in _pieces(texts):
         tail = (tail + piece)[-2000:] if len(piece) < 2000 else piece[-2000:]
         for line in _cued_lines(_FRAMED.sub(r"\1: × ", piece) if "━" in piece else piece):
             rank, telling, is_exception = _judge(line)
-            if rank == OTHER or (len(ranks[rank]) == LINES_OF_A_RANK and not is_exception):
+            if rank == OTHER or rank > weakest or (len(ranks[rank]) == LINES_OF_A_RANK and not is_exception):
                 continue
             if words := gist(telling):
                 found = KeyLine(rank, line, words)
@@ -145,13 +152,13 @@ def key_lines(texts: Iterable[str]) -> list[KeyLine]:
                 if len(ranks[rank]) < LINES_OF_A_RANK:
                     ranks[rank].setdefault(words, found)
     messages, tests, mentions, trailers = ranks
-    if not tests and _TESTS_PASSED.search(tail):
+    if messages and not tests and _TESTS_PASSED.search(tail):
         messages = {words: line for words, line in messages.items() if not _TEST_LOG.match(line.text)}
     if raised:
         messages = {raised.gist: raised} | messages
     if messages or tests:
         return [*messages.values(), *tests.values()]
-    return list(mentions.values()) or [*_last_lines(tail, trailers), *trailers.values()]
+    return list(mentions.values()) or [*(_last_lines(tail, trailers) if weakest == OTHER else ()), *trailers.values()]
 
 
 def is_assertion(gists: str) -> bool:
@@ -159,6 +166,7 @@ def is_assertion(gists: str) -> bool:
     return bool(_ASSERTION.search(gists))
 
 
+@lru_cache(_REMEMBERED_LINES)
 def gist(line: str) -> str:
     """Return a line's words in lower case, with "#" for each path, number and id."""
     line = fold(line)
@@ -230,6 +238,7 @@ def _parts(line: str) -> list[str]:
     return [test] if message.endswith("...") else [test, f"E   {message}"]
 
 
+@lru_cache(_REMEMBERED_LINES)
 def _judge(line: str) -> tuple[int, str, bool]:
     """Return a line's rank, the part of it that tells, and whether it is an exception."""
     lowered = line.lower()
@@ -260,9 +269,9 @@ def _judge(line: str) -> tuple[int, str, bool]:
 
 
 def _last_lines(tail: str, trailers: dict[str, KeyLine]) -> list[KeyLine]:
-    lines = [line.strip()[:_LINE_CHARACTERS] for line in tail.rsplit("\n", 12)[::-1]]
-    found = [KeyLine(OTHER, line, gist(line)) for line in lines if not _FRAME.match(line.lower())]
-    return [line for line in found if line.gist and line.gist not in trailers][:3]
+    lines = (line.strip()[:_LINE_CHARACTERS] for line in tail.rsplit("\n", 12)[::-1])
+    found = (KeyLine(OTHER, line, gist(line)) for line in lines if not _FRAME.match(line.lower()))
+    return list(islice((line for line in found if line.gist and line.gist not in trailers), 3))
 
 
 def normalize_error(text: str) -> str:

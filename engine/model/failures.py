@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ...schemas.facts import Harmless
-from .error_lines import MESSAGE, TEST, KeyLine, is_assertion, key_lines, plain
+from .error_lines import MESSAGE, OTHER, TEST, KeyLine, is_assertion, key_lines, plain
 from .shell import steps_of
 from .toolbox import CHECKS, Job, job_of
 
@@ -77,7 +77,7 @@ def fault_of(line: str | None, gists: str | None = None) -> Fault:
         return "lint" if lint_rule(line or "") else "code"
     if _SETUP.search(lowered):
         return "setup"
-    is_a_test = any(one.rank == TEST for one in key_lines([line or ""]))
+    is_a_test = any(one.rank == TEST for one in key_lines([line or ""], TEST))
     if is_a_test or is_assertion(gists or "") or re.search(r"(?m)^ fail(?:ed)? (?!to )", gists or ""):
         return "test"
     return "usage" if _USAGE.search(lowered) else "lint" if lint_rule(line or "") else "other"
@@ -100,9 +100,9 @@ def says_tests_passed(output: str) -> bool:
 class Output:
     """An output of any length is read once, for its key lines and its two ends."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], weakest: int = OTHER) -> None:
         self.head = self.tail = ""
-        self.lines = key_lines(self._noting_ends(texts))
+        self.lines = key_lines(self._noting_ends(texts), weakest)
         self.tail = plain(self.tail)
 
     @property
@@ -158,10 +158,10 @@ def judge_completed(command: str, size: int, texts: Iterable[str]) -> Verdict | 
         # What a program that only looks prints is stored text, unless it is a short complaint of its own.
         if size >= _HEAD or not any(job.step.is_unseen for job in jobs):
             return None
-        lines = key_lines(texts)
+        lines = key_lines(texts, TEST)
         is_complaint = lines and lines[0].rank == MESSAGE and re.match(r"error: .*(?:argument|option)", lines[0].text)
         return _verdict(Harmless.NO, lines) if is_complaint else None
-    output = Output(texts)
+    output = Output(texts, TEST)
     if not output.shows_an_error:
         return None
     # A plugin's verdict, such as on coverage, may leave the exit status alone.

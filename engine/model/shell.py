@@ -79,6 +79,10 @@ def _named_by_hash(document: re.Match[str]) -> str:
     return f"<<{crc32(document[0].encode(errors='replace')):x}{document[3]}"
 
 
+def _unquoted(word: str) -> str:
+    return _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", word) if '"' in word or "'" in word else word
+
+
 def _programs(line: str) -> Iterator[tuple[Step, str]]:
     """Yield each program with the operator that follows it."""
     typed: list[str] = []
@@ -91,7 +95,7 @@ def _programs(line: str) -> Iterator[tuple[Step, str]]:
             writes, source = writes or bool(_WRITES_A_FILE.match(text)), text if text[0] == "<" else source
         elif token.lastgroup == "operator" and text not in "()":
             start = next((n for n, word in enumerate(typed) if not _ASSIGNMENT.match(word)), len(typed))
-            if words := tuple(_QUOTED.sub(r"\1\2", word) for word in typed[start:]):
+            if words := tuple(_unquoted(word) for word in typed[start:]):
                 pipe = " &" if text == "&" else ""
                 yield Step(" ".join(typed), words, (), ".", writes, bool(pipe), pipe, source), text
             typed, writes, source = [], False, ""

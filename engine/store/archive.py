@@ -21,7 +21,7 @@ from ...schemas.staging import Captured, Extent, Frame, Row
 from . import database
 from .layout import ARCHIVE_VERSION
 
-LONGEST_BLOCK = 256 << 10
+LONGEST_BLOCK = 1 << 20
 # For each table, the columns that its checksum covers, which are all the others.
 CHECKED_COLUMNS = {
     "sessions": "id, provider, native_id, serial, exclusion_stage, excluded_project",

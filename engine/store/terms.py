@@ -23,6 +23,9 @@ WORD_END = "§"
 _PLACE_SUFFIXES = {place: f" {term}".encode() for place, term in PLACE_TERMS.items()}
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ASCII = bytes(range(128))
+_ONLY_ASCII = _ASCII.ljust(256)
+_FEW_CHARACTERS = 24
 _TOKEN = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{256,}")
 # Text is scanned as its shape (U for upper case, l for lower, 0 for digits), where one letter leads the search.
@@ -64,6 +67,26 @@ def _spelled(text: str) -> str:
     return _NON_ASCII.sub(lambda run: run[0].translate(_SPELLINGS), unicodedata.normalize("NFKC", text))
 
 
+@lru_cache(maxsize=4096)
+def _spelled_alone(character: str) -> bytes | None:
+    """Return a character's spelling, or None for one that may join its neighbour, such as an accent."""
+    first = unicodedata.normalize("NFKD", character)[0]
+    joins = (unicodedata.category(first)[0] == "M" and first != "\ufe0f") or "\u1160" <= first <= "\u11ff"
+    return None if joins else _spelled(character).encode()
+
+
+def _spelled_quickly(text: str, data: bytes) -> bytes:
+    """Spell a text whose UTF-8 is `data`. Most have only a few kinds of arrows, dashes and lines, many times over."""
+    characters = set(data.translate(None, _ASCII).decode())
+    if len(characters) > _FEW_CHARACTERS or None in (spellings := {c: _spelled_alone(c) for c in characters}).values():
+        return _spelled(text).encode()
+    if all(spelling == b" " for spelling in spellings.values()):
+        return data.translate(_ONLY_ASCII)
+    for character, spelling in spellings.items():
+        data = data.replace(character.encode(), spelling or b"")
+    return data
+
+
 @lru_cache(maxsize=8192)
 def _parts(word: bytes) -> bytes:
     return b"%s %s" % (_CAMEL_BOUNDARY.sub(b" ", word), WORD_END.encode())
@@ -85,9 +108,10 @@ def split_camel_case(text: str) -> str:
     return _CAMEL_BOUNDARY.sub(b" ", text.encode()).decode()
 
 
-def document(text: str, place: int) -> bytes:
-    """Return what the text index is given for a text."""
-    data = (text if text.isascii() else _spelled(text)).encode()
+def document(text: str, data: bytes, place: int) -> bytes:
+    """Return what the text index is given for a text, whose UTF-8 is `data`."""
+    if len(data) != len(text):
+        data = _spelled_quickly(text, data)
     if len(data) > 512:
         middle = len(data) >> 1
         if data.find(b" ", middle - 100, middle + 100) < 0 or b";base64," in data:

@@ -180,8 +180,8 @@ class Calls:
         """Keep the errors in a piece of a long command's output, since the piece that tells its end may lack them."""
         if not (command := self._running.get(process)):
             return
-        lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()))
-        command.earlier_lines = "".join(f"{line.text}\n" for line in lines if line.rank <= TEST)[:_EARLIER_CHARACTERS]
+        lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()), TEST)
+        command.earlier_lines = "".join(f"{line.text}\n" for line in lines)[:_EARLIER_CHARACTERS]
         if command.failed_at is not None and command.earlier_lines:
             verdict = judge_failed(command.command, None, [command.earlier_lines], names_files=False)
             self._log.rows.failure_lines.append((self._log.base + command.failed_at, *verdict[1:]))

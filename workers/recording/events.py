@@ -140,16 +140,19 @@ class EventLog:
     def _index(self, position: int, content: Content, place: int) -> int:
         """Hand a text to the text index, and return the payload's size."""
         value = content.value
-        if not content.streamed and len(text := flatten(value)) <= _DOCUMENT_CHARACTERS:
-            if text and not self.is_own and (said := without_own_words(text)).strip():
-                documents = self._prose if place <= Place.ANSWER else self._other
-                documents.append((position - self.lane.span, terms.document(said, place)))
-                self._weight += len(text)
-            if type(value) is not str:
-                return len(sorted_json(value))
-            return len(text) if text.isascii() else len(text.encode())
+        if (
+            not content.streamed
+            and len(text := value if type(value) is str else flatten(value)) <= _DOCUMENT_CHARACTERS
+        ):
+            data = text.encode()
+            if not self.is_own and (said := without_own_words(text)) and not said.isspace():
+                document = terms.document(said, data if said is text else said.encode(), place)
+                (self._prose if place <= Place.ANSWER else self._other).append((position - self.lane.span, document))
+                self._weight += len(data)
+            return len(data if text is value else sorted_json(value))
         for piece in () if self.is_own else _pieces(content.texts()):
-            write_frame(self._staging, Rows(long_documents=[(self.base + position, terms.document(piece, place))]))
+            document = terms.document(piece, piece.encode(), place)
+            write_frame(self._staging, Rows(long_documents=[(self.base + position, document)]))
         return sum(map(len, content.chunks()))
 
     def _close_span(self) -> None:

@@ -46,6 +46,8 @@ class ClaudeAdapter(Adapter):
     def __init__(self, out: Recorder, state: ClaudeState, native_id: str) -> None:
         super().__init__(out, state, native_id)
         self._queue = MessageQueue(state)
+        # Each row of a response repeats its usage, most often unchanged.
+        self._counted: tuple[str | None, Record] | None = None
 
     def begin_log(self, name: str) -> None:
         if name == "agent":
@@ -63,9 +65,9 @@ class ClaudeAdapter(Adapter):
             self._read_first_row(record)
         if COPIED_FROM in record:
             self.note_copy(record)
-        if "slug" in record and facts.scope == Scope.MAIN:
+        if record.get("slug", facts.alias) != facts.alias and facts.scope == Scope.MAIN:
             facts.alias = text_or_none(record["slug"], 200)
-        if "version" in record:
+        if record.get("version", facts.client_version) != facts.client_version:
             facts.client_version = text_or_none(record["version"], 40)
         if record.get("isSidechain") is True and facts.scope == Scope.MAIN:
             out.scope = Scope.SUBAGENT
@@ -76,14 +78,15 @@ class ClaudeAdapter(Adapter):
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
                 return out.count("ignored-duplicate-uuid")
-        if out.scope == facts.scope and (branch := text_or_none(record.get("gitBranch"))):
+        if out.scope == facts.scope and (branch := record.get("gitBranch")) and type(branch) is str:
             out.state.logs_its_branch = True
-            out.milestone(Milestone.BRANCH, branch)
+            if branch != out.state.branch:
+                out.milestone(Milestone.BRANCH, text_or_none(branch) or "")
         if kind == "assistant":
             self._read_assistant(record)
         elif kind == "user":
             self._read_user(record)
-        else:
+        elif kind != "progress":
             self._read_other(kind, record)
         if out.identity is not None:
             turn = out.state.turn
@@ -146,7 +149,8 @@ class ClaudeAdapter(Adapter):
                 out.compaction(f"message/content/{n}/content")
             elif kind not in _BLOCKS_WITHOUT_TEXT:
                 out.unknown(f"assistant/{kind}", block)
-        if type(usage := message.get("usage")) is dict:
+        if type(usage := message.get("usage")) is dict and (response is None or (response, usage) != self._counted):
+            self._counted = (response, usage) if "output_tokens" in usage else None
             record_usage(out, response, model, usage)
 
     def _note_missing_task(self, record: Record, content: Any) -> None:
