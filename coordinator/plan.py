@@ -18,6 +18,7 @@ from ..schemas.sources import LOCAL, LOG_ROLES, Job, Source, Version
 from ..schemas.sync import Failure
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Search
+from ..workers.reading import written_at
 
 Skip = Callable[[Job], bool]
 _PARENT_PREFIX = 8
@@ -121,11 +122,12 @@ class Plan:
             elif skip(job):
                 self.skipped.add((job.provider, job.native_id))
             else:
-                self._inventory.add_job(job)
+                logs = (source for source in job.sources if source.role in LOG_ROLES)
+                self._inventory.add_job(job, max(map(written_at, logs), default=0))
                 self.planned, self.bytes = self.planned + 1, self.bytes + job.bytes
 
     def jobs(self) -> Iterator[Job]:
-        """Yield the largest first. Ids ascend in the order of work, so that rows go to the ends of their tables."""
+        """Yield the newest first. Ids ascend in the order of work, so that rows go to the ends of their tables."""
         for job in self._inventory.jobs():
             job.session, job.thorough = job.session or self._new_id(), self._thorough
             yield job

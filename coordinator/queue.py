@@ -57,8 +57,8 @@ class JobQueue:
 
     @_queue_errors()
     def put(self, job: Job) -> None:
-        """Add a job. The largest comes out first, so that no worker is left alone with it at the end."""
-        self._huey.enqueue(self._task.s(job, priority=job.bytes))
+        """Add a job at the end of the queue."""
+        self._huey.enqueue(self._task.s(job))
 
     @_queue_errors()
     def run_next(self, announce: Callable[[int | None], None]) -> Done | Failed | Retrying | None:

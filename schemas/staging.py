@@ -54,6 +54,7 @@ class Rows(Struct, tag=True):
     # (first event id, last event id, UTC day or None)
     spans: list[Row] = []
     events: list[Row] = []
+    locators: list[Row] = []
     turns: list[Row] = []
     turn_texts: list[Row] = []
     uses: list[Row] = []

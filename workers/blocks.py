@@ -21,7 +21,7 @@ _LINES_MEASURED = 200
 _FITTING_LINE = re.compile(rb"\n[^\n]{31}(?:[^\n]{32})*+\n")
 _REMEMBERED_DIGESTS = 8192
 # Most sessions are smaller than this, and so are parsed without being read back.
-_KEPT_BYTES = 2 << 20
+_KEPT_BYTES = LONGEST_BLOCK
 _compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
 
 
@@ -31,21 +31,22 @@ def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
     The cuts depend on the content alone. So appends give the blocks of one fresh read, and a rewritten file falls
     back into step with its earlier version and shares its blocks.
     """
-    waiting, size = list[bytes](), 0
+    waiting = bytearray()
     for chunk in chunks:
-        waiting.append(chunk)
-        size += len(chunk)
-        while size >= LONGEST_BLOCK:
-            data = b"".join(waiting)
-            end = _block_end(data)
-            data, waiting, size = data[:end], [data[end:]], size - end
-            yield data
-    data = b"".join(waiting)
-    end = _block_end(data)
-    yield from filter(None, (data[:end], data[end:]))
+        waiting += chunk
+        while len(waiting) >= LONGEST_BLOCK:
+            yield _take_block(waiting)
+    while waiting:
+        yield _take_block(waiting)
 
 
-def _block_end(data: bytes) -> int:
+def _take_block(waiting: bytearray) -> bytes:
+    block = bytes(memoryview(waiting)[: _block_end(waiting)])
+    del waiting[: len(block)]
+    return block
+
+
+def _block_end(data: bytearray) -> int:
     line = data.find(b"\n", _SHORTEST, LONGEST_BLOCK)
     for _ in range(_LINES_MEASURED):
         if line < 0:

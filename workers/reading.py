@@ -3,17 +3,23 @@
 The fetch from a host asks the same question as the job that follows it.
 """
 
+import re
+from contextlib import suppress
 from hashlib import sha256
 from typing import IO, NamedTuple
 
 import zstandard
 
+from ..schemas.disk import LocalDisk
 from ..schemas.sources import HEAD_BYTES, LOCAL, TAIL_BYTES, WINDOWED, Source, Span, Version
+from ..schemas.times import recorded_time
 from .streams import ZstdStream
 
 EDGE_BYTES = 4096
 # Up to this size a local file is compared in full, which also finds a rewrite that left its edges alone.
 COMPARED_BYTES = 16 << 20
+_DATED_BYTES = 32 << 10
+_TIME = rb'"(2[0-9]{3}-[0-9-]{5}T[0-9:.+Z-]{8,25})"'
 
 
 class Reading(NamedTuple):
@@ -90,3 +96,13 @@ def _only_grew(version: Version, source: Source, file: IO[bytes]) -> bool:
         and (COMPARED_BYTES if source.host == LOCAL else 0) < version.resume_at < source.size + may_keep_size
         and version.edges == edges(file, version.resume_at)
     )
+
+
+def written_at(source: Source) -> int:
+    """Guess when a source was last written. A copied file has the time of the copy, so a log's last time counts too."""
+    times = []
+    if (source.host, source.role, source.form) == (LOCAL, "log", "plain"):
+        with suppress(OSError), LocalDisk().open(source.path) as file:
+            file.seek(max(0, source.size - _DATED_BYTES))
+            times = re.findall(_TIME, file.read(_DATED_BYTES))
+    return min((times and recorded_time(times[-1].decode())) or source.modified_at, source.modified_at)

@@ -44,7 +44,7 @@ class Step(NamedTuple):
     input: str = ""
 
 
-@lru_cache(4096)
+@lru_cache(512)
 def steps_of(command: str) -> tuple[Step, ...]:
     """Return a command line's steps, without its changes of folder."""
     line = command[:_LONGEST].replace("\r\n", "\n").replace("\\\n", " ")

@@ -223,7 +223,7 @@ class Job(NamedTuple):
         return any(later.words[: len(start)] == start for listed in endings for start in _starts(listed))
 
 
-@lru_cache(4096)
+@lru_cache(512)
 def job_of(step: Step) -> Job:
     words = step.words
     while True:

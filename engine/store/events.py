@@ -95,8 +95,11 @@ def _by_key(*kinds: str | None) -> tuple[str, ...]:
     return tuple(sorted(filter(None, kinds), key=lambda kind: keys.row_key(kind, "", 0)))
 
 
+_LOCATOR = f"""iif(typeof(e.content) = 'integer',
+    (SELECT locator FROM locators WHERE id = {revisions.BASE} + e.content), e.content)"""
+_COLUMNS = ", ".join(_LOCATOR if column == "content" else f"e.{column}" for column in Event._fields[:-4])
 _SELECT = f"""
-    SELECT {", ".join(f"e.{column}" for column in Event._fields[:-4])}, s.key, s.provider, s.project_key,
+    SELECT {_COLUMNS}, s.key, s.provider, s.project_key,
            {revisions.event_revision("e")}
     FROM events e CROSS JOIN sessions s ON s.id = e.id >> {POSITION_BITS} WHERE {VISIBLE} AND """
 

@@ -102,7 +102,7 @@ CREATE TABLE events (
     offset INTEGER NOT NULL,
     length INTEGER NOT NULL,
     crc INTEGER NOT NULL,
-    content TEXT,  -- a locator (engine/store/content.py); NULL if the event has no content
+    content,  -- a locator (engine/store/content.py), or its number in `locators`; NULL if the event has no content
     size INTEGER,  -- bytes of that content
     header INTEGER,  -- characters that the client put above a tool's output; NULL if none
     detail TEXT,  -- JSON object: metadata that has no column
@@ -112,6 +112,12 @@ CREATE TABLE events (
 );
 
 CREATE INDEX events_not_full ON events (id) WHERE completeness != 0;
+
+-- A session's events repeat a few paths into their records.
+CREATE TABLE locators (
+    id INTEGER PRIMARY KEY,  -- the session's id << 32 | the number
+    locator TEXT NOT NULL
+);
 
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY,
@@ -182,8 +188,9 @@ CREATE TABLE files (
     role INTEGER NOT NULL,
     path TEXT NOT NULL,  -- normalised
     raw_path TEXT,  -- NULL if it equals `path`
-    relative_path TEXT,
+    relative,  -- the relative path, or its length if `path` ends with it; NULL outside the project
     copied INTEGER NOT NULL DEFAULT 0,
+    relative_path TEXT AS (iif(typeof(relative) = 'integer', substr(path, -relative), relative)),
     PRIMARY KEY (id, ordinal)
 ) WITHOUT ROWID;
 

@@ -1,7 +1,7 @@
 """The inventory keeps what a sync has found and planned in a temporary database, so that its memory stays flat."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +16,10 @@ _TABLES = """
     CREATE INDEX held_by_id ON held (id);
     CREATE TABLE found (provider, key, source BLOB);
     CREATE INDEX found_by_session ON found (provider, key);
-    CREATE TABLE jobs (bytes, job BLOB)"""
+    CREATE TABLE jobs (bytes, written_at, job BLOB)"""
+# A job of this size keeps a worker for about a quarter of a second.
+_LARGE_BYTES = 16 << 20
+_FIRST_JOBS = 50
 _encode = msgspec.msgpack.Encoder().encode
 _decode_source, _decode_job = msgspec.msgpack.Decoder(Source).decode, msgspec.msgpack.Decoder(Job).decode
 
@@ -54,8 +57,8 @@ class Inventory:
     def add_found(self, provider: str, source: Source) -> None:
         self._db.execute("INSERT INTO found VALUES (?, ?, ?)", (provider, source.session.lower(), _encode(source)))
 
-    def add_job(self, job: Job) -> None:
-        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (job.bytes, _encode(job)))
+    def add_job(self, job: Job, written_at: int) -> None:
+        self._db.execute("INSERT INTO jobs VALUES (?, ?, ?)", (job.bytes, written_at, _encode(job)))
 
     def held(self, provider: str, native_id: str) -> Held | None:
         sql = f"SELECT {', '.join(Held._fields)} FROM held WHERE provider = ? AND key = ?"
@@ -81,5 +84,12 @@ class Inventory:
             yield held.provider, held, []
 
     def jobs(self) -> Iterator[Job]:
-        """Yield the jobs, the largest first."""
-        return (_decode_job(job) for (job,) in self._db.execute("SELECT job FROM jobs ORDER BY bytes DESC, rowid"))
+        """Yield the jobs, the newest first, so that what people look for is soon there.
+
+        Large ones follow the first few, which they would hold up, and so leave no worker alone with them at the end.
+        """
+        small = f"SELECT job FROM jobs WHERE bytes < {_LARGE_BYTES} ORDER BY written_at DESC, rowid"
+        large = f"SELECT job FROM jobs WHERE bytes >= {_LARGE_BYTES} ORDER BY bytes DESC, rowid"
+        newest = self._db.execute(small)
+        rows = chain(islice(newest, _FIRST_JOBS), self._db.execute(large), newest)
+        return (_decode_job(job) for (job,) in rows)

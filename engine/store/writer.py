@@ -38,6 +38,7 @@ def _upsert(table: str, values: str, changing: tuple[str, ...]) -> str:
 
 _INSERTS = {
     "events": f"INSERT INTO events VALUES ({'?, ' * 22}0)",
+    "locators": "INSERT INTO locators VALUES (?, ?)",
     "turns": _upsert("turns", f"{'?, ' * 11}0, 0", _TURN_COLUMNS),
     "turn_texts": "INSERT OR REPLACE INTO turn_texts VALUES (?, ?, ?)",
     "uses": _upsert("uses", f"{'?, ' * 17}0", _USE_COLUMNS),

@@ -313,7 +313,7 @@ class Calls:
         for ordinal, (action, role, path, raw, relative) in enumerate(call.files):
             log.rows.files.append((
                 log.base + position, ordinal, log.at, log.turn_position, log.scope, completeness, action, phase, role,
-                path, raw, relative,
+                path, raw, len(relative) if relative and path.endswith(relative) else relative,
             ))  # fmt: skip
 
     def _write_use(

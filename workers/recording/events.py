@@ -15,8 +15,10 @@ from ...schemas.times import DAY
 from .state import RecordingState
 
 _SPAN_EVENTS = 1 << SPAN_BITS
-_BATCH_WEIGHT = 1 << 20
+_BATCH_WEIGHT = 512 << 10
 _ROW_WEIGHT = 400
+# SQLite stores such a number in one byte.
+_MOST_LOCATORS = 127
 _DOCUMENT_CHARACTERS = 256 << 10
 # Pieces of a long text overlap, so that no term or phrase is lost at an edge.
 _OVERLAP = 512
@@ -113,9 +115,10 @@ class EventLog:
         self.last_size = size or 0
         if self.images and place_of(kind, role, state) in (Place.PROMPT, Place.OUTPUT, Place.ERROR):
             detail, self.images = {**(detail or {}), "images": self.images}, 0
+        stored = locator and (self.state.locators.get(locator) or self._numbered(locator))
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
-            self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,
+            self.awaits_first_event, self.source, self.offset, self.length, self.crc, stored, size, header,
             detail and sorted_json(detail).decode(), identity, self.inherited,
         ))  # fmt: skip
         self.awaits_first_event, self.is_own = 0, False
@@ -137,13 +140,20 @@ class EventLog:
         self.count(diagnostic)
         self.emit(Kind.PROVIDER_UNKNOWN, completeness=completeness, detail={"diagnostic": diagnostic})
 
+    def _numbered(self, locator: str) -> int | str:
+        """Return the number under which a plain path is stored from now on, or else the locator itself."""
+        known = self.state.locators
+        if locator[0] in "=@" or "#" in locator or len(known) == _MOST_LOCATORS:
+            return locator
+        known[locator] = number = len(known) + 1
+        self.rows.locators.append((self.base + number, locator))
+        return number
+
     def _index(self, position: int, content: Content, place: int) -> int:
         """Hand a text to the text index, and return the payload's size."""
         value = content.value
-        if (
-            not content.streamed
-            and len(text := value if type(value) is str else flatten(value)) <= _DOCUMENT_CHARACTERS
-        ):
+        text = value if type(value) is str else flatten(value)
+        if not content.streamed and len(text) <= _DOCUMENT_CHARACTERS:
             data = text.encode()
             if not self.is_own and (said := without_own_words(text)) and not said.isspace():
                 document = terms.document(said, data if said is text else said.encode(), place)

@@ -99,3 +99,5 @@ class RecordingState(Struct, array_like=True):
     last_limits: int | None = None
     # The log's modification time, if events were dated by it.
     file_time: int | None = None
+    # The numbers of the paths in the table `locators`.
+    locators: dict[str, int] = {}
