@@ -144,6 +144,8 @@ class Run:
             if (last.failures, last.warnings) == (outcome.failures, outcome.warnings):
                 outcome.published = last.published
             self._save_outcome()
+            if self._is_local or outcome.initialized:
+                self._places.filling.unlink(missing_ok=True)
             if publish_index and outcome.published != (snapshot := self._snapshot_name()):
                 self._publish_index(snapshot)
             progress.phase = "ready"

@@ -78,6 +78,7 @@ def _bring_up_to_date(places: Places, run: Run) -> None:
             layout.write_secret(places)
         _require_secret(places, run)
         # A first sync commits straight into the live store, which can be searched meanwhile.
+        places.filling.touch(0o600)
         layout.publish(places, index := layout.new_index(places))
         run.outcome.initialized = True
         with naming_damage(places, run):

@@ -598,6 +598,17 @@ class Library:
         return self.snapshot.synced_at
 
     @property
+    def sync_age(self) -> str:
+        """Say in a sentence how long ago the store was synced."""
+        return self.snapshot.sync_age
+
+    @property
+    def filling_notice(self) -> str | None:
+        """Return what goes with every answer until the first sync has ended."""
+        notice = "The store is still filling, so older sessions may be missing. If no sync runs, run `backlore sync`."
+        return notice if self.places.filling.exists() else None
+
+    @property
     def revision(self) -> str:
         """Return a text that changes with each change to the store or to the marks."""
         token = self.snapshot.identity.token

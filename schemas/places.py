@@ -78,6 +78,11 @@ class Places(NamedTuple):
         return self.state / "limits.jsonl"
 
     @property
+    def filling(self) -> Path:
+        """Return the empty file that is there from the start of a first sync until a sync has run to its end."""
+        return self.state / "filling"
+
+    @property
     def last_sync(self) -> Path:
         return self.state / "last-sync.json"
 

@@ -6,7 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
-from typing import BinaryIO
+from itertools import chain
+from typing import BinaryIO, NamedTuple
 
 import zstandard
 
@@ -15,48 +16,56 @@ from ..schemas.errors import BytesLost
 from ..schemas.sources import Version
 from ..schemas.staging import Extent, frame_at, write_frame
 
-# Logs repeat themselves over long distances, so long blocks are a third smaller. One takes about 0.3 ms to read.
-_SHORTEST = 640 << 10
 _LINES_MEASURED = 200
-_FITTING_LINE = re.compile(rb"\n[^\n]{31}(?:[^\n]{32})*+\n")
 _REMEMBERED_DIGESTS = 8192
 # Most sessions are smaller than this, and so are parsed without being read back.
 _KEPT_BYTES = LONGEST_BLOCK
 _compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
 
 
-def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield blocks that end after a line whose length is a multiple of 32.
+class Cutting(NamedTuple):
+    """A cutting ends each block between two sizes, after the first line whose length is a multiple of `step`.
 
     The cuts depend on the content alone. So appends give the blocks of one fresh read, and a rewritten file falls
     back into step with its earlier version and shares its blocks.
     """
-    waiting = bytearray()
-    for chunk in chunks:
-        waiting += chunk
-        while len(waiting) >= LONGEST_BLOCK:
-            yield _take_block(waiting)
-    while waiting:
-        yield _take_block(waiting)
+
+    shortest: int
+    longest: int
+    step: int
+
+    def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        waiting = bytearray()
+        for chunk in chunks:
+            waiting += chunk
+            while len(waiting) >= self.longest:
+                yield self._take_block(waiting)
+        while waiting:
+            yield self._take_block(waiting)
+
+    def _take_block(self, waiting: bytearray) -> bytes:
+        block = bytes(memoryview(waiting)[: self._block_end(waiting)])
+        del waiting[: len(block)]
+        return block
+
+    def _block_end(self, data: bytearray) -> int:
+        line = data.find(b"\n", self.shortest, self.longest)
+        for _ in range(_LINES_MEASURED):
+            if line < 0:
+                return self.longest
+            previous, line = line, data.find(b"\n", line + 1, self.longest)
+            if line >= 0 and (line - previous) % self.step == 0:
+                return line + 1
+        # The same rule, in a form that is quicker for very many short lines.
+        fitting = re.compile(rb"\n[^\n]{%d}(?:[^\n]{%d})*+\n" % (self.step - 1, self.step))
+        found = fitting.search(data, line, self.longest) if line >= 0 else None
+        return found.end() if found else self.longest
 
 
-def _take_block(waiting: bytearray) -> bytes:
-    block = bytes(memoryview(waiting)[: _block_end(waiting)])
-    del waiting[: len(block)]
-    return block
-
-
-def _block_end(data: bytearray) -> int:
-    line = data.find(b"\n", _SHORTEST, LONGEST_BLOCK)
-    for _ in range(_LINES_MEASURED):
-        if line < 0:
-            break
-        previous, line = line, data.find(b"\n", line + 1, LONGEST_BLOCK)
-        if line >= 0 and (line - previous) % 32 == 0:
-            return line + 1
-    # The same rule, in a form that is quicker for very many short lines.
-    found = _FITTING_LINE.search(data, line, LONGEST_BLOCK) if line >= 0 else None
-    return found.end() if found else LONGEST_BLOCK
+# A log repeats itself over long distances, so long blocks make it a third smaller. One takes 0.3 ms to read.
+_OF_GROWING = Cutting(640 << 10, LONGEST_BLOCK, 32)
+# Each state of a source that is written anew costs the blocks in which it differs.
+_OF_REWRITTEN = Cutting(48 << 10, 256 << 10, 8)
 
 
 class StagedBytes(SessionBytes):
@@ -107,7 +116,8 @@ class StagedBytes(SessionBytes):
                 version.size, last = self.block_at(version.number, version.size - 1)
                 digest ^= placed_digest(version.size, sha256(last).digest())
                 first = last + first
-        for data in cut(chunk for part in ([first], chunks) for chunk in part):
+        cutting = _OF_REWRITTEN if version.role == "document" or version.form == "extract" else _OF_GROWING
+        for data in cutting.blocks(chain([first], chunks)):
             digest ^= placed_digest(version.size, self._stage(version.number, version.size, data))
             version.size += len(data)
         version.digest = digest.to_bytes(32)

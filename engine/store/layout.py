@@ -151,7 +151,7 @@ def secret_epoch(places: Places) -> str:
 
 def store_files(places: Places) -> list[Path]:
     """List the store's files in an order for deletion: the pointer first, the secret after all that needs it."""
-    named = (places.pointer, places.archive, places.last_sync, places.secret)
+    named = (places.pointer, places.archive, places.last_sync, places.filling, places.secret)
     try:
         files = sorted(places.state.iterdir())
     except (FileNotFoundError, NotADirectoryError):

@@ -118,6 +118,10 @@ class Snapshot:
         return max(self.committed_at, last.finished_at if last else 0)
 
     @property
+    def sync_age(self) -> str:
+        return f"The store was last synced {times.age_text(self.synced_at, self.clock)}."
+
+    @property
     def identity(self) -> SnapshotId:
         return SnapshotId(str(self.seq), keys.keyed_digest(self.secret, "snapshot", self.uuid, self.seq))
 

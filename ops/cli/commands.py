@@ -76,9 +76,12 @@ def build(only: str | None = None) -> typer.Typer:
 def invoke(arguments: list[str]) -> int:
     """Run a command and return its exit status. An earlier release's index is rebuilt first if the command reads it."""
     if _reads_the_index(arguments):
-        from .syncing import upgrade_store
+        from .syncing import tell_if_filling, upgrade_store
 
         upgrade_store()
+        # The Insights contract keeps stderr for its errors.
+        if arguments[0] != "insights":
+            tell_if_filling()
     if arguments[0] in ("fix", "search"):
         # A pasted text such as "--- FAIL: TestCart" is no option.
         arguments = [f" {word}" if re.match(r"-[^\s=]*\s|---", word) else word for word in arguments]

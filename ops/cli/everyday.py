@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from ...engine.library import FilterArguments, Library
-from ...schemas import times
 from ...schemas.text import clean, counted
 from . import options
 from .terminal import page, paint, print_json, table_lines
@@ -36,8 +35,7 @@ def blame(
         if json:
             print_json(found)
         else:
-            synced = f"The store was last synced {times.age_text(library.synced_at, times.now())}."
-            hint = "Open one: backlore show SESSION --around N" if is_known(found) else synced
+            hint = "Open one: backlore show SESSION --around N" if is_known(found) else library.sync_age
             page([*blame_lines(library, found, paint, with_text=True), paint(hint, "dim")])
     if not is_known(found):
         raise typer.Exit(3)
@@ -67,8 +65,7 @@ def recap(
         elif found.projects:
             sys.stdout.write(clean(found.markdown))
         else:
-            synced = times.age_text(library.synced_at, times.now())
-            print(f"No session was active then. The store was last synced {synced}.", file=sys.stderr)
+            print(f"No session was active then. {library.sync_age}", file=sys.stderr)
             print("Widen --since, or run `backlore sync`.", file=sys.stderr)
     if not found.projects:
         raise typer.Exit(3)
@@ -93,7 +90,7 @@ def quota(
     with Library.open() as library:
         most = limit if limit is not None else sys.maxsize if json else 10
         found = library.quota(agent=agent, since=since, until=until, limit=most)
-        synced = f"The store was last synced {times.age_text(library.synced_at, times.now())}."
+        synced = library.sync_age
     if json:
         print_json(found)
         return

@@ -7,7 +7,6 @@ import typer
 from ...engine.compat.insights.recipes.run import RECIPES, recipe_named
 from ...engine.compat.insights.requests import Insights, resources
 from ...engine.library import FilterArguments, Library
-from ...schemas import times
 from ...schemas.errors import UsageError
 from ...schemas.text import counted
 from . import options
@@ -68,7 +67,7 @@ def recipe(
         else:
             wider = "Try it with fewer filters. " if any(filters.values()) else ""
             print(paint(f"{name} found nothing.", "bold"))
-            print(f"{wider}The store was last synced {times.age_text(library.synced_at, times.now())}.")
+            print(wider + library.sync_age)
     if not response.items:
         raise typer.Exit(3)
 

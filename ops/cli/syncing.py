@@ -64,6 +64,13 @@ def upgrade_store() -> None:
                 raise KeyboardInterrupt
 
 
+def tell_if_filling() -> None:
+    from ...engine.library import Library
+
+    if notice := Library.open().filling_notice:
+        print(notice, file=sys.stderr)
+
+
 def sync_if_stale(session: str) -> None:
     """Sync if a session is unknown or its log has grown, as it has when its agent has only just stopped."""
     from ...coordinator.sync import sync

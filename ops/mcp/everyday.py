@@ -69,7 +69,7 @@ def serve_everyday(places: Places) -> None:
     def on_store(run: Callable[[Library, Any], Reply]) -> Callable[[Any], str]:
         def rendered(library: Library, given: Any) -> Reply:
             reply = run(library, given)
-            return Reply("", reply.text(library.synced_at), reply.next_cursor)
+            return Reply("", reply.text(library.filling_notice or library.sync_age), reply.next_cursor)
 
         def answer(given: Any) -> str:
             if not (cursor := getattr(given, "cursor", None)):

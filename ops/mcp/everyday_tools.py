@@ -46,8 +46,7 @@ class Reply(NamedTuple):
     notes: str = ""
     next_cursor: str | None = None
 
-    def text(self, synced_at: int | None) -> str:
-        age = synced_at and f"The store was last synced {times.age_text(synced_at, times.now())}."
+    def text(self, age: str | None) -> str:
         return "\n".join(
             filter(
                 None,

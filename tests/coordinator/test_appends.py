@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from itertools import pairwise
 
 import pytest
 import zstandard
@@ -168,3 +169,18 @@ def test_ids_seen_long_ago_still_count_once(lore):
     lore.sync()
     assert lore.rows("token-usage", "token.output") == ["77"]
     assert len(lore.search("early")) == 1
+
+
+def test_a_log_of_many_blocks_that_grows_in_pieces_equals_one_fresh_sync(lore, tmp_path):
+    log, noise = lore.claude(), random.Random(0)
+    for n in range(90):
+        log.prompt(f"step{n}x").call("make", "ok\n" * noise.randrange(20_000))
+    data = log.path.read_bytes()
+    log.path.write_bytes(b"")
+    for start, end in pairwise([0, *sorted(noise.sample(range(len(data)), 5)), len(data)]):
+        log.raw(data[start:end])
+        lore.sync()
+    assert len(data) > 3 << 20
+    assert_same(lore.answers(), fresh_twin(lore, tmp_path).answers())
+    lore.run("restore", log.id, "--to", tmp_path / "out")
+    assert [file.read_bytes() for file in (tmp_path / "out").rglob("*.jsonl")] == [data]

@@ -17,7 +17,7 @@ def template(tmp_path_factory):
     lore = Lore(folder / "home", folder / "state")
     long, *short = (lore.claude(id=f"{name * 8}-0000-4000-8000-000000000000") for name in "abc")
     for n in range(600):
-        long.prompt(f"word{n}x {noise.randbytes(500).hex()}")
+        long.prompt(f"word{n}x {noise.randbytes(500).hex()}", padding=noise.randbytes(150).hex() * 12)
     for log in short:
         log.prompt("a short session")
     lore.sync()

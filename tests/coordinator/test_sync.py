@@ -9,11 +9,14 @@ import stat
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
 import zstandard
 from harness import leaf
+
+from backlore.engine.store.archive import Archive
 
 NOT_FULL = leaf("completeness", "ne", "full")
 
@@ -205,3 +208,25 @@ def test_everyday_commands_import_nothing_heavy(samples_copy, command):
     heavy = {"huey", "paramiko", "psutil", "mcp", "rich", "starlette", "genai_prices", "watchfiles", "pydantic"}
     assert "apsw" in done.stderr.split()
     assert heavy.isdisjoint(done.stderr.split())
+
+
+def test_the_newest_sessions_come_first_even_if_their_files_were_copied_at_one_time(lore):
+    logs = {day: lore.claude(start=f"2026-03-{day:02}T09:00:00Z").prompt("x" * (100 - day)) for day in (9, 20, 3, 14)}
+    for log in logs.values():
+        os.utime(log.path, (1_800_000_000, 1_800_000_000))
+    lore.sync()
+    with closing(Archive(lore.places.archive)) as archive:
+        order = [session.native_id for session in sorted(archive.sessions())]
+    assert order == [logs[day].id for day in (20, 14, 9, 3)]
+
+
+def test_answers_say_that_the_store_is_filling_until_a_sync_has_ended(lore):
+    busy_home(lore)
+    process = lore.start("insights", "sync", "--format", "jsonl")
+    wait_for_a_commit(process)
+    process.kill()
+    process.communicate()
+    for command in (["search", "--json", "question"], ["cost"], ["list"]):
+        assert "still filling" in lore.run(*command).stderr
+    lore.sync()
+    assert lore.run("search", "question").stderr == ""

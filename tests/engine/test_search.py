@@ -197,3 +197,12 @@ def test_control_characters_of_a_log_never_reach_the_terminal(shop, command):
     else:
         assert "\x1b[" in shown
         assert "\x1b" not in shop.run(*command).stdout
+
+
+@pytest.mark.parametrize("beside", ["→", "→ ⚠️ é", "".join(map(chr, range(0x4E00, 0x4E40)))], ids=len)
+def test_a_word_is_found_in_its_usual_spelling_whatever_stands_beside_it(lore, beside):
+    spellings = {"cafe\u0301": "café", "Straße": "strasse", "ﬁxed": "fixed", "ｶﾞｲﾄﾞ": "ガイド", "12→plain…": "plain"}
+    for written in spellings:
+        lore.claude().prompt(f"{written} {beside}")
+    lore.sync()
+    assert [len(lore.search(typed)) for typed in spellings.values()] == [1] * len(spellings)

@@ -16,7 +16,7 @@ def sound(tmp_path_factory):
     folder, noise = tmp_path_factory.mktemp("sound"), random.Random(0)
     lore = Lore(folder / "home", folder / "state")
     logs = [agent(id=f"00000000-0000-4000-8000-{n:012}") for n, agent in enumerate((lore.claude, lore.codex) * 2)]
-    for log, size in zip(logs, (10, 3000, 200_000, 500), strict=True):
+    for log, size in zip(logs, (10, 3000, 600_000, 500), strict=True):
         log.prompt("mend the build").call("make", noise.randbytes(size).hex()).answer("mended")
     lore.sync()
     files = files_below(lore.home)

@@ -1,6 +1,7 @@
 """Cline's documents: what the samples lack, in files constructed after the client's source."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -175,3 +176,13 @@ def test_setup_registers_the_server_and_the_skill(lore):
     settings = json.loads((lore.home / ".cline/data/settings/cline_mcp_settings.json").read_text())
     assert settings["mcpServers"]["backlore"]["args"] == ["mcp"]
     assert (lore.home / ".cline/skills/backlore/SKILL.md").exists()
+
+
+def test_a_state_of_a_long_document_costs_the_archive_little(lore):
+    noise, sizes = random.Random(0), []
+    messages = [answer(noise.randbytes(500).hex()) for _ in range(500)]
+    for n in range(3):
+        write(lore.home, typed("go"), *messages[: 498 + n])
+        lore.sync()
+        sizes.append(lore.places.archive.stat().st_size)
+    assert sizes[-1] - sizes[0] < sizes[0] / 2
