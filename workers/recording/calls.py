@@ -180,8 +180,8 @@ class Calls:
         """Keep the errors in a piece of a long command's output, since the piece that tells its end may lack them."""
         if not (command := self._running.get(process)):
             return
-        lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()))
-        command.earlier_lines = "".join(f"{line.text}\n" for line in lines if line.rank <= TEST)[:_EARLIER_CHARACTERS]
+        lines = key_lines(chain([command.earlier_lines], self._log.load(locator, tool=True).texts()), TEST)
+        command.earlier_lines = "".join(f"{line.text}\n" for line in lines)[:_EARLIER_CHARACTERS]
         if command.failed_at is not None and command.earlier_lines:
             verdict = judge_failed(command.command, None, [command.earlier_lines], names_files=False)
             self._log.rows.failure_lines.append((self._log.base + command.failed_at, *verdict[1:]))
@@ -313,7 +313,7 @@ class Calls:
         for ordinal, (action, role, path, raw, relative) in enumerate(call.files):
             log.rows.files.append((
                 log.base + position, ordinal, log.at, log.turn_position, log.scope, completeness, action, phase, role,
-                path, raw, relative,
+                path, raw, len(relative) if relative and path.endswith(relative) else relative,
             ))  # fmt: skip
 
     def _write_use(
