@@ -12,7 +12,8 @@ from ..store.snapshot import Snapshot
 from .attempts import Attempt, attempt_at
 from .diffs import CHANGES_A_FILE, FileDiff, diffs_at
 from .episodes import Ending, Episode
-from .failures import fault_of, jobs_of, lint_rule
+from .failures import fault_of, lint_rule
+from .reruns import recalled_jobs
 from .toolbox import Job
 
 CureKind = Literal["edit", "corrected", "setup", "retry"]
@@ -175,14 +176,14 @@ def _change(snapshot: Snapshot, episode: Episode, ending: Ending, line: str) -> 
 
 def _steps_before(failed: str | None, between: list[tuple[int, str | None]], ending: Ending) -> list[tuple[int, Job]]:
     """Return the steps that ran before the check did, apart from those of the failed line."""
-    ran = [(use, job) for use, command in between for job in jobs_of(command)]
+    ran = [(use, job) for use, command in between for job in recalled_jobs(command)]
     # The later line may prepare the check itself, as in `mise trust && mise run lint`.
-    for job in jobs_of(ending.run.command):
+    for job in recalled_jobs(ending.run.command):
         if job != ending.job or job.rewrites_code or ending.relation == "finished":
             ran.append((ending.run.id, job))
         if job == ending.job:
             break
-    tried = {job.words for job in jobs_of(failed)} if ending.relation != "finished" else set()
+    tried = {job.words for job in recalled_jobs(failed)} if ending.relation != "finished" else set()
     return [(use, job) for use, job in ran if job.words not in tried]
 
 

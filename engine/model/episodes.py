@@ -31,7 +31,7 @@ from .diffs import CHANGES_A_FILE
 from .error_lines import LINES_OF_A_RANK
 from .failures import fault_of, file_at_fault, hides_status, jobs_of
 from .projects import Project, projects_of
-from .reruns import FailedCommand, Relation
+from .reruns import FailedCommand, Relation, recalled_jobs
 from .sessions import OF_SESSION, main_session, session_at
 from .toolbox import CHECKS, Job
 
@@ -40,7 +40,8 @@ _CALLS, _SESSIONS = 3000, 25
 # A correction comes within so many calls that do something.
 _SOON, _INPUT_CHARACTERS, _LIKE_INPUT = 8, 400, 0.7
 _STOPS_EARLY = re.compile(r"syntax|parse error|unresolved import|could not import", re.IGNORECASE)
-_decode_sessions = msgspec.json.Decoder(list[tuple[int, int, int]]).decode
+# A session's id, start and end.
+_Dated = tuple[int, int, int]
 
 
 class Run(NamedTuple):
@@ -101,11 +102,12 @@ class Episodes:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._session, self._from_top = cache(partial(session_at, snapshot)), cache(self._folder_from_top)
+        self._session, self._main = cache(partial(session_at, snapshot)), cache(partial(_main_of, snapshot))
+        self._cwd = cache(lambda session: snapshot.value("SELECT cwd FROM sessions WHERE id = ?", (session,)))
+        self._command, self._from_top = lru_cache(64)(FailedCommand), cache(partial(_from_top, snapshot))
         # By a call's fingerprint, which covers the folder that it names, and by its session's folder.
         self._call_folders: dict[tuple[bytes | int, str | None], str] = {}
-        self._main = cache(self._read_main)
-        self._command, self._sessions_of = lru_cache(64)(FailedCommand), cache(self._read_sessions)
+        self._by_project: dict[Project, dict[str, list[_Dated]]] = {}
 
     def of(self, failure: int, gists: Iterable[str] = (), *, elsewhere: bool = True) -> Episode:
         """Follow a failure. `gists` are the lines that are asked about, which are else its most telling one."""
@@ -146,7 +148,8 @@ class Episodes:
 
     def _endings(self, failed: Run, first: int, gists: list[str], after: int | None = None) -> Iterator[Ending]:
         """Yield the endings from the id `first` on: in the failure's own log, or in another `after` a time."""
-        is_own, ids = after is None, (first, log_end(first if after is not None else failed.id))
+        is_own = after is None
+        ids = first, log_end(failed.id if is_own else first)
         # Commands can end the failure of a command, and else calls that are none.
         kind = f"u.command IS {'NOT ' if failed.command else ''}NULL AND u.kind = {CapabilityKind.TOOL}"
         calls = f"WHERE u.id BETWEEN ? AND ? AND {kind} AND u.result NOT NULL ORDER BY u.id LIMIT {_CALLS}"
@@ -163,8 +166,8 @@ class Episodes:
         for use, at, line in lines:
             if after is not None and at <= after:
                 continue
-            jobs, uses_stash = _parsed(line)
-            if is_check and (is_stashed or uses_stash):
+            jobs = recalled_jobs(line)
+            if is_check and (is_stashed or any(job.stash_action for job in jobs if job.words[0] == "git")):
                 jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
             if tries >= _SOON and not command.is_asked_again_by(jobs):
                 continue
@@ -253,7 +256,7 @@ class Episodes:
             return
         last_at = "SELECT max(at) FROM events WHERE id IN (?, ?)"
         turn_ended = snapshot.value(last_at, (failure, turn_end(snapshot, failure))) or failed.at
-        of_project = self._sessions_of(projects_of(snapshot).of(session.cwd))[order]
+        of_project = self._sessions_of(projects_of(snapshot).of(session.cwd), order)
         sessions = (id_ for id_, _, ended_at in of_project if ended_at > failed.at and id_ != session.id)
         for other, first in islice(self._with_likely_runs(failed, sessions), _SESSIONS):
             is_kin = self._main(other) == self._main(session.id)
@@ -265,15 +268,14 @@ class Episodes:
                 elif one.relation == "same":
                     return
 
-    def _read_main(self, session: int) -> int:
-        is_subagent = self._snapshot.value(f"SELECT scope = {Scope.SUBAGENT} FROM sessions WHERE id = ?", (session,))
-        return main_session(self._snapshot, self._session(session)).id if is_subagent else session
-
-    def _read_sessions(self, project: Project) -> dict[str, list[tuple[int, int, int]]]:
-        """Return a project's sessions with their start and end: the first to start first, and the last to end."""
-        listed = (self._by_folder.get(key, "[]") for key in projects_of(self._snapshot).keys(project))
-        sessions = sorted(chain.from_iterable(map(_decode_sessions, listed)))
-        return {"ASC": sorted(sessions, key=itemgetter(1)), "DESC": sorted(sessions, key=itemgetter(2), reverse=True)}
+    def _sessions_of(self, project: Project, order: str) -> list[_Dated]:
+        """Return a project's sessions: the first to start first or, with DESC, the last to end."""
+        if project not in self._by_project:
+            listed = (self._by_folder.get(key, "[]") for key in projects_of(self._snapshot).keys(project))
+            sessions = sorted(chain.from_iterable(msgspec.json.decode(one, type=list[_Dated]) for one in listed))
+            by_end = sorted(sessions, key=itemgetter(2), reverse=True)
+            self._by_project[project] = {"ASC": sorted(sessions, key=itemgetter(1)), "DESC": by_end}
+        return self._by_project[project][order]
 
     @cached_property
     def _by_folder(self) -> dict[str, str]:
@@ -305,11 +307,11 @@ class Episodes:
                 yield session, first
 
     def _share_a_folder(self, run: Run, job: Job, failed: Run, suspect: Job) -> bool:
-        is_alike = self._call_key(run) == self._call_key(failed) and job.step.folder == suspect.step.folder
+        is_alike = job.step.folder == suspect.step.folder and self._call_key(run) == self._call_key(failed)
         return is_alike or self._folder(run, job) == self._folder(failed, suspect)
 
     def _call_key(self, run: Run) -> tuple[bytes | int, str | None]:
-        return run.fingerprint or run.id, self._session(run.id >> POSITION_BITS).cwd
+        return run.fingerprint or run.id, self._cwd(run.id >> POSITION_BITS)
 
     def _folder(self, run: Run, job: Job) -> str:
         """Return where a step ran, from the top of its checkout. `npm test` in another folder is another command."""
@@ -318,18 +320,17 @@ class Episodes:
             self._call_folders[key] = call_folder(self._snapshot, run.id, cwd)
         return self._from_top(paths.located(job.step.folder, self._call_folders[key]), cwd)
 
-    def _folder_from_top(self, folder: str, cwd: str | None) -> str:
-        projects = projects_of(self._snapshot)
-        top = projects.checkout_of(folder) if paths.is_absolute(folder) else None
-        is_of_project = top and cwd and projects.of(top) == projects.of(cwd)
-        return (paths.relative_to(folder, top) if is_of_project else None) or folder
+
+def _main_of(snapshot: Snapshot, session: int) -> int:
+    is_subagent = snapshot.value(f"SELECT scope = {Scope.SUBAGENT} FROM sessions WHERE id = ?", (session,))
+    return main_session(snapshot, session_at(snapshot, session)).id if is_subagent else session
 
 
-@lru_cache(4096)
-def _parsed(command: str) -> tuple[Sequence[Job], bool]:
-    """Return a command line's steps, and whether one uses the stash. Each failure goes through the same later lines."""
-    jobs = jobs_of(command)
-    return jobs, any(job.stash_action for job in jobs)
+def _from_top(snapshot: Snapshot, folder: str, cwd: str | None) -> str:
+    projects = projects_of(snapshot)
+    top = projects.checkout_of(folder) if paths.is_absolute(folder) else None
+    is_of_project = top and cwd and projects.of(top) == projects.of(cwd)
+    return (paths.relative_to(folder, top) if is_of_project else None) or folder
 
 
 def _unstashed(jobs: Sequence[Job], *, is_stashed: bool) -> tuple[list[Job], bool]:

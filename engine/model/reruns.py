@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import repeat
 from typing import Literal
 
 from ...schemas import paths
@@ -17,18 +18,24 @@ _TEST_NAME = re.compile(r"\btest\w+")
 _COMPILED = ("go", "rust")
 
 
+@lru_cache(4096)
+def recalled_jobs(command: str | None) -> tuple[Job, ...]:
+    """Return what `jobs_of` does, from a larger cache than a sync can afford: failures share their later lines."""
+    return tuple(jobs_of(command))
+
+
 class FailedCommand:
     """A failed command knows which of its steps may be at fault."""
 
     def __init__(self, command: str, line: str | None, gists: str | None) -> None:
-        self.jobs, self.line, self._gists = jobs_of(command), line or "", gists or ""
+        self.jobs, self.line, self._gists = recalled_jobs(command), line or "", gists or ""
         self.fault = fault_of(line, gists)
         self._named = {name.rstrip(".:") for name in _NAME.findall(self.line)}
 
     @cached_property
     def suspects(self) -> list[Job]:
         """These are the steps that must be seen to pass. Of a chain that is no check, the last stands for all."""
-        work = [job for job in self.jobs if job.is_work] or self.jobs
+        work = [job for job in self.jobs if job.is_work] or list(self.jobs)
         checks = [job for job in work if job.purpose in CHECKS]
         if fitting := [job for job in checks if job.purpose in _PURPOSES_OF_A_FAULT.get(self.fault, ())]:
             return fitting
@@ -38,6 +45,16 @@ class FailedCommand:
             return checks
         named = [job for job in work if self._offending(job) - {job.program}]
         return named[:1] or work[-1:]
+
+    @cached_property
+    def _suspects_words(self) -> set[tuple[str, ...]]:
+        return {job.words for job in self.suspects}
+
+    @cached_property
+    def _covering(self) -> set[str]:
+        """These are the purposes of the checks that may include a suspect."""
+        purposes = {job.purpose for job in self.suspects if job.purpose in CHECKS}
+        return {*purposes, "test"} if "build" in purposes else {*purposes}
 
     @cached_property
     def _may_be_finished(self) -> bool:
@@ -64,9 +81,11 @@ class FailedCommand:
     def is_asked_again_by(self, jobs: Iterable[Job]) -> bool:
         """Tell whether any of these later steps has a relation to a suspect, in whatever folder."""
         for later in jobs:
-            for suspect in self.suspects:
-                if self.relation(suspect, later):
-                    return True
+            # Nearly all steps fail this test, which costs much less than finding a relation.
+            if later.words in self._suspects_words or self._may_be_finished or later.purpose in self._covering:
+                for suspect in self.suspects:
+                    if self.relation(suspect, later):
+                        return True
         return False
 
     def is_corrected_by(self, suspect: Job, later: Job) -> bool:
@@ -114,7 +133,7 @@ class FailedCommand:
         return {word for word in job.step.words if word.partition("=")[0] in self._named}
 
     def _includes(self, later: Job, suspect: Job) -> bool:
-        if later.purpose not in CHECKS or not _speak_alike(suspect, later) or not later.options <= suspect.options:
+        if not _speak_alike(suspect, later) or not later.options <= suspect.options:
             return False
         if later.purpose != suspect.purpose:
             if not (suspect.language in _COMPILED and suspect.purpose == "build" and later.purpose == "test"):
@@ -126,7 +145,7 @@ class FailedCommand:
             for name in _TEST_NAME.findall(self._gists)
             for chosen in later.selection.lower().split("|")
         )
-        selects_as_much = any(chosen in suspect.selection for chosen in later.selection.split("|"))
+        selects_as_much = any(map(suspect.selection.__contains__, later.selection.split("|")))
         if not (selects_as_much or names_the_test):
             return False
         if later.part != suspect.part and not later.runs_whole_suite and not names_the_test:
@@ -134,7 +153,7 @@ class FailedCommand:
         if names_the_test or not later.targets:
             return True
         wanted = suspect.targets or _NAME.findall(self.line.partition(":")[0])[:1]
-        return bool(wanted) and all(any(_lies_in(path, top) for top in later.targets) for path in wanted)
+        return bool(wanted) and all(any(map(_lies_in, repeat(path), later.targets)) for path in wanted)
 
 
 def _lies_in(path: str, top: str) -> bool:

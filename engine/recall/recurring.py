@@ -76,7 +76,7 @@ class _Followed(NamedTuple):
 def recurring_failures(subset: Subset, by: str | None, limit: int, offset: int = 0) -> Results[FailureGroup]:
     """Return the groups that came up in most sessions. Without `by`, the commands follow the errors."""
     snapshot, groups, total = subset.snapshot, [], 0
-    for kind in [failure_grouping(by)] if by else reversed(get_args(FailureGrouping)):
+    for kind in map(failure_grouping, [by] if by else reversed(get_args(FailureGrouping))):
         recurring = f"FROM ({_topics(subset, kind)}) GROUP BY topic HAVING count(*) > 1"
         if len(groups) == offset + limit:
             total += snapshot.value(f"SELECT count(*) FROM (SELECT 1 {recurring})")
@@ -178,10 +178,12 @@ def _newest_first(snapshot: Snapshot, ids: str) -> list[Any]:
 def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: str) -> FailureGroup:
     at, ids, mains, providers, keys = zip(*(newest := _newest_first(snapshot, members)), strict=True)
     followed = _follow(snapshot, episodes, kind, topic, newest)
-    (usual, count), passed = _usual(followed), episodes.latest_pass(followed[0].episode)
+    usual, count = _usual(followed)
+    last, cure = attempt_at(snapshot, ids[0]), usual and usual.cure(snapshot)
+    passed = episodes.latest_pass(followed[0].episode)
     return FailureGroup(
         kind=kind,
-        last=attempt_at(snapshot, ids[0])._replace(result=ids[0] & POSITION_MASK),
+        last=last._replace(result=ids[0] & POSITION_MASK),
         error_line=followed[0].line,
         failures=len(ids),
         sessions=len(set(mains)),
@@ -191,7 +193,7 @@ def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic:
         last_at=at[0],
         passed=attempt_at(snapshot, passed)._replace(outcome="passed") if passed else None,
         rule=_rule(kind, topic),
-        cure=usual and usual.cure(snapshot),
+        cure=cure,
         cured_sessions=count,
         key=_key(kind, topic),
     )
@@ -209,11 +211,13 @@ def _follow(
     for _, id_, main, *_ in members:
         last_of_each.setdefault(main, id_)
     followed: list[_Followed] = []
-    for failure in list(last_of_each.values())[:_SESSIONS_FOLLOWED]:
+    newest = list(last_of_each.values())[:_SESSIONS_FOLLOWED]
+    # The newest is shown as a rule. It comes last, so that its block of the archive is then still at hand.
+    for failure in reversed(newest):
         line, gists = _about(snapshot, failure, topic if kind == "error" else None, _rule(kind, topic))
-        episode = episodes.of(failure, gists, elsewhere=not followed)
+        episode = episodes.of(failure, gists, elsewhere=failure == newest[0])
         followed.append(_Followed(episode, line, cure_key(snapshot, episode, line)))
-    return followed
+    return followed[::-1]
 
 
 def _usual(followed: list[_Followed]) -> tuple[_Followed | None, int]:

@@ -147,7 +147,7 @@ def _count_files(db: apsw.Connection, span: tuple[int, int]) -> None:
         return
     db.execute("INSERT INTO span_paths VALUES (?, ?)", (span[0], PATH_SEPARATOR.join(map(str.encode, places))))
     for *counts, listed in db.execute(_FILE_COUNTS, span).fetchall():
-        named = sorted(map(places.__getitem__, msgspec.json.decode(listed)))
+        named = sorted(map(places.__getitem__, msgspec.json.decode(str(listed))))
         repeats = [place for before, place in pairwise(named) if place == before]
         arrays = (array("I", numbers).tobytes() for numbers in (dict.fromkeys(named), repeats))
         db.execute(f"INSERT INTO file_counts VALUES ({'?, ' * 11}?)", (*counts, *arrays))

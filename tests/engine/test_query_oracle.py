@@ -5,11 +5,13 @@ import re
 import shutil
 from fractions import Fraction
 from functools import cmp_to_key
+from operator import itemgetter
 
 import pytest
 from harness import SAMPLES, Lore, dig, leaf
 from seeds import rounds
 
+from backlore.engine.query import path_counts
 from backlore.engine.query.registry import RESOURCES
 
 ROUNDS = len(rounds(40, 400))
@@ -243,3 +245,56 @@ def test_aggregates_equal_a_naive_evaluation(store, table):
         assert got == [group[:2] for group in expected[:60]], request
         assert found[0]["totalGroupCount"] == str(len(groups))
         assert_coverage(found[0], matching)
+
+
+@pytest.mark.parametrize("direction", ["asc", "desc"])
+@pytest.mark.parametrize("name", ["token.output", "token.reasoning"])
+def test_paging_by_a_number_reaches_every_match_once(store, name, direction):
+    rows = [dict(zip(("eventKey", name), row, strict=True)) for row in store.rows("token-usage", ["eventKey", name])]
+    rows.sort(key=lambda row: row["eventKey"])
+    resource, numbers = RESOURCES["token-usage"], sorted({int(row[name]) for row in rows if row[name]})
+    edges = [str(number) for number in (numbers[0], numbers[len(numbers) // 2], numbers[-1])]
+    for where in (None, *(leaf(name, op, edge) for op in ORDERINGS for edge in edges)):
+        request = {"resource": "token-usage", "where": where, "limit": 7, "count": "exact"}
+        request |= {"shape": {"kind": "records", "select": ["eventKey"]}}
+        request["orderBy"] = [{"field": name, "direction": direction}]
+        matching = [row for row in rows if where is None or holds(resource, where, row)]
+        keys = [(lambda row: typed(resource.fields[name], row[name]), direction == "desc")]
+        expected = [{"eventKey": row["eventKey"]} for row in ordered(matching, keys, nulls_last=True)]
+        assert list(store.pages(request)) == expected, request
+        assert store.query(request)["totalMatchCount"] == str(len(matching))
+
+
+@pytest.mark.parametrize("fits_in_memory", [True, False])
+def test_counts_by_path_equal_a_naive_evaluation(store, monkeypatch, fits_in_memory):
+    if not fits_in_memory:
+        monkeypatch.setattr(path_counts, "_MOST_BYTES", 0)
+        monkeypatch.setattr(path_counts, "_BATCH", 0)
+    resource, rng, path = RESOURCES["file-activity"], random.Random(0), "file.normalizedPath"
+    names = [path, "file.action", "file.phase", "sessionKey", "provider", "observedAt"]
+    rows = [dict(zip(names, row, strict=True)) for row in store.rows(resource.name, names)]
+    times = sorted(filter(None, (row["observedAt"] for row in rows)))
+    metrics = [{"name": "n", "op": "count"}, {"name": "sessions", "op": "distinct-count", "field": "sessionKey"}]
+    for _ in range(ROUNDS):
+        window = leaf("observedAt", "between", sorted(rng.sample(times, 2)))
+        where = rng.choice([None, window, {"not": window}, leaf("file.phase", "eq", "attempted")])
+        by = [path, *rng.sample(names[1:5], rng.randint(0, 2))]
+        rng.shuffle(by)
+        first, descending, limit = rng.randrange(2), rng.random() < 0.5, rng.choice([1, 3, 50])
+        request = {"resource": resource.name, "where": where, "limit": limit}
+        request["shape"] = {"kind": "aggregate", "groupBy": by, "metrics": metrics}
+        request["orderBy"] = [{"field": metrics[first]["name"], "direction": "desc" if descending else "asc"}]
+        groups = {}
+        for row in rows:
+            if where is None or holds(resource, where, row):
+                groups.setdefault(tuple(row[name] for name in by), []).append(row["sessionKey"])
+        counted = [(key, len(sessions), len(set(sessions))) for key, sessions in sorted(groups.items())]
+        expected = sorted(counted, key=itemgetter(1 + first), reverse=descending)
+        found = list(pages(store, request, 3))
+        got = [
+            (tuple(dig(group["group"], name) for name in by), *map(int, group["metrics"].values()))
+            for page in found
+            for group in page["groups"]
+        ]
+        assert got == expected[: 3 * limit], request
+        assert found[0]["totalGroupCount"] == str(len(groups))

@@ -82,6 +82,20 @@ def test_a_turn_matches_by_any_kept_term(reports, query, wanted):
     assert found(reports, query=query) == wanted
 
 
+def test_a_long_query_finds_what_its_known_words_do(reports):
+    unknown = " ".join(f"absent{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
+    for query in ("fix again", "привет full", "连接超时 cut", "a_b.py retry_count"):
+        short, long = (reports.search(query=text)["results"] for text in (query, f"{query} {unknown}"))
+        assert short
+        assert [result["turnKey"] for result in long] == [result["turnKey"] for result in short]
+
+
+@pytest.mark.parametrize("text", [*PROMPTS[:6], "é—x 池 a连接b `HTTP2Go` Done. ```\nword", "哈哈哈 ."])
+def test_a_sync_counts_the_terms_that_the_analyzer_gives(text):
+    plain = turn_terms.plain(text)
+    assert turn_terms.sizes(text)[:2] == (len(turn_terms.natural_terms(plain)), len(turn_terms.code_terms(plain)))
+
+
 def test_common_terms_stay_when_there_are_no_others(reports):
     response = reports.search(query="common task", limit=2)
     assert (response["totalMatchCount"], len(response["results"])) == ("11", 2)

@@ -63,9 +63,8 @@ class _Finder:
         cjk = [term for term in self._natural if turn_terms.CJK_RUN.match(term)]
         self._words = [term for term in self._natural if term not in cjk]
         # A gram of the query lies in a run of the query's own characters.
-        self._runs = cjk and re.compile(f"[{''.join(cjk)}]{{2,}}").findall
-        any_word = "|".join(map(re.escape, self._words))
-        self._few = len(self._words) <= _FEW_WORDS and re.compile(f" ({any_word})(?= )").findall
+        self._runs = re.compile(f"[{''.join(cjk)}]{{2,}}").findall if cjk else None
+        self._spaced_words = re.compile(f" ({'|'.join(map(re.escape, self._words))})(?= )").findall
 
     def in_prompt(self, prompt: str, hashed: bytes) -> str:
         """Analyse only as much of a prompt as may fit. `hashed` are the hashes of its code terms."""
@@ -84,12 +83,12 @@ class _Finder:
         return len(terms), _marks(self._capability, terms)
 
     def _likely_words(self, text: str) -> list[str]:
-        if not self._few:
+        if len(self._words) > _FEW_WORDS:
             return turn_terms.words(text)
         folded = text.lower() if text.isascii() else text.casefold().lower()
         for word in self._words:
             if word in folded:
-                return self._few(turn_terms.spaced(text)) if text.isascii() else turn_terms.words(text)
+                return self._spaced_words(turn_terms.spaced(text)) if text.isascii() else turn_terms.words(text)
         return []
 
 
