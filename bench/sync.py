@@ -26,16 +26,7 @@ _OFFLINE = ["unshare", "--map-root-user", "--net"]
 _PARTS = {
     "textIndex": ("prose_text", "other_text", "long_"),
     "turnTexts": ("turn_texts",),
-    "rollups": (
-        "event_counts",
-        "use_counts",
-        "token_counts",
-        "file_counts",
-        "turn_counts",
-        "turn_sizes",
-        "tool_",
-        "span_",
-    ),
+    "rollups": ("event_counts", "use_counts", "token_counts", "file_counts", "turn_", "tool_", "span_"),
     "events": ("events",),
     "otherFacts": ("",),
 }

@@ -167,7 +167,7 @@ class Episodes:
             if after is not None and at <= after:
                 continue
             jobs = recalled_jobs(line)
-            if is_check and (is_stashed or any(job.stash_action for job in jobs if job.words[0] == "git")):
+            if is_check:
                 jobs, is_stashed = _unstashed(jobs, is_stashed=is_stashed)
             if tries >= _SOON and not command.is_asked_again_by(jobs):
                 continue
@@ -202,7 +202,7 @@ class Episodes:
                     break
 
     def _is_pass(self, failed: Run, run: Run, suspect: Job, job: Job) -> bool:
-        if run.state == State.COMPLETED and not job.step.is_unseen and (hides_status(run.command) or not run.gists):
+        if run.state == State.COMPLETED and not job.step.is_unseen and (not run.gists or hides_status(run.command)):
             return True
         # Filtered as the failure was, an error would have shown again.
         same_filter = job.step.filters == suspect.step.filters and failed.state == State.COMPLETED
@@ -340,6 +340,8 @@ def _unstashed(jobs: Sequence[Job], *, is_stashed: bool) -> tuple[list[Job], boo
     """
     kept = []
     for job in jobs:
-        is_stashed = job.stash_action in ("push", "save") if job.stash_action else is_stashed
-        kept += [] if is_stashed else [job]
+        if "stash" in job.words and job.stash_action:
+            is_stashed = job.stash_action in ("push", "save")
+        if not is_stashed:
+            kept.append(job)
     return kept, is_stashed
