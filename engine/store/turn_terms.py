@@ -7,6 +7,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from operator import add
 from zlib import crc32
 
@@ -34,9 +35,22 @@ def plain(text: str) -> str:
 
 def sizes(prompt: str) -> tuple[int, int, bytes]:
     """Return how many natural terms and how many code terms a prompt has, and the hashes of the latter."""
-    code = code_terms(text := plain(prompt))
-    gram_count = 0 if text.isascii() else sum(max(0, 2 * len(run) - 3) for run in CJK_RUN.findall(text))
-    return len(words(text)) + gram_count, len(code), array("H", sorted(hashes(set(code)))).tobytes()
+    text, prose, in_markup = plain(prompt), list[str](), list[str]()
+    # Order does not matter to a count, so each kind of stretch is analysed at once.
+    for stretch, in_code in stretches(text):
+        (in_markup if in_code else prose).append(stretch)
+    code = identifier_terms(" ".join(prose), in_code=False) + identifier_terms(" ".join(in_markup), in_code=True)
+    return _natural_size(text), len(code), array("H", sorted(hashes(set(code)))).tobytes()
+
+
+def _natural_size(text: str) -> int:
+    pieces = _pieces(text)
+    if text.isascii():
+        return len(pieces)
+    foreign = list(filterfalse(str.isascii, pieces))
+    rest = " ".join(foreign)
+    gram_count = sum(max(0, 2 * len(run) - 3) for run in CJK_RUN.findall(rest))
+    return len(pieces) - len(foreign) + len(words(rest)) + gram_count
 
 
 def hashes(found: Iterable[str]) -> set[int]:
@@ -54,12 +68,17 @@ def words(text: str) -> list[str]:
         return spaced(text).split()
     found: list[str] = []
     # Most words of such a text are ASCII all the same.
-    for piece in text.encode(errors="replace").translate(_PIECES).decode().split():
+    for piece in _pieces(text):
         if piece.isascii():
             found.append(piece.lower())
         else:
             found += [word for word in terms.tokens(CJK_RUN.sub(" ", piece)) if word[0].isalnum()]
     return found
+
+
+def _pieces(text: str) -> list[str]:
+    """Split a text at each ASCII character that is no letter or digit."""
+    return text.encode(errors="replace").translate(_PIECES).decode().split()
 
 
 def spaced(text: str) -> str:
