@@ -4,11 +4,11 @@ import math
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, repeat
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,6 +29,8 @@ _MOST_TERMS = 32
 _FEW_WORDS = 24
 # A prompt is kept up to 64 KiB, which bounds what a batch takes in memory.
 _TURNS_AT_ONCE = 100
+# Turns, their lengths, and the terms that were found in each.
+_Batch = tuple[Sequence[int], Sequence[int], Sequence[str]]
 
 
 class Term(NamedTuple):
@@ -99,8 +101,7 @@ def _marks(marks: dict[str, str], terms: Iterable[str]) -> str:
 class Ranking:
     """A ranking looks for the terms in every turn, since the scores rest on how many turns have each.
 
-    Turns with any of the terms go to the temporary table `hits (id, length, terms)`. The SQL function
-    `bm25_of(terms, length)` scores a row of it, and is NULL if the turn has none of the terms that are kept.
+    The turns that match go to the temporary table `hits (id, score, terms)`, with their BM25.
     """
 
     def __init__(self, snapshot: Snapshot, query: str) -> None:
@@ -108,27 +109,33 @@ class Ranking:
         self._turns = self._length = 0
         self._with_field = dict.fromkeys(_WEIGHTS, 0)
         self._with_term: Counter[int] = Counter()
-        self.hits = snapshot.temporary_table()
-        snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, length INTEGER, terms TEXT)")
-        for hits in self._read(snapshot):
-            snapshot.db.executemany(f"INSERT INTO {self.hits} VALUES (?, ?, ?)", hits)
+        # Which terms are kept is known only at the end, so what was found waits on disk, a batch to a row.
+        batches, self.hits = snapshot.temporary_table(), snapshot.temporary_table()
+        snapshot.rows(f"CREATE TABLE {batches} (batch BLOB)")
+        snapshot.rows(f"CREATE TABLE {self.hits} (id INTEGER PRIMARY KEY, score REAL, terms TEXT)")
+        for batch in self._read(snapshot):
+            snapshot.db.execute(f"INSERT INTO {batches} VALUES (?)", (msgspec.msgpack.encode(batch),))
         # Of each term that is kept, by its number: its weight in BM25, and in the share of terms matched.
         self._kept = {n: (self._bm25_idf(n), self._idf(n)) for n in self._chosen()}
-        # For str.translate, which drops what stands for None.
-        self._only_kept = [n if n in self._kept else None for n in range(len(self._terms))]
-        # Many turns have the same terms and the same length.
-        bm25 = lru_cache(16384)(self._bm25)
-
-        def score(*hit: Any) -> float | None:
-            return bm25(matched, hit[1]) if (matched := hit[0].translate(self._only_kept)) else None
-
-        snapshot.db.create_scalar_function("bm25_of", score, 2)
+        rows = snapshot.db.execute(f"SELECT batch FROM {batches}")
+        scored = self._scored(msgspec.msgpack.decode(batch) for (batch,) in rows)
+        snapshot.db.executemany(f"INSERT INTO {self.hits} VALUES (?, ?, ?)", scored)
 
     def relevance_ppm(self, rank: int, terms: str, problem: str) -> int:
-        matched = self._kept.keys() & map(ord, terms)
+        matched = set(map(ord, terms))
         share = math.fsum(self._kept[n][1] for n in matched) / math.fsum(idf for _, idf in self._kept.values())
         exact = self._phrase in turn_terms.plain(problem).lower()
         return round(1_000_000 * (0.45 * 61 / (60 + rank) + 0.40 * share + 0.15 * exact))
+
+    def _scored(self, batches: Iterable[_Batch]) -> Iterator[tuple[int, float, str]]:
+        # str.translate drops what stands for None.
+        only_kept = [n if n in self._kept else None for n in range(len(self._terms))]
+        # Many turns have the same terms and the same length.
+        bm25 = lru_cache(16384)(self._bm25)
+        for turns, lengths, found in batches:
+            kept = list(map(str.translate, found, repeat(only_kept)))
+            for turn, length, matched in compress(zip(turns, lengths, kept, strict=True), kept):
+                yield turn, bm25(matched, length), matched
 
     def _bm25(self, matched: str, length: int) -> float:
         damping, parts = _K1 * (1 - _B + _B * length * self._turns / self._length), []
@@ -137,8 +144,8 @@ class Ranking:
             parts.append(self._kept[n][0] * frequency * (_K1 + 1) / (frequency + damping))
         return math.fsum(parts)
 
-    def _read(self, snapshot: Snapshot) -> Iterator[list[tuple[int, int, str]]]:
-        """Yield the rows of `hits` in batches, and count what the scores rest on."""
+    def _read(self, snapshot: Snapshot) -> Iterator[_Batch]:
+        """Yield the batches that have any of the terms, and count what the scores rest on."""
         finder = _Finder(self._terms)
         of_tools = lru_cache(4096)(finder.in_tools)
         rows = snapshot.db.execute(f"""
@@ -157,7 +164,8 @@ class Ranking:
             for field, of_field in sizes.items():
                 self._with_field[field] += len(turns) - of_field.count(0)
             self._with_term.update(map(ord, chain.from_iterable(map(set, filter(None, found)))))
-            yield list(compress(zip(turns, lengths, found, strict=True), found))
+            if any(found):
+                yield turns, lengths, found
 
     def _chosen(self) -> list[int]:
         """Return the rarest terms that occur at all. A common one stays only if its field has no other."""

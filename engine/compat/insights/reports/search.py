@@ -18,7 +18,6 @@ from .turns import CLOSURE, OUTCOME, SESSION_OF_TURN, TURNS_BY_SPAN, USE_OF_TURN
 _SCORED_TURNS = 300
 _MOST_BY_TIME = 10_000
 _EXCERPT_BYTES = 512
-_SCORE = "bm25_of(h.terms, h.length)"
 _TURN_KEY = keys.row_key_sql("turn", "t.id")
 
 
@@ -83,13 +82,13 @@ def _newest(snapshot: Snapshot, turns: TurnSet) -> tuple[int, list[Match]]:
 
 
 def _hits(turns: TurnSet, ranking: Ranking) -> str:
-    """Return FROM and WHERE for the turns `t` that pass the filters, with their rows `h` of the hits."""
+    """Return FROM and WHERE for the turns `t` that match and pass the filters, with their rows `h` of the hits."""
     return f"""FROM {ranking.hits} h CROSS JOIN turns t ON t.id = h.id CROSS JOIN {SESSION_OF_TURN}
                WHERE {" AND ".join([*turns.of_session, *turns.of_turn])}"""
 
 
 def _newest_hits(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tuple[int, list[Match]]:
-    sql = f"SELECT t.id, {_TURN_KEY}, t.at {_hits(turns, ranking)} AND {_SCORE} NOT NULL LIMIT {_MOST_BY_TIME + 1}"
+    sql = f"SELECT t.id, {_TURN_KEY}, t.at {_hits(turns, ranking)} LIMIT {_MOST_BY_TIME + 1}"
     matches = [Match(*row) for row in snapshot.rows(sql, turns.bindings)]
     if len(matches) > _MOST_BY_TIME:
         raise TooBroad(f"The query matches more than {_MOST_BY_TIME:,} turns, too many to order by time.")
@@ -97,16 +96,13 @@ def _newest_hits(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tuple[
 
 
 def _most_relevant(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tuple[int, list[Match]]:
-    scored = snapshot.temporary_table()
-    columns = f"t.id, t.at, h.terms, {_SCORE} AS score"
-    snapshot.rows(f"CREATE TABLE {scored} AS SELECT {columns} {_hits(turns, ranking)}", turns.bindings)
-    best = f"""SELECT t.id, {_TURN_KEY}, t.at, t.terms FROM {scored} t CROSS JOIN {SESSION_OF_TURN}
-               WHERE t.score NOT NULL ORDER BY t.score DESC, s.key, t.id LIMIT {_SCORED_TURNS}"""
+    hits = _hits(turns, ranking)
+    best = f"SELECT t.id, {_TURN_KEY}, t.at, h.terms {hits} ORDER BY h.score DESC, s.key, t.id LIMIT {_SCORED_TURNS}"
     matches = []
-    for rank, (turn, key, at, terms) in enumerate(snapshot.rows(best), 1):
+    for rank, (turn, key, at, terms) in enumerate(snapshot.rows(best, turns.bindings), 1):
         problem = snapshot.value("SELECT problem FROM turn_texts WHERE id = ?", (turn,))
         matches.append(Match(turn, key, at, ranking.relevance_ppm(rank, terms, problem)))
-    total = snapshot.value(f"SELECT count(score) FROM {scored}")
+    total = snapshot.value(f"SELECT count(*) {hits}", turns.bindings)
     return total, sorted(matches, key=lambda match: (-match.relevance, -match.at, match.key))
 
 
