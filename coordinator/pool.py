@@ -188,8 +188,10 @@ class Pool:
         idle = [worker for worker in self._workers if not worker.busy]
         for worker in idle:
             self._retire(worker)
-        if reading.over and self._workers and not idle:
-            largest = max(self._workers, key=lambda worker: reading.by_process.get(worker.process.pid, 0))
+        # One that is still starting has no session to give up, and its successor would need as much.
+        at_work = [worker for worker in self._workers if worker.session is not None]
+        if reading.over and at_work and not idle:
+            largest = max(at_work, key=lambda worker: reading.by_process.get(worker.process.pid, 0))
             self._handle_death(largest, "memory-ceiling")
 
     def _retire(self, worker: Child) -> str:
@@ -209,7 +211,8 @@ class Pool:
             raise EngineUnavailable(f"The sync's processes keep ending at once: {ending}")
         problem = f"The process that handled it ended twice: {ending}."
         if code == "memory-ceiling":
-            problem = f"Reading it needs more than {self._setup.config.memory_mib} MiB; raise that with --memory."
+            ceiling = self._setup.config.memory_mib
+            problem = f"Reading it needs more than the memory ceiling of {ceiling} MiB; raise that with --memory."
         for session in lost:
             self._attempts[session] += 1
             if self._attempts[session] == 2:

@@ -205,3 +205,27 @@ def test_everyday_commands_import_nothing_heavy(samples_copy, command):
     heavy = {"huey", "paramiko", "psutil", "mcp", "rich", "starlette", "genai_prices", "watchfiles", "pydantic"}
     assert "apsw" in done.stderr.split()
     assert heavy.isdisjoint(done.stderr.split())
+
+
+def heavy_workers(folder, afterwards):
+    """The variables under which each worker passes the ceiling for several of the guard's samples as it starts."""
+    (folder / "sitecustomize.py").write_text(
+        "import sys, time\n"
+        "if 'worker' in sys.orig_argv:\n"
+        f"    held = b'x' * (140 << 20); time.sleep(0.7); {afterwards}\n"
+    )
+    return {"PYTHONPATH": str(folder)}
+
+
+def test_a_worker_without_a_session_is_not_killed_for_memory(lore, tmp_path):
+    lore.codex().prompt("walrus").answer("ok")
+    lore.run("sync", env=heavy_workers(tmp_path, "del held"))
+    assert len(lore.search("walrus")) == 1
+
+
+def test_a_sync_whose_workers_never_fit_names_the_ceiling(lore, tmp_path):
+    lore.codex().prompt("walrus").answer("ok")
+    slowly = "import backlore.workers.stage as stage; stage.Stager.stage = lambda *_: time.sleep(60)"
+    done = lore.run("sync", env=heavy_workers(tmp_path, slowly), status=None)
+    assert "the memory ceiling of 128 MiB" in " ".join((done.stdout + done.stderr).split())
+    assert "reindex" not in done.stdout + done.stderr
