@@ -107,6 +107,8 @@ class Changes:
         self._events: Generator[set[Any], None, None] | None = None
         self._scan: Scan | None = None
         self._is_refused = False
+        # The trees with a folder that may not be read. The system leaves the rest of such a tree without watches.
+        self._denied: set[str] = set()
 
     def follow(self, survey: Survey) -> None:
         """Watch the paths of this survey from now on."""
@@ -128,6 +130,12 @@ class Changes:
         self._scan = scan = self._scan or self._start()
         try:
             events = {(change, system.slashed(path)) for change, path in self._reported()}
+        except PermissionError:
+            self.close()
+            for tree in filter(_is_denied, self._trees.keys() - self._denied):
+                self._say(f"A folder in {tree} may not be read, so that tree is polled.")
+                self._denied.add(tree)
+            return {ANYTHING}
         except (OSError, WatchfilesRustInternalError) as error:
             # Otherwise a folder went meanwhile, or a name is not UTF-8. A sync finds out which.
             if _RAN_OUT.search(str(error)) or not isinstance(error, FileNotFoundError | WatchfilesRustInternalError):
@@ -147,7 +155,9 @@ class Changes:
         # In WSL a watch on a Windows drive is accepted, but never reports what Windows writes.
         drives = host_drives()
         scanned = [
-            tree for tree in self._trees if self._is_refused or any(map(Path(tree).resolve().is_relative_to, drives))
+            tree
+            for tree in self._trees
+            if self._is_refused or tree in self._denied or any(map(Path(tree).resolve().is_relative_to, drives))
         ]
         if watched := [tree for tree in self._trees if tree not in scanned]:
             self._events = _watch(watched, _STEP_MS, _TICK_MS)
@@ -161,8 +171,8 @@ class Changes:
         added = (path for change, path in events if change == watchfiles.Change.added)
         if folder := next(filter(os.path.isdir, added), None):
             # A new folder may be left without a watch in silence. Asking for one more raises if none are left.
-            with closing(_watch([folder], 1, 1)) as probe, suppress(FileNotFoundError):
-                next(probe)
+            with suppress(FileNotFoundError):
+                _try_watching(folder)
         return events
 
     def _poll(self) -> set[str]:
@@ -191,6 +201,19 @@ def _watch(folders: list[str], step_ms: int, timeout_ms: int) -> Generator[set[A
         # True would hide every error in setting a watch, also that none are left.
         ignore_permission_denied=False,
     )
+
+
+def _try_watching(folder: str) -> None:
+    with closing(_watch([folder], 1, 1)) as probe:
+        next(probe)
+
+
+def _is_denied(tree: str) -> bool:
+    try:
+        _try_watching(tree)
+    except (OSError, WatchfilesRustInternalError) as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _refusal(error: Exception) -> str:

@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -62,7 +63,6 @@ def test_the_stores_folders(tmp_path, monkeypatch, system, xdg, files, store, co
 @pytest.mark.parametrize("system", ["darwin", "win32"])
 def test_the_guard_sees_a_child_without_pss(monkeypatch, system):
     full_info = psutil.Process.memory_full_info
-    windows_info = SimpleNamespace(rss=218 * MIB, vms=209 * MIB)
 
     def answer(process):
         if system == "darwin" and process.pid != os.getpid():
@@ -75,8 +75,6 @@ def test_the_guard_sees_a_child_without_pss(monkeypatch, system):
         child.stdout.readline()
         with monkeypatch.context() as patch:
             patch.setattr(psutil.Process, "memory_full_info", answer)
-            if system == "win32":
-                patch.setattr(psutil.Process, "memory_info", lambda process: windows_info)
             patch.setattr(sys, "platform", system)
             reading = MemoryGuard(128).sample([child.pid])
         child.communicate(b"\n")
@@ -104,6 +102,35 @@ def test_the_watcher_says_when_inotify_runs_out_and_polls(lore, limit, count):
         eventually(lambda: "so the folders are polled" in logged(lore))
     assert logged(lore).count("polled") == 1
     assert ("max_user_watches" in logged(lore)) == (limit == "watches")
+
+
+@in_namespace
+@pytest.mark.parametrize("is_made_later", [False, True])
+def test_an_unreadable_folder_has_only_its_own_tree_polled(lore, is_made_later):
+    beside = lore.codex().prompt("first")
+    lore.claude().prompt("second")
+    closed = lore.home / ".codex/sessions/closed"
+    # Root would read it all the same.
+    lore.command = ["unshare", "--map-user=1000", *lore.command]
+    if not is_made_later:
+        closed.mkdir(0)
+
+    def is_watched(folder):
+        notes = Path(f"/proc/{watcher.pid}/fdinfo").iterdir()
+        with suppress(FileNotFoundError):
+            return any(f" ino:{folder.stat().st_ino:x} " in note.read_text() for note in notes)
+
+    with watching(lore) as watcher:
+        if is_made_later:
+            eventually(lambda: is_watched(beside.path.parent))
+            closed.mkdir(0)
+        eventually(lambda: f"A folder in {closed.parent} may not be read" in logged(lore))
+        lore.codex().prompt("third")
+        eventually(lambda: "third" in sessions(lore))
+        eventually(lambda: is_watched(lore.home / ".claude/projects"))
+        assert not is_watched(beside.path.parent)
+    closed.rmdir()
+    assert logged(lore).count("polled") == 1
 
 
 @linux_only
