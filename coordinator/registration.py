@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import tomllib
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -53,7 +52,7 @@ def registrations(agent: str | None, launch: Launch) -> list[Registration]:
     return [
         Registration(AGENTS[name].label, settings.folder, installation)
         for name, settings in _settings(agent).items()
-        if agent or os.path.isdir(settings.folder) or any(map(shutil.which, PROVIDERS[name].resume[:1]))
+        if agent or os.path.isdir(settings.folder) or any(map(system.find_program, PROVIDERS[name].resume[:1]))
         if (installation := PROVIDERS[name].installation(local_home(), launch))
     ]
 
@@ -84,7 +83,7 @@ def _applied(provider: str, launch: Launch) -> tuple[str, str] | None:
 def _registered_by_hand(settings: Settings) -> tuple[str, str]:
     if (server := _own_server(Path(settings.file), settings.key)) is None:
         return "note", "cannot search the store: it has no such MCP server."
-    if not shutil.which(program := _command(server)[0]):
+    if not system.find_program(program := _command(server)[0]):
         return "problem", f"starts {program}, which is not there."
     given = server.get("env") or server.get("environment") or {}
     if _folders_named(given, _STORE_VARIABLES[:1]) != _folders_named(dict(os.environ), _STORE_VARIABLES[:1]):

@@ -2,12 +2,11 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 from ..schemas.errors import HostFailed
-from ..schemas.system import account_home, command_line, without_terminal
+from ..schemas.system import account_home, command_line, require_program, without_terminal
 
 CONNECT_SECONDS = 10
 LOGIN_SECONDS = 20
@@ -70,7 +69,8 @@ class Settings:
             *(self._moved_config() if self._is_home_moved else []),
         ]
         no_config = ["-F", "none"] if self._is_home_moved else []
-        return [_ssh(), *no_config, *self._options, *options, *(f"-o{each}" for each in settings), "--", self._host]
+        flags = [*no_config, *self._options, *options, *(f"-o{each}" for each in settings)]
+        return [require_program("ssh"), *flags, "--", self._host]
 
     def _jump(self, jumps_left: int) -> list[str]:
         """Return ProxyJump as a ProxyCommand, because ssh hands none of its options on to a jump host."""
@@ -109,15 +109,11 @@ class Settings:
         return "" if value == "none" else value
 
 
-def _ssh() -> str:
-    return shutil.which("ssh") or "ssh"
-
-
 def _resolve(host: str, *options: str) -> list[tuple[str, str]]:
     """Return the settings that `ssh -G` prints. It connects to nothing."""
     try:
         resolved = subprocess.run(
-            [_ssh(), "-G", "-T", *options, "--", host],
+            [require_program("ssh"), "-G", "-T", *options, "--", host],
             # A pipe, because Windows's ssh hangs when it reads from NUL.
             input=b"",
             capture_output=True,

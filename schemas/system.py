@@ -17,11 +17,15 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 if TYPE_CHECKING:
     import subprocess
 
+    import psutil
+
 IS_WINDOWS = sys.platform == "win32"
 # Without it, Windows translates the line ends that `os.read` and `os.write` pass.
 BINARY: int = getattr(os, "O_BINARY", 0)
 # What a write raises once nobody reads the pipe. Windows says EINVAL.
 PIPE_CLOSED = OSError if IS_WINDOWS else BrokenPipeError
+# Ends the name of a program that must be no batch file, whose arguments cmd.exe would interpret.
+EXE = ".exe" if IS_WINDOWS else ""
 SQLITE_WITHOUT_LOCKS = "win32-none" if IS_WINDOWS else "unix-none"
 
 _READ, _WRITE = 0x80000000, 0x40000000
@@ -34,6 +38,9 @@ _ESCAPE_SEQUENCES = 4
 _LOCKED_BYTE = 1 << 40
 _LONGEST_PLAIN_PATH, _MAX_PATH = 247, 260
 _CSIDL_PROFILE, _FSCTL_SET_SPARSE = 0x28, 0x900C4
+_QUERY_INFORMATION, _MEM_COMMIT, _MEM_PRIVATE = 0x400, 0x1000, 0x20000
+_RECOUNT_BYTES = 2 << 20
+_PROGRAM_ENDINGS = (".exe", ".cmd", ".bat")
 # WSL 1 mounts a Windows drive as drvfs, and WSL 2 as one of the others.
 _HOST_FILE_SYSTEMS = ("drvfs", "9p", "virtiofs")
 _PATIENCE_SECONDS, _POLL_SECONDS, _PARENT_CHECK_SECONDS = 3, 0.002, 0.2
@@ -342,9 +349,11 @@ def memory_held(pid: int) -> int:
 
     process = psutil.Process(pid)
     if sys.platform == "win32":
-        memory = process.memory_info()
-        # There `vms` is the private commit: no shared libraries, but also pages never touched. Wine has no USS.
-        return min(memory.vms, memory.rss)
+        with suppress(OSError):
+            return process.memory_full_info().uss
+        # Wine has no USS. Its `vms` is what is resident of the process's own pages, and of its copies of the libraries.
+        resident = process.memory_info().vms
+        return min(resident, _allocated(process, resident // _RECOUNT_BYTES))
     if sys.platform == "darwin":
         # Only root learns what another process shares. It runs the same Python, so it shares about what this one does.
         own = psutil.Process().memory_full_info()
@@ -355,7 +364,7 @@ def memory_held(pid: int) -> int:
 
 def usual_peaks_mib() -> tuple[int, int]:
     """Return the usual peak of the coordinator and the committer together, and that of one worker."""
-    # Measured on Linux, and under Wine. macOS is not measured, and gets the larger figures.
+    # Measured on Linux, and under Wine with the libraries counted once. macOS is not measured, and gets the larger.
     return (68, 28) if sys.platform == "linux" else (76, 40)
 
 
@@ -454,14 +463,25 @@ def interruption() -> int:
 
 
 def find_program(name: str) -> str | None:
-    """Return a program's path on the PATH. On Windows, `which` would prefer a namesake in the current folder."""
+    """Return a program's path: on the PATH, unless the name has a folder.
+
+    On Windows, `which` and `Popen` would prefer a namesake in the current folder.
+    """
     if not IS_WINDOWS:
         import shutil
 
         return shutil.which(name)
-    folders = filter(os.path.isabs, os.get_exec_path())
-    paths = (os.path.join(folder, name + ending) for folder in folders for ending in (".exe", ".cmd", ".bat"))
+    folders = [""] if os.path.dirname(name) else filter(os.path.isabs, os.get_exec_path())
+    endings = [""] if name.lower().endswith(_PROGRAM_ENDINGS) else _PROGRAM_ENDINGS
+    paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
     return next(filter(os.path.isfile, paths), None)
+
+
+def require_program(name: str) -> str:
+    """Return the path by which to start a program, or raise FileNotFoundError as starting it would."""
+    if program := find_program(name):
+        return program
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
 
 
 def takes_safely(program: str, arguments: Sequence[str]) -> bool:
@@ -479,7 +499,7 @@ def become(arguments: list[str]) -> NoReturn:
 
         # Ctrl-C belongs to the program.
         signal.signal(signal.SIGINT, lambda *_: None)
-        sys.exit(subprocess.call([find_program(arguments[0]) or arguments[0], *arguments[1:]]))
+        sys.exit(subprocess.call([require_program(arguments[0]), *arguments[1:]]))
     # Python ignores these, and a program that takes its place would too.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
@@ -591,7 +611,7 @@ def _positioned(file: int, offset: int) -> Iterator[None]:
 
 
 if sys.platform == "win32":
-    from functools import cache
+    from functools import cache, lru_cache
 
     @cache
     def _kernel() -> Any:
@@ -612,6 +632,30 @@ if sys.platform == "win32":
             code = ctypes.get_last_error()
             raise OSError(None, ctypes.FormatError(code).rstrip(". \r\n"), path, code)
         return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+
+    @lru_cache
+    def _allocated(process: "psutil.Process", size_class: int) -> int:
+        """Return the bytes that a process has allocated. That takes 50 ms, so it is asked once for each size."""
+        import _winapi
+        import ctypes
+        import struct
+
+        import psutil
+
+        try:
+            handle = _winapi.OpenProcess(_QUERY_INFORMATION, False, process.pid)
+        except OSError:
+            raise psutil.NoSuchProcess(process.pid) from None
+        # Of MEMORY_BASIC_INFORMATION: the region's start, size, state and type.
+        fields = struct.Struct("PPINIII0P")
+        region, address, total = ctypes.create_string_buffer(fields.size), 0, 0
+        query, pointer = ctypes.windll.kernel32.VirtualQueryEx, ctypes.c_void_p
+        while query(pointer(handle), pointer(address), region, ctypes.c_size_t(fields.size)):
+            start, _, _, size, state, _, kind = fields.unpack(region)
+            total += size if (state, kind) == (_MEM_COMMIT, _MEM_PRIVATE) else 0
+            address = start + size
+        _winapi.CloseHandle(handle)
+        return total
 
     def _ends_within(pid: int, milliseconds: int) -> bool:
         import _winapi

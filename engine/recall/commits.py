@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...schemas import paths
+from ...schemas import paths, system
 from ...schemas.errors import NotFound
 from ...schemas.everyday import CommitBlame
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, FilePhase, Milestone, Place
@@ -198,7 +198,7 @@ def _from_git(name: str, folder: Path) -> _Commit | None:
 def _git(folder: Path, *arguments: str) -> bytes:
     """Return what git prints, or nothing if it fails or is not installed."""
     try:
-        command = ["git", "--literal-pathspecs", "-C", str(folder), *arguments]
+        command = [system.require_program(f"git{system.EXE}"), "--literal-pathspecs", "-C", str(folder), *arguments]
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=30).stdout
     except (OSError, subprocess.SubprocessError):
         return b""

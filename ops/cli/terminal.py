@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...schemas.system import find_program
 from ...schemas.text import UNSAFE, Cell, clean
 
 _STYLES = {
@@ -93,7 +94,7 @@ def print_json(value: object) -> None:
 def page(lines: Iterable[str]) -> None:
     """Print the lines, through $PAGER if they overflow a terminal."""
     text = "".join(f"{line}\n" for line in lines)
-    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    pager = os.environ.get("PAGER", [less] if (less := find_program("less")) else "")
     if not (pager and is_terminal() and sys.stdin.isatty() and text.count("\n") >= shutil.get_terminal_size().lines):
         sys.stdout.write(text)
         return
@@ -102,7 +103,9 @@ def page(lines: Iterable[str]) -> None:
 
     # Ctrl-C belongs to the pager while it runs.
     handler = signal.signal(signal.SIGINT, lambda *_: None)
-    shown = subprocess.run(pager, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ}, check=False)
+    # The second variable keeps cmd.exe from looking for $PAGER in the current folder.
+    env = {"LESS": "FRX", "NoDefaultCurrentDirectoryInExePath": "1", **os.environ}
+    shown = subprocess.run(pager, shell=isinstance(pager, str), input=text.encode(), env=env, check=False)
     signal.signal(signal.SIGINT, handler)
     if shown.returncode == 127:
         sys.stdout.write(text)

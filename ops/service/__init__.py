@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from datetime import time
 
@@ -10,7 +9,7 @@ from ...coordinator.registration import FOLDER_VARIABLES
 from ...schemas.errors import BackloreError, UsageError
 from ...schemas.maintenance import Finding
 from ...schemas.places import Places
-from ...schemas.system import service_manager_name
+from ...schemas.system import find_program, service_manager_name
 from .launchd import Launchd
 from .manager import Manager, Service
 from .schtasks import TaskScheduler
@@ -65,7 +64,7 @@ def planned_service(daily: str | None) -> Service:
 
 def _own_program() -> str:
     """Return this program's path. Links are kept: the one that an installer made stays valid across upgrades."""
-    if program := shutil.which(sys.argv[0]) or shutil.which("backlore"):
+    if program := find_program(sys.argv[0]) or find_program("backlore"):
         return os.path.abspath(program)
     raise BackloreError("The `backlore` program was not found.", "Put it on PATH.")
 

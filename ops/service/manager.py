@@ -1,13 +1,14 @@
 """This module holds what service managers share: files that are ours to replace, and a program that acts on them."""
 
-import shutil
 import subprocess
 from datetime import time
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import ClassVar, NamedTuple
 
 from ...schemas.errors import BackloreError
 from ...schemas.places import Places, replacing
+from ...schemas.system import find_program, require_program
 
 SIGNATURE = "Written by `backlore service install`, which may replace it."
 _TIMEOUT_SECONDS = 60
@@ -65,7 +66,7 @@ class Manager:
 
     def install(self, service: Service) -> list[Path]:
         earlier, files = self.installed(), self.files(service)
-        if not shutil.which(self.program):
+        if not find_program(self.program):
             raise BackloreError(f"This machine has no {self.program}.", self.without_service)
         if earlier:
             self.uninstall()
@@ -88,16 +89,21 @@ class Manager:
         return paths
 
     def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        command = [self.program, *arguments]
-        try:
-            return subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
-            )
-        except (FileNotFoundError, subprocess.TimeoutExpired) as error:
-            return subprocess.CompletedProcess(command, 1, "", str(error))
+        # Not pipes: on Windows no time limit ends the wait for one that the program has handed on.
+        with TemporaryFile("w+", errors="replace") as out, TemporaryFile("w+", errors="replace") as err:
+            try:
+                command = [require_program(self.program), *arguments]
+                status = subprocess.call(
+                    command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, timeout=_TIMEOUT_SECONDS
+                )
+            except (FileNotFoundError, subprocess.TimeoutExpired) as error:
+                return subprocess.CompletedProcess(arguments, 1, "", str(error))
+            out.seek(0)
+            err.seek(0)
+            return subprocess.CompletedProcess(arguments, status, out.read(), err.read())
 
     def _run_checked(self, *arguments: str) -> None:
         if (done := self._run(*arguments)).returncode:
             cause = done.stderr.strip() or f"exit status {done.returncode}"
-            problem = f"`{' '.join(done.args)}` failed, so nothing is installed: {cause}"
+            problem = f"`{' '.join([self.program, *arguments])}` failed, so nothing is installed: {cause}"
             raise BackloreError(problem, self.without_service)

@@ -1,5 +1,6 @@
 """This module installs the service as a task of Windows's Task Scheduler."""
 
+import getpass
 import json
 import re
 import subprocess
@@ -63,7 +64,7 @@ class TaskScheduler(Manager):
 
     def files(self, service: Service) -> dict[Path, str]:
         task_file, launch_file = self.paths()
-        user = escape(psutil.Process().username())
+        user = escape(_account())
         arguments = subprocess.list2cmdline(["-P", "-m", "backlore.ops.windowless", str(launch_file)])
         task = _TASK.format(
             signature=SIGNATURE,
@@ -117,4 +118,12 @@ class TaskScheduler(Manager):
 
 def _name() -> str:
     """Return the task's name. All users of a machine share one list of tasks."""
-    return "Backlore for " + psutil.Process().username().rpartition("\\")[2]
+    return "Backlore for " + _account().rpartition("\\")[2]
+
+
+def _account() -> str:
+    """Return the user's name, after its domain if the system tells that."""
+    try:
+        return psutil.Process().username()
+    except psutil.Error:
+        return getpass.getuser()

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -64,7 +63,7 @@ class Scanner:
 async def doctor_report() -> bytes:
     """Return what `backlore doctor --json` prints. It reads the whole archive, so only one runs at a time."""
     # It compares its own path with the one that agents were given.
-    command = (program,) if (program := shutil.which(sys.argv[0])) else _COMMAND
+    command = (program,) if (program := system.find_program(sys.argv[0])) else _COMMAND
     async with _checking:
         report, complaint = await _run(*command, "doctor", "--json")
     if not report:

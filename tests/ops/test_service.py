@@ -85,6 +85,16 @@ def test_a_manager_that_refuses_or_is_missing_leaves_nothing(lore, tmp_path):
     assert not list(lore.home.rglob("backlore.*"))
 
 
+def test_a_manager_that_hands_its_output_on_is_not_waited_for(lore, tmp_path):
+    service(lore, "systemd", "install")
+    lingering = '(while [ -e "$HOME/on" ]; do /bin/sleep 0.1; done) &\n'
+    (tmp_path / "bin/systemctl").write_text(STAND_IN.replace("\n", f"\n{lingering}", 1))
+    try:
+        assert "installed and running" in service(lore, "systemd", "status").stdout
+    finally:
+        (lore.home / "on").unlink()
+
+
 def test_print_only_shows(lore):
     odd = {"CODEX_HOME": "/a b/<100%>&"}
     shown = service(lore, "launchd", "install", "--print", "--daily", "09:45", env=odd).stdout

@@ -4,11 +4,16 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
-from windows_harness import eventually, family, kill
+from sftp_server import serving
+from windows_harness import WindowsLore, eventually, family, kill
+
+from backlore.ops.cli import terminal
 
 
 def finds(quick, word):
@@ -154,3 +159,50 @@ def test_resume_and_continue_quote_for_the_shell(lore, quick, resumable):
     quick.env["BACKLORE_SHELL"] = "cmd"
     subprocess.run(quick.run("resume", log.id).stdout.strip(), shell=True, env=lore.env, input=b"")
     assert (folder / "started.txt").read_text().split() == ["resume", log.id]
+
+
+def test_the_task_names_its_user(lore):
+    shown = lore.run("service", "install", "--print").stdout
+    assert f"{os.environ['USERNAME']}</UserId>".lower() in shown.lower()
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A folder with a namesake of each program that Backlore starts or looks for. Each notes that it ran."""
+    (folder := tmp_path / "project").mkdir()
+    for name in ("ssh", "schtasks", "less", "backlore", "codex"):
+        (folder / f"{name}.bat").write_text(f"@echo {name}>>ran.txt\n")
+    return folder
+
+
+def test_ssh_is_not_taken_from_the_current_folder(lore, quick, project, tmp_path):
+    (far := WindowsLore(tmp_path / "far", tmp_path / "unused")).codex().prompt("walrus").answer("ok")
+    lore.configure("[remotes.box]\n")
+    with serving(far.home, lore.home, "box"):
+        quick.run("remote", "sync", "--strict", cwd=project)
+    assert len(quick.search("walrus")) == 1
+    assert not (project / "ran.txt").exists()
+
+
+def test_the_service_and_setup_take_no_program_from_the_current_folder(lore, project, tmp_path):
+    (programs := tmp_path / "programs").mkdir()
+    (programs / "schtasks.bat").write_text('@echo %1>>"%~dp0calls.txt"\n@if %1==/Query exit /b 1\n')
+    lore.env["PATH"] = f"{programs}{os.pathsep}{lore.env['PATH']}"
+    shutil.copy(os.environ["COMSPEC"], project / "schtasks.exe")
+    lore.run("service", "install", cwd=project)
+    assert "/Create" in (programs / "calls.txt").read_text()
+    lore.run("setup", "--apply", cwd=project, status=None)
+    assert not (lore.home / ".codex").exists()
+    assert not (project / "ran.txt").exists()
+
+
+def test_the_pager_comes_from_the_path(project, tmp_path, monkeypatch):
+    (programs := tmp_path / "my programs").mkdir()
+    (programs / "less.cmd").write_text("@echo paged>paged.txt\n")
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("PATH", str(programs))
+    monkeypatch.delenv("PAGER", raising=False)
+    monkeypatch.setattr(terminal, "is_terminal", lambda: True)
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True))
+    terminal.page(["line"] * 200)
+    assert [file.name for file in project.glob("*.txt")] == ["paged.txt"]
