@@ -39,7 +39,7 @@ _LOCKED_BYTE = 1 << 40
 _LONGEST_PLAIN_PATH, _MAX_PATH = 247, 260
 _CSIDL_PROFILE, _FSCTL_SET_SPARSE = 0x28, 0x900C4
 _QUERY_INFORMATION, _MEM_COMMIT, _MEM_PRIVATE = 0x400, 0x1000, 0x20000
-_RECOUNT_BYTES = 2 << 20
+_RECOUNT_BYTES = 16 << 20
 _PROGRAM_ENDINGS = (".exe", ".cmd", ".bat")
 # WSL 1 mounts a Windows drive as drvfs, and WSL 2 as one of the others.
 _HOST_FILE_SYSTEMS = ("drvfs", "9p", "virtiofs")
@@ -353,7 +353,7 @@ def memory_held(pid: int) -> int:
             return process.memory_full_info().uss
         # Wine has no USS. Its `vms` is what is resident of the process's own pages, and of its copies of the libraries.
         resident = process.memory_info().vms
-        return min(resident, _allocated(process, resident // _RECOUNT_BYTES))
+        return max(0, resident - _library_copies(process, resident // _RECOUNT_BYTES))
     if sys.platform == "darwin":
         # Only root learns what another process shares. It runs the same Python, so it shares about what this one does.
         own = psutil.Process().memory_full_info()
@@ -634,28 +634,32 @@ if sys.platform == "win32":
         return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
     @lru_cache
-    def _allocated(process: "psutil.Process", size_class: int) -> int:
-        """Return the bytes that a process has allocated. That takes 50 ms, so it is asked once for each size."""
+    def _library_copies(process: "psutil.Process", size_class: int) -> int:
+        """Return what a process holds under Wine without having allocated it.
+
+        Finding out takes 40 ms or more, and the answer seldom changes, so it is kept for each class of size.
+        """
         import _winapi
         import ctypes
         import struct
 
         import psutil
 
+        resident = process.memory_info().vms
         try:
             handle = _winapi.OpenProcess(_QUERY_INFORMATION, False, process.pid)
         except OSError:
             raise psutil.NoSuchProcess(process.pid) from None
         # Of MEMORY_BASIC_INFORMATION: the region's start, size, state and type.
         fields = struct.Struct("PPINIII0P")
-        region, address, total = ctypes.create_string_buffer(fields.size), 0, 0
+        region, address, allocated = ctypes.create_string_buffer(fields.size), 0, 0
         query, pointer = ctypes.windll.kernel32.VirtualQueryEx, ctypes.c_void_p
         while query(pointer(handle), pointer(address), region, ctypes.c_size_t(fields.size)):
             start, _, _, size, state, _, kind = fields.unpack(region)
-            total += size if (state, kind) == (_MEM_COMMIT, _MEM_PRIVATE) else 0
+            allocated += size if (state, kind) == (_MEM_COMMIT, _MEM_PRIVATE) else 0
             address = start + size
         _winapi.CloseHandle(handle)
-        return total
+        return max(0, min(resident, process.memory_info().vms) - allocated)
 
     def _ends_within(pid: int, milliseconds: int) -> bool:
         import _winapi
