@@ -47,7 +47,7 @@ class Places(NamedTuple):
 
     @property
     def discovery(self) -> Path:
-        """Return the folder of memos that spare discovery reading shared files again.
+        """Return the folder of memos that spare reading shared files and the price list again.
 
         They can be deleted at any time.
         """

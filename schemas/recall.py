@@ -1,19 +1,13 @@
-"""This module defines the requests and the items of Backlore's own recipes."""
+"""This module defines what recall answers with: cases, recurring failures, touches, hand-offs and lessons."""
 
-from typing import Annotated, Literal, get_args
+from typing import Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec import Struct
 
 from .insights import Decimal, EventTarget, Timestamp, Wire
-from .recipes import RecipeFilters, RecipeRequest
 
-MOST_HITS = 1000
 # What the history of a continued session may take, unless a budget is given.
 CONTINUED_TOKENS = 60_000
-Period = Literal["day", "week", "month"]
-CostGrouping = Literal[Period, "project", "model", "agent", "session", "branch", "pr", "subagent", "skill", "host"]
-_ONE_GROUPING = f"(?:{'|'.join(get_args(CostGrouping))})"
-CostGroupings = Annotated[str, Meta(pattern=f"^{_ONE_GROUPING}(?:,{_ONE_GROUPING})*$")]
 FailureGrouping = Literal["command", "error"]
 TouchAction = Literal["read", "edit", "write", "delete", "move"]
 
@@ -92,14 +86,6 @@ class FixCase(Wire):
     answer: str | None
 
 
-class FailureFilters(RecipeFilters):
-    by: FailureGrouping | None = None
-
-
-class FailureRequest(RecipeRequest):
-    filters: FailureFilters = field(default_factory=FailureFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
-
-
 class RecurringFailure(Wire):
     """`tool`, `command` and `errorLine` are those of the last failure."""
 
@@ -127,15 +113,6 @@ class RecurringFailure(Wire):
     usual_cure: CureJson | None
 
 
-class FileFilters(RecipeFilters):
-    path: Annotated[str, Meta(min_length=1, max_length=4096)] | None = None
-    actions: list[TouchAction] = field(default_factory=list)
-
-
-class FileRequest(RecipeRequest):
-    filters: FileFilters = field(default_factory=FileFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
-
-
 class FileTouch(Wire):
     session: str
     at: Timestamp | None
@@ -150,53 +127,6 @@ class FileTouch(Wire):
     state: str
     prompt: str | None
     diff: Diff | None
-
-
-class CostFilters(RecipeFilters):
-    by: CostGroupings | None = None
-
-
-class CostRequest(RecipeRequest):
-    filters: CostFilters = field(default_factory=CostFilters)  # pyright: ignore[reportIncompatibleVariableOverride]
-
-
-class Tokens(Wire):
-    """The four kinds do not overlap, and output includes reasoning. A kind is null if no response states it."""
-
-    uncached_input: Decimal | None
-    cache_read: Decimal | None
-    cache_write: Decimal | None
-    output: Decimal | None
-    total: Decimal
-
-
-class CostRow(Wire):
-    session: str | None
-    responses: int
-    total_tokens: int
-    usd: float | None
-    # A day, a week's Monday, a project's folder, a session and so on. Several have a comma between them.
-    key: str
-    # The same by the name of each grouping; empty in the total.
-    keys: dict[str, str]
-    title: str | None
-    response_count: Decimal
-    tokens: Tokens
-    # US dollars for the responses that have a price; null if none has.
-    estimated_usd: Annotated[str, Meta(pattern=r"^[0-9]+\.[0-9]{6}$")] | None
-    unpriced_response_count: Decimal
-    unpriced_token_count: Decimal
-    unpriced_models: list[str]
-
-
-class CostReport(Wire):
-    """`backlore cost --json` prints this report."""
-
-    by: CostGroupings
-    rows: list[CostRow]
-    # Of all rows, before the limit.
-    row_count: Decimal
-    total: CostRow
 
 
 class Handoff(Wire):
@@ -250,30 +180,3 @@ class Lessons(Wire):
     commands: list[Lesson]
     failures: list[Lesson]
     markdown: str
-
-
-class HitJson(Struct, rename="camel"):
-    session: str
-    event_key: str
-    position: int
-    at: str | None
-    project: str | None
-    title: str
-    place: str = field(name="in")
-    tool: str | None
-    snippet: str
-    # exact, close or partial.
-    match: str
-    # The question's words that the hit lacks.
-    missing: list[str]
-    # Of a sub-agent's hit, the session that started it; else left out.
-    parent: str | UnsetType = UNSET
-    # True if no log has this text any more; else left out.
-    only_in_archive: bool | UnsetType = UNSET
-
-
-class SearchPage(Struct):
-    hits: list[HitJson]
-    more: bool
-    # For each word that was taken as misspelt, the word that was searched for too; left out if there is none.
-    corrections: dict[str, str] | UnsetType = UNSET

@@ -1,167 +1,47 @@
-"""This module prices a model's response from config.toml, else from genai-prices' bundled data, never online."""
+"""This module finds each model's tariff, and keeps it in a memo: loading the price list takes longer than a report."""
 
 import os
-import re
-import sys
-from bisect import bisect_right
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from datetime import UTC, date, datetime
-from decimal import Decimal
-from functools import cache
-from typing import Any, NamedTuple
+from threading import Lock
 
-from ...schemas.config import Price
-from ...schemas.system import no_window_flags
-from ...schemas.times import DAY
+import msgspec
 
-_MILLION = 1_000_000
-_ONE_HOUR_CACHE_FACTOR, _US_ONLY_FACTOR = 2, Decimal("1.1")
-_DOLLARS_PER_1000_SEARCHES = Decimal(10)
-_FREE = Price(input=0, output=0)
-# An optional inference profile, the maker and the model: us.anthropic.claude-opus-4-6-v1, also at the end of an ARN.
-_BEDROCK_ID = re.compile(r"(?:.*/)?((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]+)")
+from ...schemas.config import load_config
+from ...schemas.places import Places, replacing
+from . import price_list
+from .tariffs import Tariff
+
+# A server's threads would share one draft of the memo.
+_WRITING = Lock()
 
 
-class Rates(NamedTuple):
-    """Rates are US dollars for one token of each kind, for one web search and for one request."""
-
-    uncached_input: Decimal
-    cache_read: Decimal
-    cache_write: Decimal
-    one_hour_cache_write: Decimal
-    output: Decimal
-    search: Decimal
-    request: Decimal
+class _Memo(msgspec.Struct):
+    edition: str
+    # By the model, its billing terms and its price in config.toml, as JSON.
+    tariffs: dict[str, Tariff | None] = {}
 
 
-class Tariff:
-    """A tariff holds one model's rates, which may depend on the date, the time of day and the input's size."""
+class Prices:
+    def __init__(self, places: Places) -> None:
+        self._file = places.discovery / "prices.json"
+        self._configured = {name.strip().lower(): price for name, price in reversed(load_config(places).prices.items())}
+        self._memo = _Memo(_edition())
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            if (kept := msgspec.json.decode(self._file.read_bytes(), type=_Memo)).edition == self._memo.edition:
+                self._memo = kept
 
-    def __init__(self, model: Any, terms: dict[str, str]) -> None:
-        self._terms = terms
-        variants = [one for one in model.price_variants or () if one.when.items() <= terms.items()]
-        # A response that ran on these terms was billed by them, also before the price list first names them.
-        undated = [replace(variant, constraint=None) for variant in reversed(variants)]
-        self._model = replace(model, price_variants=variants + undated)
-        conditions = model.prices if isinstance(model.prices, list) else []
-        lists = [one.prices for one in conditions] or [model.prices]
-        lists += [variant.prices for variant in variants]
-        conditions = [*conditions, *variants]
-        # A response whose whole input is above one of these is priced at another rate, for all its tokens.
-        self.thresholds = sorted(
-            {tier.start for prices in lists for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
-        )
-        # The milliseconds of a UTC day at which the rates may change. A new price list starts at midnight.
-        self.changes = sorted(
-            {
-                round(datetime.combine(date(1970, 1, 2), time, time.tzinfo or UTC).timestamp() * 1000) % DAY
-                for condition in conditions
-                for end in ("start_time", "end_time")
-                if (time := getattr(condition.constraint, end, None)) is not None
-            }
-        )
-        self._is_dated = bool(conditions)
-        self._rates: dict[tuple[int, int, int], Rates | None] = {}
-
-    def period(self, at: int) -> tuple[int, int]:
-        """Return a value that is equal for two times only if the rates are the same from one to the other."""
-        return (at // DAY, bisect_right(self.changes, at % DAY)) if self._is_dated else (0, 0)
-
-    def rates(self, at: int, whole_input: int) -> Rates | None:
-        key = (*self.period(at), bisect_right(self.thresholds, whole_input - 1))
-        if key not in self._rates:
-            prices = self._model.get_prices(datetime.fromtimestamp(at / 1000, UTC), self._terms)
-            factor = _US_ONLY_FACTOR if self._terms.get("region") == "us" else 1
-            self._rates[key] = _rates_of(prices, whole_input, factor)
-        return self._rates[key]
+    def tariff(self, model: str | None, billing: str | None) -> Tariff | None:
+        """Return a model's rates on some billing terms, or None if none are known."""
+        asked = (model, billing, self._configured.get((model or "").lower()))
+        if (key := msgspec.json.encode(asked).decode()) not in self._memo.tariffs:
+            self._memo.tariffs[key] = price_list.tariff_of(*asked)
+            # A store that cannot be written does without the memo.
+            with _WRITING, suppress(OSError), replacing(self._file, durable=False) as file:
+                file.write(msgspec.json.encode(self._memo))
+        return self._memo.tariffs[key]
 
 
-def tariff_of(model: str | None, billing: str | None, configured: Mapping[str, Price]) -> Tariff | None:
-    """Find a model's rates on the terms that `schemas.facts.billing_terms` spells, or None if none are known."""
-    terms = dict(term.split("=") for term in (billing or "").split())
-    name = (model or "").lower()
-    price = next((price for named, price in configured.items() if named.strip().lower() == name), None)
-    if price is None and (terms.get("hosting") == "local" or name.endswith(":free")):
-        price = _FREE
-    known = _configured(name, price) if price else name and _bundled(name)
-    return Tariff(known, terms) if known else None
-
-
-def _configured(model: str, price: Price) -> Any:
-    from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice
-
-    given = {kind: getattr(price, kind) for kind in price.__struct_fields__}
-    prices = {f"{kind}_mtok": Decimal(str(dollars)) for kind, dollars in given.items() if dollars is not None}
-    return ModelInfo(model, ClauseEquals(model), prices=ModelPrice(**prices))
-
-
-def _bundled(model: str) -> Any:
-    _compile_price_list()
-    from genai_prices.data_snapshot import get_snapshot
-
-    for reference, provider in _lookups(model):
-        with suppress(LookupError):
-            return get_snapshot().find_provider_model(reference, None, provider, None)[1]
-    return None
-
-
-@cache
-def _compile_price_list() -> None:
-    """Have another process compile the price list if the installer has not, as uv does not.
-
-    The list is 2 MB of Python, and compiling it here would take a server or a large report past the memory ceiling.
-    """
-    import subprocess
-    from importlib.util import cache_from_source, find_spec
-
-    # The package is not imported yet, so that the two processes keep the ceiling together as well.
-    package = find_spec("genai_prices")
-    assert package and package.origin
-    source = os.path.join(os.path.dirname(package.origin), "data.py")
-    if not os.path.exists(compiled := cache_from_source(source)):
-        code = "import py_compile, sys; py_compile.compile(*sys.argv[1:])"
-        command = [sys.executable, "-I", "-S", "-c", code, source, compiled]
-        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, creationflags=no_window_flags())
-
-
-def _lookups(model: str) -> list[tuple[str, str | None]]:
-    """List the names and providers under which the price list may have a model, the most exact first."""
-    maker, slash, name = model.partition("/")
-    if bedrock := _BEDROCK_ID.fullmatch(model):
-        return [(bedrock[1], "aws")]
-    if "@" in model:
-        # Vertex AI puts the date after an @.
-        dated = model.rpartition("/")[2]
-        return [(dated.replace("@", "-"), None), (dated, "google")]
-    if slash:
-        # A router names a model after its maker: anthropic/claude-sonnet-4.5.
-        return [(name, maker), (model, "openrouter"), (model, None)]
-    # A tag, as in deepseek-r1:14b, is Ollama's. The hosted model of that name is another one.
-    return [] if ":" in model and not model.startswith("ft:") else [(model, None)]
-
-
-def _rates_of(prices: Any, whole_input: int, factor: Decimal | int) -> Rates | None:
-    from genai_prices.types import calc_unit_price
-
-    def per_token(price: Any) -> Decimal:
-        # Cached input without a rate of its own is input like any other.
-        return factor * calc_unit_price(prices.input_mtok if price is None else price, 1, whole_input, _MILLION)
-
-    if prices.input_mtok is None and prices.output_mtok is None:
-        return None
-    uncached, output = per_token(prices.input_mtok), per_token(prices.output_mtok or Decimal())
-    one_hour = per_token(prices.cache_write_1h_mtok)
-    if prices.cache_write_1h_mtok is None and prices.cache_write_mtok is not None:
-        one_hour *= _ONE_HOUR_CACHE_FACTOR
-    searches = prices.web_searches_kcount or (_DOLLARS_PER_1000_SEARCHES if uncached or output else None)
-    return Rates(
-        uncached,
-        per_token(prices.cache_read_mtok),
-        per_token(prices.cache_write_mtok),
-        one_hour,
-        output,
-        calc_unit_price(searches, 1, whole_input, 1000),
-        calc_unit_price(prices.requests_kcount, 1, whole_input, 1000),
-    )
+def _edition() -> str:
+    """Return a text that changes with the price list, and with the rules that read it."""
+    files = {path: os.stat(path) for path in (price_list.bundled_source(), price_list.__file__)}
+    return ascii([(path, status.st_size, status.st_mtime_ns) for path, status in files.items()])

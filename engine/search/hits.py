@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...schemas import times
 from ...schemas.errors import UsageError
 from ...schemas.facts import Place, SourceState
-from ...schemas.recall import MOST_HITS
+from ...schemas.search import MOST_HITS
 from ...schemas.text import counted
 from ..model.filters import Results, Subset
 from ..model.projects import NO_PROJECT

@@ -10,10 +10,10 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ...schemas.config import load_config
 from ...schemas.facts import POSITION_BITS
 from ..model.filters import Subset
-from ..model.prices import Tariff, tariff_of
+from ..model.prices import Prices
+from ..model.tariffs import Tariff
 from ..store.rollups import BILLED_SEARCHES, NULL_NUMBERS, WHOLE_INPUT, time_of
 from ..store.snapshot import Snapshot, through_spans
 from .groupings import PERIODS, UNKNOWN, Grouping, Groupings, grouping_names
@@ -140,8 +140,7 @@ def pricer(snapshot: Snapshot) -> Callable[[Sequence[Any]], Decimal | None]:
 
 
 def _tariffs(snapshot: Snapshot) -> _Tariffs:
-    configured = load_config(snapshot.places).prices
-    return cache(lambda model, billing: tariff_of(model, billing, configured))
+    return cache(Prices(snapshot.places).tariff)
 
 
 def _priced(batch: _Batch, tariff: Tariff | None) -> Spending:

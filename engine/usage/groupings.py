@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol, get_args
 
 from ...schemas import system
 from ...schemas.agents import AGENTS, session_name
+from ...schemas.costs import CostGrouping
 from ...schemas.errors import UsageError
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Milestone, Scope
-from ...schemas.recall import CostGrouping
 from ..model.projects import projects_of
 from ..store.rollups import time_of
 from ..store.snapshot import VISIBLE, Snapshot

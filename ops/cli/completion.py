@@ -51,7 +51,7 @@ def agents() -> list[str]:
 
 
 def groupings(incomplete: str) -> list[str]:
-    from ...schemas.recall import CostGrouping
+    from ...schemas.costs import CostGrouping
 
     first, comma, _ = incomplete.rpartition(",")
     return [f"{first}{comma}{name}" for name in get_args(CostGrouping)]

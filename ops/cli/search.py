@@ -10,7 +10,7 @@ from msgspec import UNSET
 from ...engine.library import FilterArguments, Library
 from ...schemas import times
 from ...schemas.facts import Place
-from ...schemas.recall import HitJson, SearchPage
+from ...schemas.search import HitJson, SearchPage
 from ...schemas.text import joined
 from . import options
 from .terminal import cells, columns, fit, page, paint, print_json, when

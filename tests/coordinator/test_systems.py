@@ -165,8 +165,8 @@ def test_a_price_list_that_the_installer_did_not_compile_is_compiled_elsewhere(l
     package = Path(importlib.util.find_spec("genai_prices").origin).parent
     shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     look_up = (
-        "from backlore.engine.model.prices import tariff_of\n"
-        "print(tariff_of('claude-opus-4-6', None, {}).rates(0, 1).output, open('/proc/self/status').read())"
+        "from backlore.engine.model.price_list import tariff_of\n"
+        "print(tariff_of('claude-opus-4-6', None, None).rates(0, 1).output, open('/proc/self/status').read())"
     )
     env = lore.env | {"PYTHONPATH": str(tmp_path)}
     shown = subprocess.check_output([sys.executable, "-c", look_up], env=env, text=True).split()

@@ -1,12 +1,16 @@
 import json
 import random
+import shutil
 from collections import Counter
 from datetime import timedelta
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import genai_prices
 import pytest
 from genai_prices import Usage, calc_price
+from genai_prices.data_snapshot import get_snapshot
 from harness import SAMPLES, Lore
 
 KINDS = ("uncachedInput", "cacheRead", "cacheWrite", "output")
@@ -156,3 +160,43 @@ def test_a_priority_response_has_its_tier_s_price_on_any_date_and_a_local_one_th
     assert lore.json("cost", "--json")["total"]["estimatedUsd"] == "0.022500"
     lore.configure('[prices."gpt-5.4"]\ninput = 1\noutput = 1\n')
     assert lore.json("cost", "--json")["total"]["estimatedUsd"] == "0.023500"
+
+
+def test_looked_up_prices_are_kept_until_the_price_list_changes(lore, tmp_path):
+    respond(lore.claude(start="2026-03-06T00:00:00Z").prompt("Go"), "claude-opus-4-6", 0, 0, 0, 1_000_000)
+    lore.sync()
+    package = Path(genai_prices.__file__).parent
+    copy = shutil.copytree(package, tmp_path / "packages" / package.name)
+
+    def dollars():
+        return lore.json("cost", "--json", env={"PYTHONPATH": str(copy.parent)})["total"]["usd"]
+
+    assert dollars() == 25
+    hidden = (copy / "types.py").rename(copy / "hidden")
+    assert dollars() == 25
+    hidden.rename(copy / "types.py")
+    with (copy / "data.py").open("a") as source:
+        source.write("\nproviders.clear()\n")
+    assert dollars() is None
+
+
+@pytest.mark.parametrize("fault", ["damaged", "unwritable"])
+def test_prices_do_not_depend_on_their_memo(lore, fault):
+    respond(lore.claude(start="2026-03-06T00:00:00Z").prompt("Go"), "claude-opus-4-6", 0, 0, 0, 1_000_000)
+    lore.sync()
+    memos = lore.state / "discovery"
+    if fault == "damaged":
+        memos.mkdir(exist_ok=True)
+        (memos / "prices.json").write_bytes(b'{"edition": "\xff')
+    else:
+        shutil.rmtree(memos, ignore_errors=True)
+        memos.touch()
+    assert lore.json("cost", "--json")["total"]["usd"] == 25
+
+
+def test_the_price_list_has_no_condition_that_a_tariff_cannot_hold():
+    models = [model for provider in get_snapshot().providers for model in provider.models]
+    conditions = [one for model in models if isinstance(model.prices, list) for one in model.prices]
+    conditions += [variant for model in models for variant in model.price_variants or ()]
+    bounds = {name for one in conditions if one.constraint for name in vars(one.constraint)}
+    assert bounds == {"start_date", "start_time", "end_time"}

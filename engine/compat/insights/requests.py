@@ -13,9 +13,10 @@ from ...library import Library
 from ...model.filters import FilterArguments, Filters
 
 if TYPE_CHECKING:
+    from ....schemas.costs import CostReport
     from ....schemas.evidence import EvidenceResponse
     from ....schemas.query import QueryResponse
-    from ....schemas.recall import CostReport, FileTouch, FixCase, RecurringFailure
+    from ....schemas.recall import FileTouch, FixCase, RecurringFailure
     from ....schemas.recipes import RecipeResponse
     from ...library import Case, Costs, FailureGroup, Touch
     from ...query.registry import Field, Resource
@@ -87,14 +88,13 @@ class Insights:
 
     def costs(self, found: "Costs") -> "tuple[CostReport, Table]":
         """Return costs as JSON, and as a table with their total."""
-        from .recipes.own import cost_table, costs_json
-        from .recipes.tables import Names
+        from .costs import cost_table, costs_json
 
         report = costs_json(self._snapshot, found)
-        return report, cost_table(Names(self._snapshot), [*report.rows, report.total])
+        return report, cost_table(self._snapshot, [*report.rows, report.total])
 
     def costs_csv(self, found: "Costs") -> str:
-        from .recipes.own import cost_sheet, costs_json
+        from .costs import cost_sheet, costs_json
 
         return cost_sheet(costs_json(self._snapshot, found)).as_csv()
 

@@ -8,7 +8,7 @@ from ....schemas import paths, times
 from ....schemas.agents import AGENTS
 from ....schemas.errors import BackloreError, NotFound, UsageError
 from ....schemas.hub import BoardEntry
-from ....schemas.recall import MOST_HITS
+from ....schemas.search import MOST_HITS
 from ....schemas.text import excerpt
 from .asked import WITHOUT_PROJECT, Asked, json_route
 

@@ -1,47 +1,41 @@
 """Backlore's own answers are offered as recipes too: `fix`, recurring failures, a file's history, and cost."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from msgspec import structs
-
 from .....schemas import paths, times
+from .....schemas.costs import CostRow
 from .....schemas.errors import RequestInvalid
 from .....schemas.facts import State
 from .....schemas.insights import ProvenanceField
+from .....schemas.own_recipes import CostRequest, FailureRequest, FileRequest
 from .....schemas.recall import (
-    CostReport,
-    CostRequest,
-    CostRow,
     CureJson,
     Diff,
-    FailureRequest,
-    FileRequest,
     FileTouch,
     FixCase,
     RecurringFailure,
     Source,
     Step,
-    Tokens,
     TouchAction,
 )
-from .....schemas.text import Cell, Table, price_text
+from .....schemas.text import Cell, Table
 from ....model.attempts import Attempt
 from ....model.cures import Cure
 from ....model.diffs import FileDiff
-from ....model.filters import Results, Tally, listed
+from ....model.filters import Results, Tally
 from ....model.projects import projects_of
-from ....model.sessions import Session, select_sessions, short_name
 from ....model.transcript import Transcript
 from ....recall.file_history import Touch, file_history
 from ....recall.fix import Case, fix
 from ....recall.recurring import FailureGroup, failure_grouping, recurring_failures
 from ....store.snapshot import Snapshot
-from ....usage.cost import Costs, Spending, costs
+from ....usage.cost import costs
 from ....usage.groupings import grouping_names
-from .base import Answer, Recipe, RecipeScope, decimal, derived, needing_text, timestamp
-from .tables import Names, moment, number
+from ..costs import cost_table, costs_json
+from .base import Answer, Recipe, RecipeScope, derived, needing_text, timestamp
+from .tables import Names, moment
 
 _DIFF_CHARACTERS, _COMMAND_CHARACTERS, _FILES_OF_A_STEP = 4000, 2000, 20
 
@@ -135,41 +129,6 @@ def touch_json(snapshot: Snapshot, touch: Touch) -> FileTouch:
     )
 
 
-def costs_json(snapshot: Snapshot, found: Costs) -> CostReport:
-    def row(keys: dict[str, str], spent: Spending) -> CostRow:
-        session = _session_in(keys)
-        counts = (spent.uncached_input, spent.cache_read, spent.cache_write, spent.output)
-        uncached, read, written, output = map(decimal, counts)
-        return CostRow(
-            session=session,
-            responses=spent.responses,
-            total_tokens=spent.tokens,
-            usd=None if spent.dollars is None else round(float(spent.dollars), 6),
-            key=",".join(keys.values()) or "total",
-            keys=keys,
-            title=titles.get(session or ""),
-            response_count=str(spent.responses),
-            tokens=Tokens(uncached, read, written, output, str(spent.tokens)),
-            estimated_usd=None if spent.dollars is None else f"{spent.dollars:.6f}",
-            unpriced_response_count=str(spent.unpriced_responses),
-            unpriced_token_count=str(spent.unpriced_tokens),
-            unpriced_models=sorted(spent.unpriced_models),
-        )
-
-    names = found.by.split(",")
-    keyed = [dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in found.rows]
-    titles = {one.name: one.title for one in _sessions(snapshot, filter(None, map(_session_in, keyed)))}
-    return CostReport(found.by, list(map(row, keyed, found.rows.values())), str(found.row_count), row({}, found.total))
-
-
-def _session_in(keys: dict[str, str]) -> str | None:
-    return next((keys[name] for name in ("subagent", "session") if ":" in keys.get(name, "")), None)
-
-
-def _sessions(snapshot: Snapshot, names: Iterable[str]) -> list[Session]:
-    return select_sessions(snapshot, f"native_id IN ({listed(name.partition(':')[2] for name in names)})")
-
-
 def _answer(scope: RecipeScope, found: Results[Any], as_json: Callable[[Snapshot, Any], Any]) -> Answer:
     return Answer([as_json(scope.snapshot, one) for one in found], found.total, found.tally)
 
@@ -242,40 +201,6 @@ def _file_table(names: Names, items: list[FileTouch]) -> Table:
     return table if len({item.path for item in items}) > 1 else table.without("file")
 
 
-def cost_table(names: Names, rows: list[CostRow]) -> Table:
-    def cells(row: CostRow) -> tuple[Cell, ...]:
-        counts = (row.tokens.uncached_input, row.tokens.cache_read, row.tokens.cache_write, row.tokens.output)
-        keys = [short.get(key, key) for key in row.keys.values()] or [row.key, *[""] * (len(by) - 1)]
-        return *keys, row.responses, *map(number, counts), _price(row), row.title or ""
-
-    by = list(rows[0].keys) or ["group"]
-    named = (row.keys[name] for row in rows for name in ("session", "subagent") if name in row.keys)
-    sessions = _sessions(names.snapshot, named)
-    short = {session.name: short_name(names.snapshot, session) for session in sessions}
-    columns = (*by, "responses", "input", "cache read", "cache write", "output", "price", "title")
-    note = "Prices are estimates at API list rates."
-    if unpriced := sorted({model for row in rows for model in row.unpriced_models}):
-        note += f' No price is known for {", ".join(unpriced)}; add [prices."{unpriced[0]}"] to config.toml.'
-    table = Table(columns, list(map(cells, rows)), note)
-    return table if sessions else table.without("title")
-
-
-def _price(row: CostRow) -> str:
-    return price_text(row.usd, is_partial=bool(row.unpriced_models))
-
-
-def cost_sheet(report: CostReport) -> Table:
-    """Return costs with exact numbers and no total, for a spreadsheet to sum."""
-
-    def cells(row: CostRow) -> tuple[Cell, ...]:
-        counts = (*structs.astuple(row.tokens), row.unpriced_token_count)
-        return *row.keys.values(), row.responses, *map(number, counts), row.estimated_usd, row.title
-
-    kinds = ("uncached_input", "cache_read", "cache_write", "output", "total_tokens", "unpriced_tokens")
-    table = Table((*report.by.split(","), "responses", *kinds, "usd", "title"), list(map(cells, report.rows)))
-    return table if {"session", "subagent"} & set(table.columns) else table.without("title")
-
-
 _recipe = partial(Recipe, subagents=True)
 OWN = (
     _recipe(
@@ -321,7 +246,7 @@ OWN = (
         "How many tokens were used, and what would they cost?",
         CostRow,
         _run_cost,
-        cost_table,
+        lambda names, rows: cost_table(names.snapshot, rows),
         filters=("sessionKeys", "by"),
         request=CostRequest,
         provenance=(ProvenanceField("items.*.estimatedUsd", "estimated", "list-price@1"),),
