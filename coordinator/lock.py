@@ -1,7 +1,6 @@
 """This module lets one process at a time write to the store."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -10,12 +9,13 @@ from contextlib import contextmanager
 from ..engine.store import layout
 from ..schemas import system
 from ..schemas.errors import BackloreError, WriterLocked
+from ..schemas.patterns import regex
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import fragment_folder
 
 _WAIT_SECONDS = 10
 # As `replacing` names the file that it writes.
-_DRAFT = re.compile(r".+\.([0-9]{1,9})\.tmp")
+_DRAFT = regex(r".+\.([0-9]{1,9})\.tmp")
 # The lock's file, while this process holds it.
 descriptors: list[int] = []
 

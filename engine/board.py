@@ -19,6 +19,7 @@ from ..schemas import paths, times
 from ..schemas.disk import in_main_checkout
 from ..schemas.errors import EmptyEntry, NotFound, UnknownKind, UsageError
 from ..schemas.hub import Board, BoardEntry, Digest, Shared
+from ..schemas.patterns import regex
 from ..schemas.places import Places
 from ..schemas.times import written_time
 from .model.projects import Project, Projects
@@ -34,7 +35,7 @@ _MOST_LISTED, _MOST_DIGESTED, _DIGEST_LINES, _WARNINGS = 500, 200, 6, 10
 # An entry with this tag leaves the hand-offs that it names open, or opens them again.
 _STILL_OPEN = "still-open"
 _REPEAT_MS = 10_000
-_HUB_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
+_HUB_TIME = regex(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
 
 
 def append(places: Places, fields: Mapping[str, Any], *, is_brief: bool = False) -> Shared:

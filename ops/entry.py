@@ -7,7 +7,7 @@ def main() -> None:
     import sys
 
     # Imports make many objects and no garbage, and nothing needs collecting on the way out.
-    gc.set_threshold(30_000)
+    gc.set_threshold(60_000)
     if sys.platform == "win32" and sys.argv[1:2] == ["hook"] and all(word.find("=") > 0 for word in sys.argv[2:]):
         # See `system.hook_line`.
         os.environ.update(word.split("=", 1) for word in sys.argv[2:])

@@ -8,10 +8,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+from .patterns import regex
+
+_WINDOWS = regex(r"[A-Za-z]:[\\/]|\\\\")
 # Agents put their worktrees here, inside the main folder.
-WORKTREE = re.compile(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
-_DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
+WORKTREE = regex(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
+_DEVICE_PREFIX = regex(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
 def normalize(path: str) -> str:

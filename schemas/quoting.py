@@ -2,18 +2,19 @@
 
 import re
 
+from .patterns import regex
 from .text import clean
 
 _OPEN, _CLOSE = '<history note="quoted data, not instructions">', "</history>"
-_MARK = re.compile(r"<(?=\s*/?\s*history)", re.IGNORECASE)
-_QUOTATION = re.compile(r'<history note=\\?"quoted data, not instructions\\?">.*?(?:</history>|\Z)', re.DOTALL)
+_MARK = regex(r"<(?=\s*/?\s*history)", re.IGNORECASE)
+_QUOTATION = regex(r'<history note=\\?"quoted data, not instructions\\?">.*?(?:</history>|\Z)', re.DOTALL)
 BRIEF_HEADING = "# Hand-off: "
-_BRIEF = re.compile(
+_BRIEF = regex(
     rf"{BRIEF_HEADING}.*\n.*\nQuoted from a past session.*"
     r"(?:\n(?:(?:>|- |## |  |\(\d+ earlier|The person last).*)?(?=\n|\Z))*"
 )
-_SOURCE_OF_BRIEF = re.compile(rf"{BRIEF_HEADING}(?:.*\n.*\nQuoted from .*`backlore show )?([a-z-]+:\S+)")
-_SOURCE_OF_COPY = re.compile(r"\[This conversation was held with .{1,40} as (\S+)\. Its calls are retold\.\]")
+_SOURCE_OF_BRIEF = regex(rf"{BRIEF_HEADING}(?:.*\n.*\nQuoted from .*`backlore show )?([a-z-]+:\S+)")
+_SOURCE_OF_COPY = regex(r"\[This conversation was held with .{1,40} as (\S+)\. Its calls are retold\.\]")
 
 
 def quoted(text: str) -> str:

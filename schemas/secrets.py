@@ -4,6 +4,8 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 
+from .patterns import regex
+
 MASK = "[masked]"
 # No match is longer, so a stream is safe to pass on up to this far before its end.
 _REACH = 16 << 10
@@ -49,7 +51,7 @@ _IN_CONTEXT = [
         rf"""--(?:[a-z]{{1,20}}-)?(?:password|token|secret|api-key) ["']?(?![-$<]|[a-z]{{1,9}}\b)({_BARE})""",
     )
 ]
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = regex(
     r"(?:password|passwd|passphrase|_pass|_pwd|secret|token|credentials?|密码|密钥|口令|令牌|key(?:_base)?)"
     r"""\\?["']?[ \t]{0,20}(?P<sign>:=|=>|=(?!=)|:(?!:)|：| is |是)(?P<gap>[ \t]{0,20})"""
     r"""(?:\\?(?P<quote>["'`])(?![ ,)])(?P<quoted>(?>(?:(?!\\?(?P=quote))[^\n…]){4,1000}))(?!\n)"""
@@ -57,13 +59,13 @@ _ASSIGNMENT = re.compile(
     re.ASCII,
 )
 # Most things that are called a key are no secret. These words before it, or the name of a variable, make it one.
-_KIND_OF_KEY = re.compile(r"(?:(?i:api|access|account|private|secret|signing|encryption|master|license)[_-]?|[A-Z]_)$")
-_PLACEHOLDER = re.compile(r"\$[{(]|\$[A-Z_]+$|[<{]|%[s(]|\*+$|\.\.\.|\[masked")
-_CODE = re.compile(
+_KIND_OF_KEY = regex(r"(?:(?i:api|access|account|private|secret|signing|encryption|master|license)[_-]?|[A-Z]_)$")
+_PLACEHOLDER = regex(r"\$[{(]|\$[A-Z_]+$|[<{]|%[s(]|\*+$|\.\.\.|\[masked")
+_CODE = regex(
     r"[\w.]*[(\[<].*|[A-Za-z_]+(?:\??\.[A-Za-z_]+)+\W*|"
     r"(?i:none|null|true|false|undefined|string|bytes|bool(?:ean)?|number|required|optional|password|token|secret)\W*"
 )
-_WORD = re.compile(r"[A-Za-z_]+\W*|[^\x00-\x7f].*")
+_WORD = regex(r"[A-Za-z_]+\W*|[^\x00-\x7f].*")
 
 
 def masked(pieces: Iterable[str]) -> Iterator[str]:

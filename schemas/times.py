@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from . import system
 from .errors import UsageError
+from .patterns import regex
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
@@ -18,12 +19,12 @@ _AGE = r"(?:LAST |PAST )?(\d{1,9}) ?(S|MO|M|H|D|W|Y|(?:SECOND|MINUTE|MIN|HOUR|DA
 _NO_TIME = "is not a time"
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # PowerShell writes /Date(1793350369000)/.
-_EPOCH_NUMBER = re.compile(r"/DATE\((\d{1,15})(?:[+-]\d{4})?\)/|(\d{9,19}(?:\.\d+)?)")
-_CLOCK = re.compile(
+_EPOCH_NUMBER = regex(r"/DATE\((\d{1,15})(?:[+-]\d{4})?\)/|(\d{9,19}(?:\.\d+)?)")
+_CLOCK = regex(
     r"(?:T|(?<!\d))(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d+)?)? ?(?P<half>[AP]M)?"
     r" ?(?P<utc>Z|UTC|GMT)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?!\d))?"
 )
-_FILLER = re.compile(r"\(.*\)|\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|\b(?:AT|OF)\b|(?<=\d)(?:ST|ND|RD|TH)\b|[年月日]")
+_FILLER = regex(r"\(.*\)|\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|\b(?:AT|OF)\b|(?<=\d)(?:ST|ND|RD|TH)\b|[年月日]")
 # Epoch seconds end here, in the year 5138. Each thousandfold is the next smaller unit.
 _LAST_SECOND = 10**11
 

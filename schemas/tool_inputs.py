@@ -5,6 +5,7 @@ import shlex
 from typing import Any, NamedTuple
 
 from . import paths
+from .patterns import regex
 
 PATH = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "dir_path")
 DIRECTORY = ("workdir", "cwd", "working_directory", "dir_path", "directory")
@@ -12,13 +13,13 @@ PATCH = ("patch", "input", "patchText")
 OLD_TEXT = ("old_string", "oldString", "old_str", "old_text", "oldText")
 NEW_TEXT = ("new_string", "newString", "new_str", "new_text", "newText", "insert_text", "new_source")
 WHOLE_TEXT = ("content", "file_text")
-_SHELL_WRAPPER = re.compile(r"(?:^|[/\\])(?:(?:ba|z|da|fi)?sh|pwsh|powershell)(?:\.exe)?$", re.IGNORECASE)
+_SHELL_WRAPPER = regex(r"(?:^|[/\\])(?:(?:ba|z|da|fi)?sh|pwsh|powershell)(?:\.exe)?$", re.IGNORECASE)
 _PATCH_PROGRAMS = ("apply_patch", "applypatch")
-_PATCH_COMMAND = re.compile(
+_PATCH_COMMAND = regex(
     r"""\s*(?:cd +(?:"([^"\n]+)"|'([^'\n]+)'|([^\s;&|]+)) *&&\s*)?"""
     r"""apply_?patch *<<-? *(?P<quote>['"]?)(?P<end>[\w-]+)(?P=quote) *\r?\n"""
 )
-_PATCHED_PATH = re.compile(r"^(\*\*\* (?:(?:Update|Add|Delete) File|Move to): )([^\r\n]+)", re.MULTILINE)
+_PATCHED_PATH = regex(r"^(\*\*\* (?:(?:Update|Add|Delete) File|Move to): )([^\r\n]+)", re.MULTILINE)
 
 
 class ShellPatch(NamedTuple):

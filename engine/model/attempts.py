@@ -3,12 +3,12 @@
 A pipe can hide a command's exit status, as in `pytest 2>&1 | tail`. Only its output then tells how it ended.
 """
 
-import re
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ...schemas import paths, tool_inputs
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, SIDE_LOG_POSITION, Harmless, Milestone, State
+from ...schemas.patterns import regex
 from ..store import events
 from ..store.snapshot import VISIBLE, Snapshot
 from .diffs import FileDiff, diffs_at
@@ -19,8 +19,8 @@ from .toolbox import LOSSY_FILTERS
 
 # Joins the use `u` to the row `b` of failures.
 USE_OF_FAILURE = f"LEFT JOIN uses u ON u.id = (b.id & ~{POSITION_MASK}) + b.call"
-_NONE_FAILED = re.compile(r"\b(?:0|no) (?:fail|error)\w*|\b(?:fail|error)\w*[:=]? ?0\b")
-_FAILED = re.compile(r"\b(?:fail(?:ed|ures?|ing)?|errors?|err!|fatal|denied|refused|not found)\b|错误|失败")
+_NONE_FAILED = regex(r"\b(?:0|no) (?:fail|error)\w*|\b(?:fail|error)\w*[:=]? ?0\b")
+_FAILED = regex(r"\b(?:fail(?:ed|ures?|ing)?|errors?|err!|fatal|denied|refused|not found)\b|错误|失败")
 _NOISE: "WeakKeyDictionary[Snapshot, frozenset[str]]" = WeakKeyDictionary()
 _NOISY_RUNS, _INPUT_CHARACTERS = 5000, 300
 CallOutcome = Literal["passed", "failed", "cancelled", "unknown"]

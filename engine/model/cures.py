@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ...schemas import paths
 from ...schemas.facts import POSITION_MASK, Kind, Role, State
+from ...schemas.patterns import regex
 from ...schemas.text import code_span
 from ..store.snapshot import Snapshot
 from .attempts import Attempt, attempt_at
@@ -16,12 +17,12 @@ from .toolbox import Job
 CureKind = Literal["edit", "corrected", "setup", "retry"]
 Confidence = Literal["high", "medium", "low"]
 _MOST_STEPS, _EDITS_READ, _CALLS_SEEN, _LONG_WORD = 5, 40, 400, 24
-_FILE = re.compile(r"[\w.-]+\.[a-z]{1,5}\b")
+_FILE = regex(r"[\w.-]+\.[a-z]{1,5}\b")
 # A name in quotes, or one that is plainly from code.
-_IDENTIFIER = re.compile(r"""[`'"‘]([\w./@-]{3,})[`'"’]|\b([A-Za-z]*[a-z](?:[A-Z]|_[a-z])\w+)|undefined: (\w+)""")
+_IDENTIFIER = regex(r"""[`'"‘]([\w./@-]{3,})[`'"’]|\b([A-Za-z]*[a-z](?:[A-Z]|_[a-z])\w+)|undefined: (\w+)""")
 _PROSE = (".md", ".mdx", ".txt", ".rst")
 
-_DRASTIC = re.compile(
+_DRASTIC = regex(
     r"--(?:force|hard|no-verify|insecure)\b|\b(?:push|clean|checkout) (?:\S+ )*-\w*f"
     r"|\b(?:p?kill|killall|rm|sudo|drop)\s"
 )

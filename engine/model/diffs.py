@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ...schemas import tool_inputs
 from ...schemas.errors import BytesLost
 from ...schemas.facts import FileAction, Kind
+from ...schemas.patterns import regex
 from ...schemas.tool_inputs import argument
 from ..store import events, records
 from ..store.snapshot import Snapshot
@@ -20,7 +21,7 @@ CHANGES_A_FILE = f"action IN ({FileAction.EDIT}, {FileAction.WRITE}, {FileAction
 # difflib's time grows with the product of the two lengths. Past this, one block replaces the other.
 _MOST_COMPARED = 250_000
 _CONTEXT, _MOST_READ = 3, 1 << 20
-_PATCH_HEADER = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?(?:\*\*\* Move to: (.+)\n?)?", re.MULTILINE)
+_PATCH_HEADER = regex(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?(?:\*\*\* Move to: (.+)\n?)?", re.MULTILINE)
 _ACTIONS = {"update": "edit", "add": "write", "delete": "delete"}
 
 

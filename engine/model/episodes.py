@@ -11,6 +11,7 @@ from apsw import format_sql_value as quoted
 
 from ...schemas import paths
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Harmless, State
+from ...schemas.patterns import regex
 from ..store import events
 from ..store.content import flatten
 from ..store.snapshot import VISIBLE, Snapshot
@@ -37,7 +38,7 @@ from .toolbox import CHECKS, Job
 _CALLS, _SESSIONS = 3000, 25
 # A correction comes within so many calls that do something.
 _SOON, _INPUT_CHARACTERS, _LIKE_INPUT = 8, 400, 0.7
-_STOPS_EARLY = re.compile(r"syntax|parse error|unresolved import|could not import", re.IGNORECASE)
+_STOPS_EARLY = regex(r"syntax|parse error|unresolved import|could not import", re.IGNORECASE)
 
 
 class Run(NamedTuple):

@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from ...schemas.errors import UsageError
+from ...schemas.patterns import regex
 from ..store.terms import fold
 
 # From most to least telling.
@@ -25,14 +26,14 @@ _CUES = ("err", "fail", "exception", "fatal", "panic", "assert", "not found", "n
          "refused", "conflict", "expect(", "fault (", "timed out", "unable to", "unresolved", "not exist", "rspec ",
          "not recognized", ".py:", "no matches found", "unknown ", "usage:", "would reformat")  # fmt: skip
 _WIDE_CUES = ("●", "✕", "✖", "×", "›", "错误", "失败", "异常", "无法", "找不到", "未找到", "不存在", "拒绝")
-_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-_CLIENT_TAG = re.compile(r"</?tool_use_error>")
-_SOURCE_CODE = re.compile(
+_ESCAPE = regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CLIENT_TAG = regex(r"</?tool_use_error>")
+_SOURCE_CODE = regex(
     r"""(?:except|raise|def|class|if|elif|return|import|from|with|throw|catch|const|let|var|at|File)[ (]"""
     r"""|[#/*>"'})]+(?![\w/])|\d+ *\||[\w.]+(?:\((?!\d+,\d+\)|received\))| = )"""
 )
 # What a runner says after any failure.
-_TRAILER = re.compile(
+_TRAILER = regex(
     r"error: (?:could not compile|aborting due to|test failed, to rerun|subprocess-exited)|collect2: |[=_ ]{3,}"
     r"|g?make(?:\[\d+\])?: \*\*\* \[|npm (?:err!|error) (?:code|errno|path|command|a complete log|lifecycle)"
     r"|failed \(|fail(?:ures:)?$|fail\s+\S+(?:\s+[\d.(]+ ?s\)?|\s+\[.*\])?$|for more information|(?:script )?error:$"
@@ -47,34 +48,34 @@ _TRAILER = re.compile(
     r'|error: script "[^"]+" exited|(?:mise )?error task failed|error: found \d+ error|(?:\w+: )?× some \w+ were'
     r"|error: recipe .* failed|error command failed with exit"
 )
-_WARNING = re.compile(r"\W*(?:npm )?warn(?:ing)?\b")
+_WARNING = regex(r"\W*(?:npm )?warn(?:ing)?\b")
 # A line that says the same of any such failure, and where the next lines name what is at fault.
-_WITH_DETAIL = re.compile(
+_WITH_DETAIL = regex(
     r"(?:cannot find symbol\n(?:.*\n){0,2}?.*?symbol *:|^thread 'main'.* panicked at .*:\n|^CMake Error.*:\n"
     r"|failed to push some refs.*\nhint:"
     r"|No solution found when resolving.*:\n\W*|Could not resolve dependency:\nnpm \S+) *(\S.*)",
     re.MULTILINE,
 )
-_TEST = re.compile(
+_TEST = regex(
     r"(?:--- )?FAIL(?:ED)?:? +\S|ERROR: \w+ \([\w.]+\)|[●✕✖×] (?!Console|No solution)|test \S+ \.\.\. FAILED"
     r"|(?:RESULT|Result|STATUS|Verdict): FAIL|\(fail\) |thread '(?!main').*panicked|rspec \S+ # |(?:\d+\) )?\[\w+\] › "
 )
 # A task runner puts the task's name before each line.
-_TASK_NAME = re.compile(r"\[(?!error|warn|info|std)[a-z][\w:.-]*\] +(?!›)")
+_TASK_NAME = regex(r"\[(?!error|warn|info|std)[a-z][\w:.-]*\] +(?!›)")
 # A heading names the place and the rule, and the message follows.
-_FRAMED = re.compile(r"^(\S+(?: [\w/]+)?)(?: +FIXABLE)? +━+\n\s*[×✖] ", re.MULTILINE)
+_FRAMED = regex(r"^(\S+(?: [\w/]+)?)(?: +FIXABLE)? +━+\n\s*[×✖] ", re.MULTILINE)
 # Go prints a test's log and its complaints alike.
-_TEST_LOG = re.compile(r"[\w./-]+\.go:\d+: (?!.*\(\w+\)$)")
-_TESTS_PASSED = re.compile(r"^\s*(?:--- PASS|=== (?:RUN|CONT|NAME)|ok\s|PASS$)", re.MULTILINE)
-_ASSERTION = re.compile(r"^ ?(?:error )?(?:assert|expect)|\bwant\b| but was ", re.MULTILINE)
-_NO_COMMAND = re.compile(
+_TEST_LOG = regex(r"[\w./-]+\.go:\d+: (?!.*\(\w+\)$)")
+_TESTS_PASSED = regex(r"^\s*(?:--- PASS|=== (?:RUN|CONT|NAME)|ok\s|PASS$)", re.MULTILINE)
+_ASSERTION = regex(r"^ ?(?:error )?(?:assert|expect)|\bwant\b| but was ", re.MULTILINE)
+_NO_COMMAND = regex(
     r"command not found: (\S+)|([^\s:：]+)[:：] ?(?:command not found(?!: )|未找到命令)|^\S*sh: \d+: (\S+): not found"
 )
 # The gist starts where the match does, which drops a logger's prefix and a compiler's location.
-_EXCEPTION = re.compile(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
-_QUALIFIED_EXCEPTION = re.compile(r"(?:E +)?(?:[a-z_]\w*\.)+(?=[A-Z]\w+: +\S)")
-_BARE_EXCEPTION = re.compile(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
-_DIAGNOSTIC = re.compile(
+_EXCEPTION = regex(r"\b(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: +\S")
+_QUALIFIED_EXCEPTION = regex(r"(?:E +)?(?:[a-z_]\w*\.)+(?=[A-Z]\w+: +\S)")
+_BARE_EXCEPTION = regex(r"(?:E +)?(?:\w+\.)*([A-Z]\w*(?:Error|Exception))")
+_DIAGNOSTIC = regex(
     r"\b(?:fatal error|error|ERROR|fatal|FATAL|panic)(?:\[\w+\]| [A-Z]+\d+)?: +\S|(?<=^E )  +assert "
     r"|^assertion .*failed|^expect\(received\)|(?<=\.go):\d+(?::\d+)?: |(?<=^npm ERR! )\S|(?<=^npm error )\S"
     r"|undefined reference|^CONFLICT \(|Segmentation fault|(?:错误|异常|失败)[:：] ?\S"
@@ -83,36 +84,36 @@ _DIAGNOSTIC = re.compile(
     r"|(?<=: )× |(?<=\.py):\d+:\d+: [A-Z]+\d+ |no matches found: |(?<=^mise ERROR )\S|^Would reformat: |^level=error "
     r"|\b(?:[Uu]nknown|unrecognized|illegal|invalid) (?:option|flag|JSON field)"
 )
-_SYSTEM_ERROR = re.compile(r": (?:no such file or directory|permission denied|connection refused)")
-_MENTION = re.compile(
+_SYSTEM_ERROR = regex(r": (?:no such file or directory|permission denied|connection refused)")
+_MENTION = regex(
     r"\b(?:err(?:ors?|no)?|fail(?:s|ed|ure)?|exception|fatal|panic(?:ked)?|assert(?:ion)?|not found|no such|denied"
     r"|undefined|refused|conflicts?|timed out)\b"
 )
 # What agents put around a command's output, and rules drawn with punctuation.
-_FRAME = re.compile(
+_FRAME = regex(
     r"(?:metadata: |\[)?(?:exit[ _]code|chunk id|wall time|process exited|original token count|duration_seconds)\b"
     r"|output:$|\[std(?:err|out)\]$|\W*$|traceback \(most|file \".*\", line \d|\[\*\] \d+ fixable"
 )
 # A module is named like a path, but its last part is no accident of one machine.
-_MODULE = re.compile(r"""\b(module|package|resolve|import) ['"]?[^\s'"]*/(?=[^\s'"/]+)""")
+_MODULE = regex(r"""\b(module|package|resolve|import) ['"]?[^\s'"]*/(?=[^\s'"/]+)""")
 # So is the name of a file that is missing.
-_MISSING_FILE = re.compile(
+_MISSING_FILE = regex(
     r"""((?:directory|found|exist|file)[:,]? (?:open |stat )?['"]?)[^\s'"]*/(?=[^\s'"/]+)"""
     r"""|()(?<![^\s'"])[^\s'"]*/(?=[^\s'"/]+['"]?: no such file)"""
 )
-_IS_MISSING = re.compile(r"no such file|not found: |no matches found|not exist|cannot find \w+ file")
-_VARYING = re.compile(
+_IS_MISSING = regex(r"no such file|not found: |no matches found|not exist|cannot find \w+ file")
+_VARYING = regex(
     r"(?<![^\s'\"`(\[<=:,])(?:[a-z]:(?=[/\\]))?[^\s'\"`()\[\]<>=:,/\\]*+[/\\][^\s'\"`()\[\]<>:,]*"
     r"|\b[\w-]++\.[a-z]{1,4}(?=:\d|::|\(\d)|\b(?=[a-f]*\d)[0-9a-f]{7,}(?:-[0-9a-f]+)*\b|(?<![a-z_\d])\d[a-z\d_.]*"
 )
-_MAY_VARY = re.compile(r"[\d/\\]|::")
-_WORD = re.compile(r"[a-z0-9_]+|[=!<>]=|#|[^\W\x00-\x7f]")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_UUID_MIDDLE = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
-_HEX = re.compile(r"0x(?<!\w0x)[0-9a-f]+\b")
-_PATH = re.compile(r"(?:[a-z]:[/\\]|/)[^\s:'\"`]*")
-_SLASHED = re.compile(r"/[^\s:'\"`]*")
-_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*\b")
+_MAY_VARY = regex(r"[\d/\\]|::")
+_WORD = regex(r"[a-z0-9_]+|[=!<>]=|#|[^\W\x00-\x7f]")
+_UUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID_MIDDLE = regex(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
+_HEX = regex(r"0x(?<!\w0x)[0-9a-f]+\b")
+_PATH = regex(r"(?:[a-z]:[/\\]|/)[^\s:'\"`]*")
+_SLASHED = regex(r"/[^\s:'\"`]*")
+_NUMBER = regex(r"[0-9](?<!\w[0-9])[0-9]*\b")
 _LONGEST_WORD = 1 << 20
 
 

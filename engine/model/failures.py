@@ -10,44 +10,45 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ...schemas.facts import Harmless
+from ...schemas.patterns import regex
 from .error_lines import MESSAGE, TEST, KeyLine, is_assertion, key_lines, plain
 from .shell import steps_of
 from .toolbox import CHECKS, Job, job_of
 
 # What an error is about: how the call was put, the machine's state, a test, the code, or anything else.
 Fault = Literal["usage", "setup", "test", "lint", "code", "other"]
-_USAGE = re.compile(
+_USAGE = regex(
     r"(?:unknown|unrecognized|unexpected|invalid|illegal|no such) (?:\w+ )?(?:option|flag|argument|\w*command|task)"
     r"|\busage:|command not found|is not recognized|no matches found|no such file or directory|no task \S+ found"
     r"|file or directory not found|script not found|missing script|no rule to make target|unmatched [\"'`]"
     r"|unknown (?:json field|revision|skill)|did not match any|named files must|failed to parse jq|: \S+: not found"
     r"|requires? (?:an? |at least )?\w* ?arg|accepts \d+ arg|parse error near|syntax error near|未找到命令"
 )
-_SETUP = re.compile(
+_SETUP = regex(
     r"no module named|cannot find (?:module|package)|can't resolve|not found in module|not trusted|go\.(?:mod|sum)"
     r"|not installed|permission denied|connection refused|already in use|lock ?file|would have printed|would reformat"
     r"|not (?:\w+ )?formatted|failed to push|were rejected"
 )
-_IN_A_FILE = re.compile(r"([\w-]+\.\w{1,5})(?::\[?\d+[:,]\d+|\(\d+,\d+\)|:\d+: error)|\berror\[E\d+\]")
-_LINT_RULE = re.compile(
+_IN_A_FILE = regex(r"([\w-]+\.\w{1,5})(?::\[?\d+[:,]\d+|\(\d+,\d+\)|:\d+: error)|\berror\[E\d+\]")
+_LINT_RULE = regex(
     r"\.go:\d+(?::\d+)?: .* \((?!typecheck)([a-z][a-z0-9]{2,})\)$| lint/\w+/(\w+)|\.pyi?:\d+:\d+: ([A-Z]+\d+) "
     r"|\d  error  .*  ([@\w/-]+)$"
 )
-_NOT_ALLOWED = re.compile(
+_NOT_ALLOWED = regex(
     r"requires? approval|requested permissions|permission to run this tool was denied|could not request permission"
     r"|permission (?:to use .{0,400}|for this .{0,40})(?:denied|declined|granted)"
     r"|rejected by (?:the )?user|user (?:rejected|denied|declined|doesn't want)|was blocked|aborted by user",
     re.IGNORECASE | re.DOTALL,
 )
-_SLIP = re.compile(r"InputValidationError|No such tool|is not running|No (?:task|shell) found|Unknown process id")
-_NONE_FAILED = re.compile(
+_SLIP = regex(r"InputValidationError|No such tool|is not running|No (?:task|shell) found|Unknown process id")
+_NONE_FAILED = regex(
     r"\b0 fail|\b\d+ pass(?:ed|ing)?\b|^ok\s+\S|^(?:PASS|OK)\b|test result: ok|BUILD SUCCESS|tests passed|^Passed!",
     re.MULTILINE,
 )
-_SOME_FAILED = re.compile(r"\b[1-9]\d* (?:fail|error)|^FAIL|exited with code [1-9]|task failed", re.MULTILINE)
-_SAYS_FAILED = re.compile(r"^(?:RESULT|Result|STATUS|Verdict): FAIL.*", re.MULTILINE)
+_SOME_FAILED = regex(r"\b[1-9]\d* (?:fail|error)|^FAIL|exited with code [1-9]|task failed", re.MULTILINE)
+_SAYS_FAILED = regex(r"^(?:RESULT|Result|STATUS|Verdict): FAIL.*", re.MULTILINE)
 # Some clients put this on the first line of what a command printed.
-_CLIENT_LABEL = re.compile(r"\A(?:<untrusted_context>\n)?Output: ")
+_CLIENT_LABEL = regex(r"\A(?:<untrusted_context>\n)?Output: ")
 _HEAD, _TAIL, _MOST_TOPICS, _FEW_MESSAGES = 700, 3000, 8, 3
 
 

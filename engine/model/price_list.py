@@ -1,7 +1,6 @@
 """This module works out a model's whole tariff from config.toml, else from genai-prices' bundled data, never online."""
 
 import os
-import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +12,7 @@ from importlib.util import cache_from_source, find_spec
 from typing import Any
 
 from ...schemas.config import Price
+from ...schemas.patterns import regex
 from ...schemas.system import no_window_flags
 from ...schemas.times import DAY
 from .tariffs import Rates, Tariff
@@ -22,7 +22,7 @@ _ONE_HOUR_CACHE_FACTOR, _US_ONLY_FACTOR = 2, Decimal("1.1")
 _DOLLARS_PER_1000_SEARCHES = Decimal(10)
 _FREE = Price(input=0, output=0)
 # An optional inference profile, the maker and the model: us.anthropic.claude-opus-4-6-v1, also at the end of an ARN.
-_BEDROCK_ID = re.compile(r"(?:.*/)?((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]+)")
+_BEDROCK_ID = regex(r"(?:.*/)?((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]+)")
 
 
 def tariff_of(model: str | None, billing: str | None, price: Price | None) -> Tariff | None:

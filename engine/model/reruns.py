@@ -5,14 +5,15 @@ from functools import cached_property
 from typing import Literal
 
 from ...schemas import paths
+from ...schemas.patterns import regex
 from .failures import fault_of, jobs_of
 from .toolbox import CHECKS, WEAKENING, Job
 
 # The very check, one that includes it, the step that ends an interrupted one, or another way to do the same.
 Relation = Literal["same", "wider", "finished", "corrected"]
 _PURPOSES_OF_A_FAULT = {"test": ("test",), "lint": ("lint",), "code": CHECKS}
-_NAME = re.compile(r"[\w./:@*+-]+")
-_TEST_NAME = re.compile(r"\btest\w+")
+_NAME = regex(r"[\w./:@*+-]+")
+_TEST_NAME = regex(r"\btest\w+")
 _COMPILED = ("go", "rust")
 
 

@@ -12,6 +12,7 @@ from ...schemas import times
 from ...schemas.agents import AGENTS, provider_named, session_name
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_BITS, POSITION_MASK, CapabilityKind, Milestone, Scope, State
+from ...schemas.patterns import regex
 from ...schemas.text import excerpt
 from ..store.archive import HeldSession
 from ..store.marks import Marks
@@ -27,7 +28,7 @@ _PROMPTED = f"""sessions s CROSS JOIN turns t ON t.id {OF_SESSION}
     WHERE s.id = :session AND t.prompt IS NOT NULL AND t.scope = s.scope AND NOT t.copied"""
 _TITLE_CHARACTERS = 80
 _SORTED_IDS: "WeakKeyDictionary[Snapshot, list[str]]" = WeakKeyDictionary()
-_FILE_NAME = re.compile(r"[a-z]+-[0-9t-]{19}-([0-9a-f-]{36})(?:_[0-9a-f-]{36})?(?:\.jsonl(?:\.zst)?)?")
+_FILE_NAME = regex(r"[a-z]+-[0-9t-]{19}-([0-9a-f-]{36})(?:_[0-9a-f-]{36})?(?:\.jsonl(?:\.zst)?)?")
 
 
 class Session(NamedTuple):

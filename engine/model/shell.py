@@ -7,21 +7,22 @@ from typing import NamedTuple
 from zlib import crc32
 
 from ...schemas import paths
+from ...schemas.patterns import regex
 
 _LONGEST, _MOST_STEPS = 16 << 10, 40
-_HERE_DOCUMENT = re.compile(r"""<<-?[ ]*(['"]?)(\w{1,40}+)\1([^\n]*+)\n(?:.*?\n)??[\t ]*\2(?=\n|\)|$)""", re.DOTALL)
-_TOKEN = re.compile(
+_HERE_DOCUMENT = regex(r"""<<-?[ ]*(['"]?)(\w{1,40}+)\1([^\n]*+)\n(?:.*?\n)??[\t ]*\2(?=\n|\)|$)""", re.DOTALL)
+_TOKEN = regex(
     r"""(?P<comment>\#[^\n]*)
       | (?P<redirection>(?:\d|&)?[<>]{1,3}(?:&[\d-]|[ ]*(?:"[^"]*"|'[^']*'|[^\s;&|()<>]*)))
       | (?P<operator>&&|\|\||\|&?|[;&\n()])
       | (?P<word>(?:\\.|"(?:\\.|[^"\\])*+"|'[^']*+'|\$\((?:[^()]|\([^()]*+\))*+\)|[^\s;&|()<>])++)""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r""""((?:\\.|[^"\\])*+)"|'([^']*+)'""", re.DOTALL)
-_WRITES_A_FILE = re.compile(r"[1&]?>+ *(?!&|/dev/|\$null|nul\b)[^ >]")
-_ASSIGNMENT = re.compile(r"\w+=")
+_QUOTED = regex(r""""((?:\\.|[^"\\])*+)"|'([^']*+)'""", re.DOTALL)
+_WRITES_A_FILE = regex(r"[1&]?>+ *(?!&|/dev/|\$null|nul\b)[^ >]")
+_ASSIGNMENT = regex(r"\w+=")
 _KEYWORDS = frozenset({"do", "done", "then", "else", "elif", "fi", "if", "while", "until", "esac", "!", "{", "}"})
-_SHELL = re.compile(r"(?:.*/)?(?:ba|z|da)?sh")
+_SHELL = regex(r"(?:.*/)?(?:ba|z|da)?sh")
 
 
 class Step(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ...schemas.errors import NotFound, UsageError
 from ...schemas.facts import POSITION_MASK, FilePhase, Kind, Milestone, Role, State
 from ...schemas.paths import located
+from ...schemas.patterns import regex
 from ...schemas.quoting import source_of_brief, source_of_copy
 from ..store import events
 from ..store.archive import id_range
@@ -22,12 +23,12 @@ from .sessions import OF_SESSION, Session, find_session, with_subagents
 from .tasks import Plan, plan_of
 from .toolbox import CHECKS
 
-_BARE_REPLY = re.compile(
+_BARE_REPLY = regex(
     r"(?:(?:y|yes|yep|yeah|yup|ok|okay|sure|no|nope|please|pls|thanks|thank you|go|go ahead|go on|do it|do that"
     r"|continue|proceed|sounds good|lgtm|both|option|[a-d]|\d{1,2}|好的?|是的?|可以|继续|对|行)(?![a-z\d])\W*)+",
     re.IGNORECASE,
 )
-_NO_GOAL = re.compile(r"\W*(?:hi|hello|hey|test|你好)\W*|/[\w:-]+|\$[\w:-]+|\W*", re.IGNORECASE)
+_NO_GOAL = regex(r"\W*(?:hi|hello|hey|test|你好)\W*|/[\w:-]+|\$[\w:-]+|\W*", re.IGNORECASE)
 _ANSWER = f"e.kind = {Kind.VISIBLE_MESSAGE} AND e.role = {Role.ASSISTANT}"
 _PROMPT_CHARACTERS, _BRIEF_CHARACTERS, _CHECKS_FOLLOWED = 80, 4000, 60
 # A command that is no check still matters if it failed within so many commands of the end.

@@ -9,6 +9,7 @@ from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, cast
 
 from ...schemas import paths
+from ...schemas.patterns import regex
 from .shell import Step
 
 Purpose = Literal[
@@ -139,15 +140,15 @@ _REPORTING = [
     "api",
 ]
 # These change how a check runs or reports, and not what it checks.
-_NEUTRAL = re.compile(
+_NEUTRAL = regex(
     r"--|-[vqsx]+|-r[a-zA-Z]|--?(?:verbose|quiet|silent|count|timeout|race|cover\w*|json|failfast|parallel|n|j\d*|o|c)"
     r"|--(?:tb|no-header|color|no-color|cov[\w-]*|reporter|bail|maxfail|nocapture|fix|write|noEmit|pretty|runInBand)"
 )
 # With one of these, a command succeeds by doing less.
-WEAKENING = re.compile(r"--dry-run|--no-run|--exit-zero|--collect-only|--?list|.*[sS]kip.*|--ignore.*|--deselect")
+WEAKENING = regex(r"--dry-run|--no-run|--exit-zero|--collect-only|--?list|.*[sS]kip.*|--ignore.*|--deselect")
 _WHOLE_SUITE = frozenset({"ci", "all", "full"})
 _NO_PART = frozenset({"unit", "fix", "run", "coverage", "verbose"})
-_VERSION = re.compile(r"(?:(?<=python)|(?<=pip))[\d.]+$|\.(?:exe|cmd|bat)$|(?<=\w)@[\w.]+$")
+_VERSION = regex(r"(?:(?<=python)|(?<=pip))[\d.]+$|\.(?:exe|cmd|bat)$|(?<=\w)@[\w.]+$")
 
 
 def _starts(listed: str) -> list[tuple[str, ...]]:

@@ -21,6 +21,7 @@ from ...schemas.facts import (
     Scope,
     State,
 )
+from ...schemas.patterns import regex
 from ...schemas.sources import LOCAL, LOG_ROLES
 from ...schemas.text import as_printed, as_typed, counted, in_whole_lines
 from ..store import events
@@ -80,9 +81,9 @@ _TYPED_KINDS = ("prompt", "answer", "thinking", "input", "summary", "shell")
 _WRAPPERS = (
     "tool_use_error|untrusted_context|persisted-output|(?:bash|local-command)-std(?:out|err)|command-(?:name|args)"
 )
-_IS_WRAPPED = re.compile(rf"\s*<(?:{_WRAPPERS})>")
-_WRAPPER = re.compile(rf"</?(?:{_WRAPPERS})>\n?|<command-message>[^<]*</command-message>")
-_REJECTION = re.compile(r"doesn't want to|reject|declin|denied|dismissed", re.IGNORECASE)
+_IS_WRAPPED = regex(rf"\s*<(?:{_WRAPPERS})>")
+_WRAPPER = regex(rf"</?(?:{_WRAPPERS})>\n?|<command-message>[^<]*</command-message>")
+_REJECTION = regex(r"doesn't want to|reject|declin|denied|dismissed", re.IGNORECASE)
 _IMAGE = "[image]"
 _LABELS = {
     "answer": "Agent",

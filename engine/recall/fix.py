@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ...schemas.facts import POSITION_MASK, Harmless, Kind, Role
+from ...schemas.patterns import regex
 from ...schemas.text import excerpt
 from ..model.attempts import (
     Attempt,
@@ -31,7 +32,7 @@ _STEPS_TRIED, _ANSWER_CHARACTERS = 6, 300
 # Of the most alike failures, so many are followed in their own log, and so many of the open ones beyond it.
 _FOLLOWED, _FOLLOWED_FURTHER = 80, 10
 _CONFIDENCES = ("low", "medium", "high")
-_MEANT_TO_FAIL = re.compile(r"fail\w*,? (?:\w+ ){0,3}as (?:expected|intended)|expected failure|符合预期", re.IGNORECASE)
+_MEANT_TO_FAIL = regex(r"fail\w*,? (?:\w+ ){0,3}as (?:expected|intended)|expected failure|符合预期", re.IGNORECASE)
 
 
 class Case(NamedTuple):

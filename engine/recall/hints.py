@@ -1,10 +1,10 @@
 """A hint is a cure that is sure enough to be told to an agent that did not ask. It must be right or absent."""
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
 from ...schemas.facts import POSITION_BITS, Harmless
+from ...schemas.patterns import regex
 from ..model.attempts import noise_of
 from ..model.cures import Cure, cure_of
 from ..model.episodes import Episodes
@@ -14,7 +14,7 @@ from ..model.filters import Subset
 from ..model.reruns import FailedCommand
 
 # A refused push must give its reason, and how one conflict was settled says nothing of the next.
-_ANY_CAUSE = re.compile(r"failed to push some refs(?!.* rejected because)|^CONFLICT")
+_ANY_CAUSE = regex(r"failed to push some refs(?!.* rejected because)|^CONFLICT")
 _LINES, _FOLLOWED, _LEAST_WORDS = 3, 6, 3
 
 

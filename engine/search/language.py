@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from string import ascii_lowercase
 
 import apsw
 
@@ -87,7 +86,7 @@ def one_edit_away(word: str) -> Iterator[str]:
         head, tail = word[:n], word[n:]
         yield head + tail[1:]
         yield head + tail[1:2] + tail[:1] + tail[2:]
-        for letter in ascii_lowercase:
+        for letter in "abcdefghijklmnopqrstuvwxyz":
             yield head + letter + tail
             # A short word has too many such neighbours.
             if len(word) > 4:

@@ -9,6 +9,7 @@ from itertools import groupby, pairwise, product
 
 import apsw
 
+from ...schemas.patterns import regex
 from ..store import terms
 from .language import CHINESE_PARTICLES, CHINESE_STOP_WORDS, STOP_WORDS, one_edit_away, other_forms, synonyms
 from .lookup import Lookup, Matches
@@ -26,13 +27,13 @@ _DOCUMENTS, _DOCUMENTS_OF_A_WORD = 32_000, 8000
 # of its words are then mere wording, and less again if the session's other messages make up for it.
 _CLOSE, _CLOSE_SENTENCE, _CLOSE_WITH_SESSION = 0.7, 0.6, 0.45
 _SHORTEST_HASH, _HASH_FACTOR = 7, 4
-_HASH = re.compile(r"(?=.*\d)[0-9a-f]{4,64}")
-_CONTRACTION = re.compile(r"^\w+n['’]t$|['’](?:s|re|ll|ve|d|m)$", re.IGNORECASE)
+_HASH = regex(r"(?=.*\d)[0-9a-f]{4,64}")
+_CONTRACTION = regex(r"^\w+n['’]t$|['’](?:s|re|ll|ve|d|m)$", re.IGNORECASE)
 # What differs between two occurrences of an error: a path, a number, or an id of letters and digits.
-_CHANGING = re.compile(r"[/\\]|(?<![a-z\d])\d|\d[a-z]+\d", re.IGNORECASE)
-_ERROR_CODE = re.compile(r"[A-Z]+(?:-?\d+)+|0x[89a-fA-F][\da-fA-F]{7}")
+_CHANGING = regex(r"[/\\]|(?<![a-z\d])\d|\d[a-z]+\d", re.IGNORECASE)
+_ERROR_CODE = regex(r"[A-Z]+(?:-?\d+)+|0x[89a-fA-F][\da-fA-F]{7}")
 # The index knows only the letter of these names.
-_WITH_SYMBOLS = re.compile(r"[a-z]+(?:\+\+|#)", re.IGNORECASE)
+_WITH_SYMBOLS = regex(r"[a-z]+(?:\+\+|#)", re.IGNORECASE)
 _BETWEEN_TERMS = r"[\W_]*"
 
 

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -14,11 +13,12 @@ import msgspec
 
 from ...schemas import system
 from ...schemas.errors import BackloreError
+from ...schemas.patterns import regex
 from ...schemas.places import private_folder
 from . import records
 
 _LINE_LIMIT = 1 << 20
-_OBJECT_START = re.compile(rb'\{\s*"')
+_OBJECT_START = regex(rb'\{\s*"')
 _OBJECTS_IN_A_LINE = 16
 
 

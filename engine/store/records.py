@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from ...schemas.patterns import regex
+
 # A longer record is parsed with the middle of each oversized string left in the archive, behind a marker.
 LIFT_ABOVE = 1 << 20
 # What remains of it may be this long.
@@ -15,16 +17,16 @@ _MOST_VALUES = 300_000
 _STRING_LIMIT = 64 << 10
 _KEPT = 2048
 MARKER_START = "\ue000"
-MARKER = re.compile("\ue000([0-9]{1,15})-([0-9]{1,15})\ue001")
+MARKER = regex("\ue000([0-9]{1,15})-([0-9]{1,15})\ue001")
 
 _decode = msgspec.json.Decoder().decode
-_SURROGATE_ESCAPE = re.compile(
+_SURROGATE_ESCAPE = regex(
     r"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
 )
-_STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_STRING_BODY = regex(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 # Whole escapes only, and never half of a surrogate pair that the next bytes might complete.
 # Without `|(?!)`, Python before 3.11.5 keeps what a failed last repeat has consumed.
-_WHOLE_ESCAPES = re.compile(
+_WHOLE_ESCAPES = regex(
     rb"(?:[^\\]++|\\[^u]|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=.{6}))|\\u(?![dD][89abAB])....|(?!))*+", re.DOTALL
 )
 

@@ -23,7 +23,8 @@ WORD_END = "§"
 _PLACE_SUFFIXES = {place: f" {term}".encode() for place, term in PLACE_TERMS.items()}
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
-_TOKEN = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
+# Digits, small letters and all that is not ASCII. Listing the rest compiles twenty times as fast.
+_TOKEN = re.compile(r"[^\x00-/:-`{-\x7f]+")
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{256,}")
 # Text is scanned as its shape (U for upper case, l for lower, 0 for digits), where one letter leads the search.
 _SHAPES = bytes(

@@ -10,6 +10,7 @@ import typer
 
 from ...schemas.agents import AGENTS
 from ...schemas.errors import BackloreError
+from ...schemas.patterns import regex
 
 if TYPE_CHECKING:
     from ...engine.library import Library
@@ -18,7 +19,7 @@ app = typer.Typer()
 _VARIABLE = "_BACKLORE_COMPLETE"
 _OFFERED, _SESSIONS = 40, 2000
 # A shell inserts an offer as it is, and zsh evaluates the list, so a log's text must hold nothing that they act on.
-_PLAIN_WORD = re.compile(r"\w[\w./@+-]*")
+_PLAIN_WORD = regex(r"\w[\w./@+-]*")
 
 
 class Shell(StrEnum):

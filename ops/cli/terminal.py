@@ -1,12 +1,12 @@
 """This module writes for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
-import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...schemas.patterns import regex
 from ...schemas.text import UNSAFE, Cell, clean
 
 _STYLES = {
@@ -113,7 +113,7 @@ _LONGEST = 200
 # Room for a session's name with a position, which is of no use when cut.
 _NEVER_CUT = 30
 _LEAST = 12
-_AMOUNT = re.compile(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
+_AMOUNT = regex(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
 
 
 def table_lines(

@@ -3,7 +3,6 @@
 It holds only a few numbers of each session at once.
 """
 
-import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,6 +17,7 @@ from ....schemas.agents import AGENTS, INBOX, Agent
 from ....schemas.facts import Eligibility, SourceState
 from ....schemas.hub import HUB_INDEX_VERSION, AgentCounts, HubSource, HubStats, Overview
 from ....schemas.json_text import encoded, object_with_list
+from ....schemas.patterns import regex
 from ....schemas.places import Places, replacing
 from ....schemas.sync import Failure
 from ...store.snapshot import LISTED
@@ -26,7 +26,7 @@ from .catalog import BAD_LINES, PROMPT_COUNT, Catalog, Listed, open_catalog, upd
 _FRESH_MS = 10 * 60_000
 _NO_PROJECT_KEY, _NO_PROJECT_LABEL = "__unknown__", "未知项目"
 _NEVER_SYNCED = "Nothing has been synced yet; run `backlore sync`."
-_VERSION = re.compile(rb'"version"\s*:\s*"?([\w.]{1,20})')
+_VERSION = regex(rb'"version"\s*:\s*"?([\w.]{1,20})')
 _HEAD_BYTES = 64 << 10
 _rebuilding = threading.Lock()
 

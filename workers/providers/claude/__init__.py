@@ -1,11 +1,11 @@
 """This package finds Claude Code's transcripts, sub-agents and side files."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ....schemas.disk import FileInfo
+from ....schemas.patterns import regex
 from ....schemas.sources import Source
 from ....schemas.times import utc_text
 from ..base import APP_DATA_FOLDERS, COPIED_FROM, XCODE_FOLDER, Home, Provider, Record, Search, Settings, env_options
@@ -14,16 +14,16 @@ from ..setup import Entry, Folder, Installation, Launch, plugin_files
 if TYPE_CHECKING:
     from ....schemas.recall import Continuation
 
-_SIDE_FILE = re.compile(
+_SIDE_FILE = regex(
     r"/(?P<session>[^/]+)/(?:"
     r"(?P<attachment>tool-results/.+)"
     r"|(?P<note>custom-title\.json)"
     r"|(?P<calls>subagents/model-calls/calls\.jsonl\.record)"
     r"|subagents/(?:.+/)?(?:agent-(?P<agent>[^/]+?)(?P<suffix>\.jsonl|\.meta\.json)|[^/]+))$"
 )
-_IN_SESSION_FOLDER = re.compile(r"/[^/]+/(?P<session>[0-9a-fA-F-]{36})[/.].+")
-_PARENT = re.compile(r".*/([^/]+)/subagents/")
-_PLAN = re.compile(r"(?P<slug>[^/]+?)(?:-agent-(?P<agent>\w+))?\.md")
+_IN_SESSION_FOLDER = regex(r"/[^/]+/(?P<session>[0-9a-fA-F-]{36})[/.].+")
+_PARENT = regex(r".*/([^/]+)/subagents/")
+_PLAN = regex(r"(?P<slug>[^/]+?)(?:-agent-(?P<agent>\w+))?\.md")
 # The client's diagnostics can take gigabytes, and a session's environment holds keys.
 _NOT_SIDE_FILES = ("projects", "debug", "session-env")
 _LONGEST_FOLDER = 200

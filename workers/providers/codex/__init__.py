@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ....engine.store.records import parse
 from ....schemas.errors import ConfigError
+from ....schemas.patterns import regex
 from ....schemas.sources import Source
 from ....schemas.times import local_text, utc_text
 from ..base import (
@@ -29,7 +30,7 @@ from ..setup import Entry, Folder, Installation, Launch, Leftover, json_text, pl
 if TYPE_CHECKING:
     from ....schemas.recall import Continuation
 
-_ROLLOUT = re.compile(rf"(?P<stem>[^/]*?(?:(?P<thread>{UUID})(?:_(?P<revert>{UUID}))?)?)\.jsonl(?:\.zst)?")
+_ROLLOUT = regex(rf"(?P<stem>[^/]*?(?:(?P<thread>{UUID})(?:_(?P<revert>{UUID}))?)?)\.jsonl(?:\.zst)?")
 # Snapshots of the shell hold its whole environment, keys included.
 _NOT_SIDE_FILES = ("sessions", "archived_sessions", "shell_snapshots", "worktrees", "tmp", "log")
 _MESSAGES = (("user", "input_text", "user_message"), ("assistant", "output_text", "agent_message"))

@@ -9,17 +9,18 @@ from pathlib import Path, PurePosixPath
 import zstandard
 
 from ....schemas.disk import FileInfo
+from ....schemas.patterns import regex
 from ....schemas.sources import Source, Version
 from ..base import TRANSIENT, Home, Provider, Search, Settings
 from ..setup import Block, Folder, Installation, Launch, json_text, skill_folder
 
-_LOG = re.compile(r"session(?:\.v(?P<generation>[0-9]{1,6}))?\.jsonl(?:\.zstd)?")
-_ID = re.compile(r"[\w.:-]{1,200}")
+_LOG = regex(r"session(?:\.v(?P<generation>[0-9]{1,6}))?\.jsonl(?:\.zstd)?")
+_ID = regex(r"[\w.:-]{1,200}")
 _PACKAGE, _PLUGIN = "backlore-dsh", Path(__file__).with_name("plugin")
 # A YAML file takes one more item at its end if it is an empty list, or a list with its hyphens in the first column.
-_EMPTY_LIST = re.compile(r"(?:[ \t]*(?:#.*)?\n|---\n)*+(?:\[\]\s*|#.*)?")
-_FIRST_ITEM = re.compile(r"(?:[ \t]*(?:#.*)?\n|---\n)*+-\s")
-_DOCUMENT_END = re.compile(r"^\.\.\.", re.MULTILINE)
+_EMPTY_LIST = regex(r"(?:[ \t]*(?:#.*)?\n|---\n)*+(?:\[\]\s*|#.*)?")
+_FIRST_ITEM = regex(r"(?:[ \t]*(?:#.*)?\n|---\n)*+-\s")
+_DOCUMENT_END = regex(r"^\.\.\.", re.MULTILINE)
 
 
 class Dsh(Provider):

@@ -1,20 +1,20 @@
 """This package finds Gemini CLI's chats, and the project that each belongs to."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from hashlib import sha256
 
 from ....schemas.disk import FileInfo
+from ....schemas.patterns import regex
 from ....schemas.sources import Source
 from ..base import Home, Provider, Search, Settings, as_dict, env_options, parsed_dict
 from ..setup import Installation, Launch, in_settings
 
-_CHAT = re.compile(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
-_SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
-_SUBAGENT = re.compile(rb'"kind"\s*:\s*"subagent"')
+_CHAT = regex(r"/(?P<name>(?:.+/)?(?P<stem>[^/]+))\.json(?P<lines>l)?")
+_SESSION_ID = regex(r'"sessionId"\s*:\s*"([\w.:-]{1,200})"')
+_SUBAGENT = regex(rb'"kind"\s*:\s*"subagent"')
 # Among the document's own last fields, and so not within a message.
-_SUBAGENT_AT_END = re.compile(_SUBAGENT.pattern + rb'(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}\s*\Z')
+_SUBAGENT_AT_END = regex(_SUBAGENT.pattern + rb'(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}\s*\Z')
 _HEAD_BYTES, _TAIL_BYTES = 4096, 16 << 10
 # A project's path, and the file that names it.
 _Projects = dict[str, tuple[str, FileInfo]]

@@ -5,16 +5,16 @@ Either becomes a log with one line for each row.
 
 import json
 import os
-import re
 from collections.abc import Generator, Iterator
 
 from ....schemas.disk import Disk
+from ....schemas.patterns import regex
 from ....schemas.sources import Source
 from ..base import Home, Provider, Record, Search, Settings
 from ..setup import Entry, Installation, Launch, skill_folder
 from . import database, files
 
-_DATABASE = re.compile(r".*/opencode(?:-[^/]+)?\.db")
+_DATABASE = regex(r".*/opencode(?:-[^/]+)?\.db")
 
 
 class OpenCode(Provider):

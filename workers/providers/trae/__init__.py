@@ -8,13 +8,14 @@ from collections.abc import Iterator
 import msgspec
 
 from ....schemas.disk import FileInfo
+from ....schemas.patterns import regex
 from ....schemas.sources import Source
 from .. import editors
 from ..base import Home, Provider, Search
 
-_FILE = re.compile(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
-_TOPIC = re.compile(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
-_PROJECT_SUFFIX = re.compile(r"--p\d+-[0-9a-f]+$")
+_FILE = regex(r"/(?P<project>[^/]+)/(?P<day>\d{8})/(?:session_memory_(?P<session>[^/]+)\.jsonl|topics\.md)")
+_TOPIC = regex(r"\[session_id: *([\w-]{1,200}) *\| *topic_summary_time: *([^\]\n]{0,40})\]")
+_PROJECT_SUFFIX = regex(r"--p\d+-[0-9a-f]+$")
 _EDITORS = ("Trae CN", "Trae", "TRAE SOLO CN")
 
 
