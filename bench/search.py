@@ -1,9 +1,7 @@
-"""Latency of search: in the engine, and as a whole process beside `python -c "import typer"`."""
+"""Latency of search in the engine, by the kind of question. `commands.py` times whole processes."""
 
 import json
 import re
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +15,6 @@ from backlore.engine.model.filters import Filters, Subset
 from backlore.engine.search.hits import Where, search
 from backlore.schemas.facts import Place
 
-_PROCESS_RUNS = 30
 _COMMON = ["error", "return", "the", "file", "if not", "value none", "test", "import os", "raise -valueerror"]
 _PHRASES = ['"no module named"', '"cannot find value"', "os.path.join", '"is not None"', "error[E0425]", "__init__"]
 _PLACES = (Place.PROMPT, Place.ANSWER, Place.THINKING, Place.INPUT, Place.OUTPUT, Place.ERROR)
@@ -77,27 +74,12 @@ def _attempt(load: Workload, draw: Callable[[], Search], _: int) -> object:
     return load.answer(lambda snapshot: [hit.snippet for hit in search(Subset(snapshot, filters), text, where, 20)])
 
 
-def _processes(env: dict[str, str], texts: list[str]) -> dict[str, dict[str, float]]:
-    """The two take turns, so that both meet the same machine."""
-
-    def seconds(*command: str) -> float:
-        return measure.timed(partial(subprocess.run, command, env=env, stdout=subprocess.DEVNULL, check=False))
-
-    pairs = [
-        (seconds(measure.COMMAND, "search", texts[n % len(texts)]), seconds(sys.executable, "-c", "import typer"))
-        for n in range(_PROCESS_RUNS)
-    ]
-    names = ("process: backlore search", "process: import typer")
-    return dict(zip(names, map(measure.percentiles, zip(*pairs, strict=True)), strict=True))
-
-
 def run(home: Path, state: Path) -> dict[str, Any]:
     # Only a synthetic history has words that were planted to be found.
     expected = home / "expect.json"
     load, needles = Workload(state), json.loads(expected.read_text())["finds"] if expected.exists() else ["timeout"]
     kinds = {name: draw for name, draw in _kinds(load, needles).items() if expected.exists() or name != "Chinese"}
     figures = {name: load.latencies(partial(_attempt, load, draw)) for name, draw in kinds.items()}
-    figures |= _processes(measure.environment(home, state), [needles[0], "error", _PHRASES[0], "连接池"])
     return figures | {"peakRssMiB": measure.peak_rss_mib()}
 
 

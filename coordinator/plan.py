@@ -58,9 +58,7 @@ class Plan:
         """List one disk in full."""
 
         def known_session(info: FileInfo) -> str | None:
-            files = self._archive.present_files("path = ? AND host = ?", (info.path, disk.host))
-            file = next((file for file in list(files) if file.stamp == info.stamp and file.role != "erased"), None)
-            return file and (session := self._session(file.session)) and session.native_id
+            return self._archive.session_of_file(disk.host, info.path, info.stamp)
 
         for name, provider_roots in roots.items():
             noted, warned, started = len(disk.unreachable), len(self.warnings), time.monotonic()
@@ -209,6 +207,7 @@ class Plan:
         return bool(parents) and parent not in parents
 
     def _compared(self) -> Iterator[Job]:
+        files_of = _in_one_pass(self._archive.present_files("1 ORDER BY session", None))
         for provider, held, sources in self._held.sessions():
             log = next((source for source in sources if source.role in LOG_ROLES), None)
             self.discovered += log is not None
@@ -216,22 +215,25 @@ class Plan:
                 yield Job(0, provider, log.session, sources, [], sum(source.size for source in sources))
             elif held and held.is_marker:
                 self.excluded += log is not None
-            elif held and (job := self._job_for(held, sources, has_log=log is not None)):
+            elif held and (job := self._job_for(held, files_of(held.id), sources, has_log=log is not None)):
                 yield job
             elif held:
                 self.unchanged += log is not None
 
-    def _job_for(self, held: Held, sources: list[Source], *, has_log: bool) -> Job | None:
-        files = {file[1:4]: file for file in self._archive.present_files("session = ?", (held.id,))}
+    def _job_for(self, held: Held, present: Iterable[HeldFile], sources: list[Source], *, has_log: bool) -> Job | None:
+        files = {file[1:4]: file for file in present}
         changed = [
             source.size - (file.resume_at if file and file.resume_at < source.size else 0)
             for source in sources
             if not (file := files.pop((source.host, source.path, source.name), None)) or file.stamp != source.stamp
         ]
+        is_behind = self._index and held.derived != held.serial
+        if not (changed or files or is_behind):
+            return None
         hosts = self._adopted_hosts.get((held.provider, held.native_id.lower())) or self._hosts_listed(files.values())
         gone = [file for file in files.values() if file.host in hosts]
         self.missing += not has_log and any(file.role in LOG_ROLES for file in gone)
-        if changed or gone or (self._index and held.derived != held.serial):
+        if changed or gone or is_behind:
             return Job(held.id, held.provider, held.native_id, sources, hosts, sum(changed))
         return None
 
@@ -239,6 +241,20 @@ class Plan:
         """Return the hosts on which a file that was not seen is truly gone."""
         doubtful = {file.host for file in unseen if file.path.startswith(self._unreachable.get(file.host, ()))}
         return [host for host in self._unreachable if host not in doubtful]
+
+
+def _in_one_pass(files: Iterator[HeldFile]) -> Callable[[int], Iterator[HeldFile]]:
+    """Return what yields a session's files without a query of its own. Both must come in the order of sessions."""
+    waiting = next(files, None)
+
+    def files_of(session: int) -> Iterator[HeldFile]:
+        nonlocal waiting
+        while waiting and waiting.session <= session:
+            if waiting.session == session:
+                yield waiting
+            waiting = next(files, None)
+
+    return files_of
 
 
 def _grown(session: HeldSession, version: Version, info: FileInfo) -> Source | None:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from ..schemas import system, times
-from ..schemas.everyday import Quota, Window
 from ..schemas.text import Cell, Table, duration_text, joined, price_text
+
+if TYPE_CHECKING:
+    from ..schemas.everyday import Quota, Window
 
 _NAMES = {300: "5 h", 10_080: "week"}
 
@@ -21,7 +24,7 @@ def clock_text(at: int, now: int) -> str:
     return moment.strftime("%H:%M" if is_today else "%a %H:%M" if is_near else "%b %d %H:%M")
 
 
-def current_lines(quota: Quota) -> Iterator[str]:
+def current_lines(quota: "Quota") -> Iterator[str]:
     """Yield a heading and two indented lines for each current window."""
     now = _time(quota.at)
     for window in quota.current:
@@ -39,8 +42,8 @@ def current_lines(quota: Quota) -> Iterator[str]:
             yield f"  {joined(f'{window.tokens_per_hour:,} tokens/h', price, _outlook(window, now))}"
 
 
-def past_table(quota: Quota) -> Table:
-    def row(window: Window) -> tuple[Cell, ...]:
+def past_table(quota: "Quota") -> Table:
+    def row(window: "Window") -> tuple[Cell, ...]:
         start, end = (
             times.local_text(_time(at))[:16].replace("T", " ") for at in (window.started_at, window.resets_at)
         )
@@ -55,12 +58,12 @@ def past_table(quota: Quota) -> Table:
     return Table(columns, list(map(row, quota.past)), note if is_inferred else "")
 
 
-def _name(window: Window) -> str:
+def _name(window: "Window") -> str:
     name = "last 7 days" if window.source == "rolling" else window_name(window.minutes)
     return f"{name} ({window.limit})" if window.limit else name
 
 
-def _outlook(window: Window, now: int) -> str | None:
+def _outlook(window: "Window", now: int) -> str | None:
     if window.full_at:
         return f"at this pace it runs out {clock_text(_time(window.full_at), now)}"
     if window.projected_percent is None or (window.used_percent or 0) >= 100:
@@ -68,7 +71,7 @@ def _outlook(window: Window, now: int) -> str | None:
     return f"at this pace {window.projected_percent:.0f}% by the reset"
 
 
-def _price(window: Window) -> str:
+def _price(window: "Window") -> str:
     return price_text(window.usd, is_partial=bool(window.unpriced_tokens))
 
 

@@ -7,6 +7,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from .patterns import regex
 
@@ -16,6 +17,7 @@ WORKTREE = regex(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
 _DEVICE_PREFIX = regex(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
+@lru_cache(maxsize=256)
 def normalize(path: str) -> str:
     """Return the one spelling of a path. Windows has several for one folder."""
     if device := _DEVICE_PREFIX.match(path):

@@ -23,7 +23,7 @@ from ..model.episodes import Episode, Episodes
 from ..model.error_lines import key_lines
 from ..model.failures import fault_of, jobs_of
 from ..model.filters import Results, Subset, Tally
-from ..search.hits import searched_text
+from ..search.searched import searched_text
 from ..store import events
 from ..store.snapshot import Snapshot
 from .alike import Clues, Failure

@@ -4,23 +4,21 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ...schemas import times
 from ...schemas.errors import UsageError
-from ...schemas.facts import Place, SourceState
+from ...schemas.facts import Place
 from ...schemas.search import MOST_HITS
-from ...schemas.text import counted
 from ..model.filters import Results, Subset
-from ..model.projects import NO_PROJECT
-from ..model.sessions import AT_TOP, Session, main_session, session_at
+from ..model.sessions import Session, main_session, session_at
 from ..store import events, terms
 from ..store.events import Event
-from ..store.snapshot import LISTED
 from .lookup import HistoryLookup, Where
 from .passages import Snippet, read_passage
 from .question import Part, Question
 from .ranking import Candidate, Ranking
+from .searched import searched_text
 from .words import Words
 
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
@@ -142,27 +140,6 @@ def _with_completions(
     known, (found, found_total) = {hit.event.id for hit in hits}, typed(only_exact=True).fill()
     merged = [*hits, *(hit._replace(is_completion=True) for hit in found if hit.event.id not in known)]
     return merged[:limit], len(merged) + (found_total > len(found))
-
-
-def searched_text(subset: Subset, what: str, **further: str | None) -> str:
-    """Say what was searched, and how fresh it is."""
-    snapshot, filters = subset.snapshot, subset.filters
-    chosen = " AND ".join([LISTED, *subset.conditions])
-    every, at_top, windowed = snapshot.value(
-        f"""SELECT count(*), count(*) FILTER (WHERE {AT_TOP}), sum(source_state = {SourceState.WINDOWED})
-            FROM sessions s WHERE {chosen}"""
-    )
-    # Lists leave sub-agents out, so they are counted apart.
-    sessions = counted(at_top or every, "session")
-    sessions += f" and {counted(every - at_top, 'sub-agent')}" if 0 < at_top < every else ""
-    project = "none" if filters.project == NO_PROJECT else getattr(filters.project, "path", filters.project)
-    limits: dict[str, Any] = filters._asdict() | further | {"project": project}
-    limits |= {name: limits[name] and times.local_text(limits[name])[:16] for name in ("since", "until")}
-    only = ", ".join(name if value is True else f"{name} {value}" for name, value in limits.items() if value)
-    text = f"Searched {what} of {sessions}{f' ({only})' if only else ''}."
-    if windowed:
-        text += f" Of {windowed:,} remote ones only the start and the end are held."
-    return f"{text} The store was last synced {times.age_text(snapshot.synced_at, snapshot.clock)}."
 
 
 class _Page:

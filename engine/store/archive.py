@@ -150,8 +150,12 @@ class Archive:
         self.format = ARCHIVE_VERSION
 
     def rows(self, sql: str, bindings: Any = None) -> Iterator[Any]:
-        with archive_errors():
+        try:
             yield from self.db.execute(sql, bindings)
+        except _DAMAGE:
+            # Entering this for every query would take as long as most of them.
+            with archive_errors():
+                raise
 
     def is_sound(self, table: str) -> str:
         """Return SQL that holds for a row of the table whose checksum fits."""
@@ -183,9 +187,17 @@ class Archive:
         """Yield the files that fit an SQL condition and were there when their disk was last listed."""
         chosen = f"FROM sources WHERE present AND NOT superseded AND {condition}"
         for row in self.rows(f"SELECT session, host, path, name, role, stamp, resume_at {chosen}", bindings):
-            if type(row[2]) is not str or type(row[6]) is not int:
+            if type(row[0]) is not int or type(row[2]) is not str or type(row[6]) is not int:
                 raise _bad_record()
             yield HeldFile._make(row)
+
+    def session_of_file(self, host: str, path: str, stamp: str) -> str | None:
+        """Return the native id of a session that holds a file as it is now."""
+        sql = """SELECT native_id FROM sources CROSS JOIN sessions ON id = session
+                 WHERE path = ? AND host = ? AND stamp = ? AND present AND NOT superseded AND role != 'erased'
+                   AND exclusion_stage ISNULL AND typeof(native_id) = 'text' LIMIT 1"""
+        [(native_id,)] = list(self.rows(sql, (path, host, stamp))) or [(None,)]
+        return native_id
 
     def serial(self, session: int) -> int:
         """Return a session's serial, or 0 if the archive lacks the session."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -67,18 +68,16 @@ class Inventory:
         return (_decode_source(source) for (source,) in rows)
 
     def sessions(self) -> Iterator[tuple[str, Held | None, list[Source]]]:
-        """Yield each session that was found or is held: its provider, what is held of it, and what was found."""
-        columns = ", ".join(f"h.{column}" for column in Held._fields)
-        rows = self._db.execute(
-            f"""SELECT f.provider, f.key, f.source, {columns} FROM found f LEFT JOIN held h USING (provider, key)
-                ORDER BY f.provider, f.key, f.rowid"""
-        )
-        for (provider, _), group in groupby(rows, lambda row: row[:2]):
-            found = list(group)
-            yield provider, found[0][3] and Held._make(found[0][3:]), [_decode_source(row[2]) for row in found]
-        unseen = "NOT EXISTS (SELECT 1 FROM found f WHERE f.provider = h.provider AND f.key = h.key)"
-        for held in map(Held._make, self._db.execute(f"SELECT {columns} FROM held h WHERE {unseen}")):
-            yield held.provider, held, []
+        """Yield each session's provider, what is held of it, and what was found: new ones, and then the held by id."""
+        new = """SELECT provider, key, source FROM found f
+                 WHERE NOT EXISTS (SELECT 1 FROM held WHERE provider = f.provider AND key = f.key)
+                 ORDER BY provider, key, rowid"""
+        for (provider, _), rows in groupby(self._db.execute(new), itemgetter(0, 1)):
+            yield provider, None, [_decode_source(row[2]) for row in rows]
+        known = f"""SELECT source, {", ".join(Held._fields)} FROM held LEFT JOIN found f USING (provider, key)
+                    ORDER BY id, f.rowid"""
+        for held, rows in groupby(self._db.execute(known), itemgetter(slice(1, None))):
+            yield held[1], Held._make(held), [_decode_source(row[0]) for row in rows if row[0]]
 
     def jobs(self) -> Iterator[Job]:
         """Yield the jobs, the largest first."""

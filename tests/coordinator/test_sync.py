@@ -195,13 +195,16 @@ def test_a_second_writer_gives_up_after_ten_seconds(lore):
         assert time.monotonic() - started >= 10
 
 
-@pytest.mark.parametrize("command", [["search", "cart"], ["list"], ["sync"]])
+@pytest.mark.parametrize("command", [["search", "cart"], ["fix", "AssertionError"], ["cost"], ["list"], ["sync"]])
 def test_everyday_commands_import_nothing_heavy(samples_copy, command):
     samples_copy.sync()
+    # Only the first report of costs loads the price list.
+    samples_copy.run(*command)
     program = f"import sys; from backlore.ops.cli.app import run; run({command}); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run(
         [sys.executable, "-c", program], env=samples_copy.env, capture_output=True, text=True, check=True
     )
     heavy = {"huey", "paramiko", "psutil", "mcp", "rich", "starlette", "genai_prices", "watchfiles", "pydantic"}
+    heavy |= {"backlore.schemas.recipes", "backlore.engine.query.registry"}
     assert "apsw" in done.stderr.split()
     assert heavy.isdisjoint(done.stderr.split())
