@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from ...schemas import times
@@ -24,6 +25,7 @@ from .words import Words
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
 _SECONDS = 10
 _EXACT_AT_ONCE, _EVENTS_OF_A_SESSION, _SHORT_TEXT = 3000, 3, 64 << 10
+_READ_AT_ONCE = 2000
 # Enough documents to tell that a word occurs, although a lookup for a tool lists only a part of those asked for.
 _SOME = 50
 _EVERY_PLACE = "prompts, answers, thinking, tool input and output"
@@ -196,21 +198,39 @@ class _Page:
         return [hits[candidate] for candidate in sorted(hits, key=rank, reverse=True)]
 
     def _first(self, candidates: Iterable[Candidate], wanted: set[Match]) -> list[Candidate]:
-        """Return the first candidates that match in a wanted way, one more than the page holds."""
-        found = []
-        for candidate in candidates:
-            if candidate not in self._hits:
-                if time.monotonic() > self._deadline:
-                    self.gave_up = True
-                    break
-                if wanted == {"exact"} and self._lacks_a_literal(candidate):
-                    continue
-                self._hits[candidate] = self._read(candidate)
-            if (hit := self._hits[candidate]) and hit.match in wanted:
-                found.append(candidate)
-                if len(found) > self._limit:
-                    break
+        """Return the first candidates that match in a wanted way, one more than the page holds.
+
+        They are read in batches, each in the archive's order, so that a block is unpacked once for all its texts.
+        """
+        found, tried, waiting = list[Candidate](), 0, iter(candidates)
+        while (lacking := self._limit + 1 - len(found)) > 0 and not self.gave_up:
+            # As many as it takes if they fit as seldom as those before.
+            likely = lacking * (tried + 1) // (len(found) + 1)
+            if not (batch := list(islice(waiting, min(likely, lacking + tried, _READ_AT_ONCE)))):
+                break
+            tried += len(batch)
+            kept = self._read_together(batch, lacking, only_exact=wanted == {"exact"})
+            fitting = (one for one in batch if one in kept and (hit := self._hit(one)) and hit.match in wanted)
+            found += islice(fitting, lacking)
         return found
+
+    def _read_together(self, batch: list[Candidate], most: int, *, only_exact: bool) -> set[Candidate]:
+        """Return the candidates that may fit, and make hits of up to so many while their blocks are at hand."""
+        kept = {one for one in batch if one in self._hits}
+        for one in sorted(set(batch) - kept, key=attrgetter("event")):
+            if time.monotonic() > self._deadline:
+                self.gave_up = True
+                break
+            if not (only_exact and self._lacks_a_literal(one)):
+                kept.add(one)
+                if (most := most - 1) >= 0:
+                    self._hit(one)
+        return kept
+
+    def _hit(self, candidate: Candidate) -> Hit | None:
+        if candidate not in self._hits:
+            self._hits[candidate] = self._read(candidate)
+        return self._hits[candidate]
 
     def _lacks_a_literal(self, candidate: Candidate) -> bool:
         """Rule out a short text as an exact hit, at a fraction of the cost of choosing its passage."""

@@ -27,6 +27,8 @@ class Documents:
         self, snapshot: Snapshot, conditions: Sequence[str], bindings: dict[str, Any], table: str | None = None
     ) -> None:
         self.first, self.last, self.chosen = 0, 1 << 62, "1"
+        # If there are conditions, the temporary table of the chosen slots or documents, and their number.
+        self.keys, self.count = "", 0
         if not conditions:
             return
         key, shift = (f"(p.slot << {SPAN_BITS}) + b.id - p.id", 0) if table else ("p.slot", SPAN_BITS)
@@ -35,7 +37,7 @@ class Documents:
         selected = f"SELECT {key} FROM {source} WHERE {' AND '.join(conditions)}"
         snapshot.rows(f"INSERT OR IGNORE INTO {keys} {selected}", bindings)
         count, first, last = snapshot.value(f"SELECT count(*), ifnull(min(key), 0), ifnull(max(key), -1) FROM {keys}")
-        self.first, self.last = first << shift, (last + 1 << shift) - 1
+        self.first, self.last, self.keys, self.count = first << shift, (last + 1 << shift) - 1, keys, count
         if table or count < snapshot.value("SELECT count(*) FROM spans WHERE slot BETWEEN ? AND ?", (first, last)):
             self.chosen = f"t.rowid >> {shift} IN {keys}"
 

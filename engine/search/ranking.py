@@ -1,7 +1,7 @@
 """This module ranks the sessions and the events that have a question's words. It reads the index, and no text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from ..model.sessions import OF_SESSION
 from ..store.rollups import TEXT_MARKS
 from ..store.snapshot import LISTED, TITLE, Snapshot
 from ..store.text_writer import TEXT_TABLES
-from .lookup import HistoryLookup, Matches, Where
+from .lookup import HistoryLookup, Matches, Where, any_of
 from .passages import Text
-from .words import Words
+from .words import Word, Words
 
 # What a word counts for in each place, and the size in bytes of a usual text there.
 _PLACES = {
@@ -40,6 +40,7 @@ _SATURATION, _SESSION_LENGTH = 1.2, 0.75
 # Of prompts and answers, and of other text: how many documents are compared, and how many of them are scored.
 _COMPARED, _SCORED = (4000, 2500), (1200, 500)
 _TITLES = 300
+_MESSAGE_TERMS = 5
 _BY_SCORE = attrgetter("score", "document")
 _OFFSET = (1 << SPAN_BITS) - 1
 
@@ -127,14 +128,11 @@ class Ranking:
     def _worthiest(self, table: int, exact: set[int]) -> dict[int, set[int]]:
         """Return a table's documents that are worth scoring, by the words that they have."""
         compared, rare = self._compared(table, exact)
-        # The answer to a whole question is seldom an old tool output, so that is not looked for further.
-        rare = [] if table and self._words.is_asked else rare
+        older = {} if table and self._is_newest_output_enough else self._older_beside(rare, table, len(compared))
         groups = {0: compared - exact} | {self._needed: compared & exact if self._needed else compared}
         for n, word in enumerate(self._words.all):
             having = word.matches.documents[table]
-            if rare and word.needed and (cut := word.matches.cut_at[table]):
-                beside_rare = [word.expression, f"({' OR '.join(rare[:2])})"]
-                having = having.union(self._lookup.newest(list(TEXT_TABLES)[table], beside_rare, len(compared), cut))
+            having = having.union(older[word]) if word in older else having
             for bits, group in list(groups.items()):
                 if not bits >> n & 1 and (both := group & having):
                     group -= both
@@ -146,8 +144,33 @@ class Ranking:
                 room -= len(chosen[bits])
         return chosen
 
-    def _compared(self, table: int, exact: set[int]) -> tuple[set[int], list[str]]:
-        """Return all documents of the rarest words with the best of the others, and those words' expressions."""
+    @property
+    def _is_newest_output_enough(self) -> bool:
+        """Tell whether older tool text need not be looked through for the common words.
+
+        It seldom answers a whole question, and adds little once every occurrence of a pasted message is known.
+        """
+        messages = [run.matches for run in self._words.runs[:1] if len(run.spellings[0].split()) >= _MESSAGE_TERMS]
+        return self._words.is_asked or any(found.documents[1] and not found.cut_at[1] for found in messages)
+
+    def _older_beside(self, rare: list[Word], table: int, most: int) -> dict[Word, list[int]]:
+        """Return for each common word the documents of the rarest ones that have it, but were too old to be listed."""
+        cuts = {word: cut for word in self._words.all if word.needed and (cut := word.matches.cut_at[table])}
+
+        def beside(anchors: list[Word], words: Collection[Word]) -> list[int]:
+            if not (anchors and words):
+                return []
+            expressions = [*(word.expression for word in words), any_of([word.expression for word in anchors])]
+            before = max(cuts[word] for word in words)
+            return self._lookup.newest(list(TEXT_TABLES)[table], expressions, most, before, are_few=True)
+
+        # A phrase is slow to look up again. One that only adds to the rank, such as a file's name, is asked for once.
+        slow = [word for word in rare[:2] if not word.needed and " " in word.spellings[0]]
+        with_all, quick = beside(slow, cuts), [word for word in rare[:2] if word not in slow]
+        return {word: beside(quick, [word]) + with_all for word in cuts} if rare else {}
+
+    def _compared(self, table: int, exact: set[int]) -> tuple[set[int], list[Word]]:
+        """Return all documents of the rarest words with the best of the others, and those words."""
         room = _COMPARED[table]
         compared, rare, common = set(exact), [], list[set[int]]()
         for word in sorted(self._words.all, key=lambda word: word.matches.total):
@@ -155,7 +178,7 @@ class Ranking:
             if len(documents) + len(compared) <= room and not word.matches.cut_at[table]:
                 compared |= documents
                 # A run's documents are already known to have its words, and a long phrase is slow to look up again.
-                rare += [word.expression] if documents and word not in self._words.runs else []
+                rare += [word] if documents and word not in self._words.runs else []
             elif word.needed and (both := documents & common[-1] if common else documents):
                 common.append(both)
         # Of the documents that have only common words, those with the most come first.

@@ -12,7 +12,7 @@ import apsw
 from ...schemas.patterns import regex
 from ..store import terms
 from .language import CHINESE_PARTICLES, CHINESE_STOP_WORDS, STOP_WORDS, one_edit_away, other_forms, synonyms
-from .lookup import Lookup, Matches
+from .lookup import Lookup, Matches, any_of
 from .question import Part, Question
 
 # Of a long paste, so many words at each end count. An error's message stands first or last.
@@ -156,10 +156,9 @@ class Words:
     def _word(self, typed: str, spellings: list[str], beginnings: int = 0, expression: str = "") -> Word:
         """Look a word up. The first so many of its spellings may be the beginning of a longer word."""
         choices = [terms.phrase(spelling) + ("*" if n < beginnings else "") for n, spelling in enumerate(spellings)]
-        expression = expression or f"({' OR '.join(choices)})"
-        return Word(
-            typed, spellings, expression, self._lookup.find([expression], self.most_documents), self._lookup.size
-        )
+        choices = [expression] if expression else choices
+        matches = self._lookup.find_any(choices, self.most_documents)
+        return Word(typed, spellings, any_of(choices), matches, self._lookup.size)
 
     def _with_forms(self, token: str) -> list[str]:
         inflected, derived = other_forms(self._lookup.db, token) if self._is_typed else ([], [])
