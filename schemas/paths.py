@@ -17,7 +17,7 @@ WORKTREE = regex(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
 _DEVICE_PREFIX = regex(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(1024)
 def normalize(path: str) -> str:
     """Return the one spelling of a path. Windows has several for one folder."""
     if device := _DEVICE_PREFIX.match(path):

@@ -15,8 +15,10 @@ from ...schemas.times import DAY
 from .state import RecordingState
 
 _SPAN_EVENTS = 1 << SPAN_BITS
-_BATCH_WEIGHT = 1 << 20
+_BATCH_WEIGHT = 512 << 10
 _ROW_WEIGHT = 400
+# SQLite stores such a number in one byte.
+_MOST_LOCATORS = 127
 _DOCUMENT_CHARACTERS = 256 << 10
 # Pieces of a long text overlap, so that no term or phrase is lost at an edge.
 _OVERLAP = 512
@@ -113,9 +115,10 @@ class EventLog:
         self.last_size = size or 0
         if self.images and place_of(kind, role, state) in (Place.PROMPT, Place.OUTPUT, Place.ERROR):
             detail, self.images = {**(detail or {}), "images": self.images}, 0
+        stored = locator and (self.state.locators.get(locator) or self._numbered(locator))
         self.rows.events.append((
             self.base + position, kind, at, near, turn_position, role, self.scope, completeness, tool, state, call,
-            self.awaits_first_event, self.source, self.offset, self.length, self.crc, locator, size, header,
+            self.awaits_first_event, self.source, self.offset, self.length, self.crc, stored, size, header,
             detail and sorted_json(detail).decode(), identity, self.inherited,
         ))  # fmt: skip
         self.awaits_first_event, self.is_own = 0, False
@@ -137,19 +140,29 @@ class EventLog:
         self.count(diagnostic)
         self.emit(Kind.PROVIDER_UNKNOWN, completeness=completeness, detail={"diagnostic": diagnostic})
 
+    def _numbered(self, locator: str) -> int | str:
+        """Return the number under which a plain path is stored from now on, or else the locator itself."""
+        known = self.state.locators
+        if locator[0] in "=@" or "#" in locator or len(known) == _MOST_LOCATORS:
+            return locator
+        known[locator] = number = len(known) + 1
+        self.rows.locators.append((self.base + number, locator))
+        return number
+
     def _index(self, position: int, content: Content, place: int) -> int:
         """Hand a text to the text index, and return the payload's size."""
         value = content.value
-        if not content.streamed and len(text := flatten(value)) <= _DOCUMENT_CHARACTERS:
-            if text and not self.is_own and (said := without_own_words(text)).strip():
-                documents = self._prose if place <= Place.ANSWER else self._other
-                documents.append((position - self.lane.span, terms.document(said, place)))
-                self._weight += len(text)
-            if type(value) is not str:
-                return len(sorted_json(value))
-            return len(text) if text.isascii() else len(text.encode())
+        text = value if type(value) is str else flatten(value)
+        if not content.streamed and len(text) <= _DOCUMENT_CHARACTERS:
+            data = text.encode()
+            if not self.is_own and (said := without_own_words(text)) and not said.isspace():
+                document = terms.document(said, data if said is text else said.encode(), place)
+                (self._prose if place <= Place.ANSWER else self._other).append((position - self.lane.span, document))
+                self._weight += len(data)
+            return len(data if text is value else sorted_json(value))
         for piece in () if self.is_own else _pieces(content.texts()):
-            write_frame(self._staging, Rows(long_documents=[(self.base + position, terms.document(piece, place))]))
+            document = terms.document(piece, piece.encode(), place)
+            write_frame(self._staging, Rows(long_documents=[(self.base + position, document)]))
         return sum(map(len, content.chunks()))
 
     def _close_span(self) -> None:
