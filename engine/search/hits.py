@@ -13,10 +13,10 @@ from ...schemas.facts import Place
 from ...schemas.search import MOST_HITS
 from ..model.filters import Results, Subset
 from ..model.sessions import Session, main_session, session_at
-from ..store import events, terms
+from ..store import events
 from ..store.events import Event
 from .lookup import HistoryLookup, Where
-from .passages import Snippet, read_passage
+from .passages import Snippet, lacks_one_of, read_passage
 from .question import Part, Question
 from .ranking import Candidate, Ranking
 from .searched import searched_text
@@ -206,7 +206,7 @@ class _Page:
         while (lacking := self._limit + 1 - len(found)) > 0 and not self.gave_up:
             # As many as it takes if they fit as seldom as those before.
             likely = lacking * (tried + 1) // (len(found) + 1)
-            if not (batch := list(islice(waiting, min(likely, lacking + tried, _READ_AT_ONCE)))):
+            if not (batch := list(islice(waiting, min(likely, _READ_AT_ONCE)))):
                 break
             tried += len(batch)
             kept = self._read_together(batch, lacking, only_exact=wanted == {"exact"})
@@ -238,8 +238,7 @@ class _Page:
         event = events.event_at(self._snapshot, candidate.event) if literals else None
         if not event or (event.size or 0) > _SHORT_TEXT:
             return False
-        folded = terms.fold("".join(events.content_of(self._snapshot, event).texts()))
-        return not all(part.pattern.search(folded) for part in literals)
+        return lacks_one_of("".join(events.content_of(self._snapshot, event).texts()), literals)
 
     def _may_be_close(self, one: Candidate) -> bool:
         return self._ranking.is_exact(one) or self.words.are_close(one.bits, self._ranking.talked[one.main])

@@ -14,6 +14,7 @@ _SNIPPET_BEFORE, _SNIPPET_LENGTH = 60, 200
 # In a tool's output, words that lie further apart have nothing to do with each other.
 _REACH = 400
 _PASSAGES_TRIED = 12
+_ASCII = bytes(range(128))
 
 
 class Snippet(NamedTuple):
@@ -78,6 +79,17 @@ class Text:
     def _is_edge(self, folded: int) -> bool:
         pair = self.text[max(0, (place := self.place(folded)) - 1) : place + 1]
         return len(pair) < 2 or not (pair.isascii() and pair.isalnum()) or pair[1].isupper()
+
+
+def lacks_one_of(text: str, parts: list[Part]) -> bool:
+    """Tell whether a text surely lacks one of the parts. Folding it is spared unless that could give their letters."""
+    if not text.isascii() and (letters := "".join(part.text for part in parts)).isascii():
+        data = text.encode()
+        others = "".join(map(terms.fold, set(data.translate(None, _ASCII).decode())))
+        if set(others).isdisjoint(letters.lower()):
+            text = data.translate(_ASCII.ljust(256)).decode()
+    folded = terms.fold(text)
+    return not all(part.pattern.search(folded) for part in parts)
 
 
 def read_passage(pieces: Iterable[str], question: Question, words: Words, bits: int, *, exact: bool) -> Passage | None:

@@ -197,3 +197,38 @@ def test_control_characters_of_a_log_never_reach_the_terminal(shop, command):
     else:
         assert "\x1b[" in shown
         assert "\x1b" not in shop.run(*command).stdout
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """Two old sessions, behind more matches of their common words than a search lists."""
+    folder = tmp_path_factory.mktemp("crowded")
+    lore = Lore(folder / "home", folder / "state")
+    old = lore.claude(id="old", start="2025-01-10T10:00:00Z").prompt("go").edit("/shop/rare.py", "ledger", "ledgers")
+    old.edit("/shop/busy.py", "ledger quokka", "").call("make", "books/audit.py: ledger closed, it is broken")
+    lore.claude(id="wide", start="2025-01-11T10:00:00Z").prompt("go").call("cat", "… ＿＿ledger＿＿")
+    new = lore.claude(id="new", start="2026-01-10T10:00:00Z").prompt("go")
+    for n in range(4200):
+        new.call(f"ledger broken {n}", "ledger closed → broken")
+    for n in range(400):
+        new.edit("/shop/busy.py", f"ledger {n}", "")
+    lore.sync()
+    return lore
+
+
+def test_a_common_word_is_found_in_a_file_s_texts_whatever_their_number_and_age(crowded):
+    with Library(crowded.places) as library:
+        assert [hit.session.native_id for hit in library.search("ledger", file="rare.py")] == ["old"]
+        assert len({hit.event.id for hit in library.search("ledger", file="busy.py", limit=500)}) == 401
+        best = library.search("ledgers quokka", file="busy.py")[0]
+        assert (best.session.native_id, best.missing) == ("old", [])
+
+
+def test_an_old_error_is_found_by_its_file_s_name_among_newer_ones(crowded):
+    with Library(crowded.places) as library:
+        best = library.search("/srv/audit.py:12: broken ledger closed")[0]
+        assert (best.session.native_id, best.match, best.missing) == ("old", "close", [])
+
+
+def test_the_one_literal_occurrence_is_found_also_in_wide_characters(crowded):
+    assert [hit.session.native_id for hit in found(crowded, "__ledger__")] == ["wide"]
