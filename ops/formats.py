@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ..engine.compat.insights.recipes.run import RECIPES
 from ..schemas import (
+    costs,
     everyday,
     evidence,
     hub,
@@ -13,6 +14,7 @@ from ..schemas import (
     recipes,
     report_requests,
     reports,
+    search,
     sync,
     turn_reports,
 )
