@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..engine.store import layout
 from ..schemas import system
@@ -32,6 +32,8 @@ def writer_lock(places: Places) -> Iterator[None]:
             next_step = "In an agent's sandbox, go on without a sync: reading works. Otherwise check its permissions."
         raise BackloreError(f"The store's folder cannot be used: {error.strerror}.", next_step) from None
     try:
+        with suppress(OSError):
+            places.standstill.unlink()
         shutil.rmtree(places.staging, ignore_errors=True)
         _remove_abandoned_drafts(places)
         if layout.current_index(places):

@@ -16,13 +16,15 @@ from ..schemas.sources import LOG_ROLES
 from ..schemas.system import host_drives
 from ..workers.providers import PROVIDERS
 from ..workers.providers.base import Home, Search
+from .standstill import Listing
 
 _LEVELS_UP, _CHILDREN_TRIED = 5, 200
 
 
-def local_roots(places: Places, config: Config) -> dict[str, list[str]]:
+def local_roots(places: Places, config: Config, listing: Listing | None = None) -> dict[str, list[str]]:
     """Return each provider's own folders and those that the config adds."""
-    home = Home(system.slashed(os.path.expanduser("~")), os.environ, LocalDisk().names, system.slashed(places.hub))
+    asked = listing or Listing()
+    home = Home(system.slashed(os.path.expanduser("~")), asked.environment, asked.names, system.slashed(places.hub))
     added = configured_roots(places, config)
     return {
         name: list(dict.fromkeys([*map(_absolute, provider.roots(home)), *added.get(name, ())]))

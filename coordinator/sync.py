@@ -1,21 +1,26 @@
 """A sync is the one path that a backfill, an append, a rebuild, a remote fetch and an import all take."""
 
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from ..engine.store import layout
 from ..engine.store.database import storage_errors
 from ..engine.store.health import IndexAhead
-from ..schemas.config import Config
-from ..schemas.errors import ArchiveDamaged, EngineUnavailable, SecretMissing, StoreDamaged
+from ..schemas.config import Config, load_config
+from ..schemas.errors import ArchiveDamaged, ConfigError, EngineUnavailable, SecretMissing, StoreDamaged
 from ..schemas.places import Places
 from ..schemas.sources import Trouble
-from ..schemas.sync import Outcome
+from ..schemas.sync import Outcome, Progress
 from .damage import naming_damage, open_archive, salvage_archive
 from .lock import writer_lock
-from .plan import Skip
+from .plan import Plan, Skip
+from .roots import local_roots
 from .run import Discovery, Listener, Run
+from .standstill import Listing
 
 
 def sync(
@@ -31,10 +36,18 @@ def sync(
 
     Jobs for which `skip` holds are left for a later sync. `publish_index` writes the hub's index.json after a change.
     """
-    run = Run(places, config, listener, discover, skip)
+    listing = Listing()
+
+    def everything(plan: Plan) -> None:
+        plan.discover(listing, local_roots(places, config, listing))
+
+    run = Run(places, config, listener, discover or everything, skip)
     with writer_lock(places), storage_errors():
         bring_up_to_date(places, run)
-        return run.finish(publish_index=publish_index)
+        outcome = run.finish(publish_index=publish_index)
+        if publish_index and not (discover or skip):
+            _note_standstill(places, config, listing, outcome)
+        return outcome
 
 
 def sync_growth(places: Places, config: Config, listener: Listener, paths: Collection[str]) -> Outcome | None:
@@ -67,6 +80,23 @@ def index_archive(places: Places, config: Config) -> Path:
     index = layout.current_index(places)
     assert index
     return index
+
+
+def _note_standstill(places: Places, config: Config, listing: Listing, outcome: Outcome) -> None:
+    """Let the next sync be short, unless that would have something to try again or to tell."""
+    found = outcome.progress.discovered
+    is_quiet = not (outcome.interrupted or outcome.failures or outcome.warnings or outcome.progress.excluded)
+    if not (found and is_quiet and outcome.purge.state == "idle"):
+        return
+    databases = [f"{file}{end}" for file in (places.archive, layout.current_index(places)) for end in ("", "-wal")]
+    program = [module.__file__ for name, module in list(sys.modules.items()) if name.startswith("backlore.")]
+    files = [*databases, *map(str, (places.pointer, places.secret, places.config)), *filter(None, program)]
+    idle = Outcome(Progress(phase="finalizing", discovered=found, unchanged=found), detected=outcome.detected)
+    idle.published = outcome.published
+    # The config may have been edited while the sync ran.
+    with suppress(ConfigError):
+        if ((now := load_config(places)).roots, now.exclude) == (config.roots, config.exclude):
+            listing.save(places, files, to_builtins(idle))
 
 
 def _bring_up_to_date(places: Places, run: Run) -> None:

@@ -5,11 +5,15 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from . import system
-from .sources import LOCAL, Fetched, Span
 
+if TYPE_CHECKING:
+    from .sources import Fetched, Span
+
+# The name of this machine as a host.
+LOCAL = ""
 NOT_UTF8 = "Its name is not UTF-8"
 
 
@@ -98,7 +102,7 @@ class _FetchedFile(io.RawIOBase):
     A read of bytes that were not fetched is told to `missed`, and fails.
     """
 
-    def __init__(self, fetched: Fetched, missed: Callable[[Span], None]) -> None:
+    def __init__(self, fetched: "Fetched", missed: Callable[["Span"], None]) -> None:
         self._fetched, self._missed, self._position = fetched, missed, 0
 
     def readable(self) -> bool:
@@ -129,7 +133,9 @@ class _FetchedFile(io.RawIOBase):
         return size
 
 
-def open_fetched(fetched: Fetched, missed: Callable[[Span], None] = lambda span: None, buffer: int = 1) -> IO[bytes]:
+def open_fetched(
+    fetched: "Fetched", missed: Callable[["Span"], None] = lambda span: None, buffer: int = 1
+) -> IO[bytes]:
     """Open a remote file's local copy. With the default buffer nothing is read ahead."""
     return io.BufferedReader(_FetchedFile(fetched, missed), buffer)
 

@@ -54,6 +54,11 @@ class Places(NamedTuple):
         return self.state / "discovery"
 
     @property
+    def standstill(self) -> Path:
+        """Return the memo by which a sync can tell that it has nothing to do."""
+        return self.discovery / "standstill.json"
+
+    @property
     def set_aside(self) -> Path:
         """Return the folder that holds the files that a repair has replaced, until the user deletes them."""
         return self.state / "set-aside"

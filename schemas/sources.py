@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .disk import LOCAL
+
 # log: JSON lines, read in the order of their names. side-log: the same, but growing beside the logs.
 # document: one JSON value. attachment: text that a record refers to. note: a few facts about the session.
 # extra: a file of the session that is archived but not read. erased: all that is left of a version that was erased.
@@ -13,7 +15,6 @@ LOG_ROLES = ("log", "document")
 # plain and zstd: the file at the path. extract: what the provider draws from it for this session.
 # raw: a Zstandard file that cannot be unpacked whole, and is held as it is.
 SourceForm = Literal["plain", "zstd", "extract", "raw"]
-LOCAL = ""
 # Of a remote file that is longer than both when first seen, these two windows are read unless all is asked for.
 HEAD_BYTES, TAIL_BYTES = 256 << 10, 64 << 10
 WINDOW_BYTES = HEAD_BYTES + TAIL_BYTES

@@ -7,7 +7,7 @@ from itertools import pairwise
 from ...schemas import system
 from ...schemas.errors import BackloreError, NotFound, NotIndexed, NotReady
 from ...schemas.text import clean
-from .terminal import print_json
+from .terminal import print_json, up_to_date_text
 
 NOTHING_FOUND = 3
 
@@ -42,9 +42,7 @@ def run(arguments: list[str]) -> int:
 def _dispatch(arguments: list[str]) -> int:
     # Hooks and timers run this all day. It has nothing to parse, and importing the parser would take a third of it.
     if arguments == ["sync"]:
-        from .syncing import run_sync
-
-        run_sync("text")
+        _sync()
         return 0
     from .commands import invoke
 
@@ -55,6 +53,18 @@ def _dispatch(arguments: list[str]) -> int:
             raise
     _dispatch(["sync"])
     return invoke(arguments)
+
+
+def _sync() -> None:
+    from ...coordinator.standstill import confirm_standstill
+    from ...schemas.places import Places
+
+    if checked := confirm_standstill(Places.from_environment()):
+        print(up_to_date_text(*checked))
+    else:
+        from .syncing import run_sync
+
+        run_sync("text")
 
 
 def _wants_first_sync(arguments: list[str]) -> bool:

@@ -13,7 +13,7 @@ from ...schemas.errors import BackloreError, NotFound, NotIndexed
 from ...schemas.places import Places
 from ...schemas.sync import Drift, Outcome, Progress
 from ...schemas.text import clean, counted
-from .terminal import paint, print_json, size_text
+from .terminal import paint, print_json, size_text, up_to_date_text
 
 if TYPE_CHECKING:
     from ...coordinator.run import Listener
@@ -138,7 +138,7 @@ def summary(outcome: Outcome, places: Places, config: Config) -> Iterator[str]:
         done = f"{counted(progress.committed, 'session')} ({size_text(progress.bytes_processed)})"
         yield f"Synced {done} in {seconds}{unchanged}."
     elif progress.discovered:
-        yield f"Up to date: {counted(progress.unchanged, 'session')}, checked in {seconds}."
+        yield up_to_date_text(progress.unchanged, outcome.duration_ms)
     else:
         yield from _nothing_found(places, config)
     yield from remarks(outcome)

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...schemas.patterns import regex
-from ...schemas.text import UNSAFE, Cell, clean
+from ...schemas.text import UNSAFE, Cell, clean, counted
 
 _STYLES = {
     "bold": "1",
@@ -69,6 +69,10 @@ def size_text(size: int) -> str:
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size} B"
+
+
+def up_to_date_text(sessions: int, milliseconds: int) -> str:
+    return f"Up to date: {counted(sessions, 'session')}, checked in {milliseconds / 1000:.1f} s."
 
 
 def when(at: int) -> str:

@@ -198,7 +198,9 @@ def test_a_second_writer_gives_up_after_ten_seconds(lore):
         assert time.monotonic() - started >= 10
 
 
-@pytest.mark.parametrize("command", [["search", "cart"], ["fix", "AssertionError"], ["cost"], ["list"], ["sync"]])
+@pytest.mark.parametrize(
+    "command", [["search", "cart"], ["fix", "AssertionError"], ["cost"], ["list"], ["sync", "--strict"]]
+)
 def test_everyday_commands_import_nothing_heavy(samples_copy, command):
     samples_copy.sync()
     # Only the first report of costs loads the price list.
