@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ..engine.compat.insights.recipes.run import RECIPES
 from ..schemas import (
+    costs,
     everyday,
     evidence,
     hub,
@@ -13,6 +14,7 @@ from ..schemas import (
     recipes,
     report_requests,
     reports,
+    search,
     sync,
     turn_reports,
 )
@@ -54,10 +56,10 @@ FORMATS = {
     "exclusions": Format(maintenance.ExclusionList, "insights exclude list"),
     "exclusion-update": Format(maintenance.ExclusionUpdate, "insights exclude add, and remove"),
     "reset": Format(maintenance.ResetResult, "insights reset"),
-    "hits": Format(recall.SearchPage, "search --json"),
+    "hits": Format(search.SearchPage, "search --json"),
     "sessions": Format(hub.SessionList, "list --json"),
     "transcript": Format(hub.Transcript, "show --json"),
-    "costs": Format(recall.CostReport, "cost --json"),
+    "costs": Format(costs.CostReport, "cost --json"),
     "handoff": Format(recall.Handoff, "handoff --json"),
     "lessons": Format(recall.Lessons, "lessons --json"),
     "blame": Format(everyday.FileBlame | everyday.CommitBlame, "blame --json"),

@@ -9,10 +9,12 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+from .patterns import regex
+
+_WINDOWS = regex(r"[A-Za-z]:[\\/]|\\\\")
 # Agents put their worktrees here, inside the main folder.
-WORKTREE = re.compile(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
-_DEVICE_PREFIX = re.compile(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
+WORKTREE = regex(r"(.*?)/(?:\.[\w-]+/worktrees|\.worktrees)/[^/]+")
+_DEVICE_PREFIX = regex(r"[\\/]{2}\?[\\/](?:(UNC[\\/])|(?=[A-Za-z]:))")
 
 
 @lru_cache(1024)

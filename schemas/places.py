@@ -47,11 +47,16 @@ class Places(NamedTuple):
 
     @property
     def discovery(self) -> Path:
-        """Return the folder of memos that spare discovery reading shared files again.
+        """Return the folder of memos that spare reading shared files and the price list again.
 
         They can be deleted at any time.
         """
         return self.state / "discovery"
+
+    @property
+    def standstill(self) -> Path:
+        """Return the memo by which a sync can tell that it has nothing to do."""
+        return self.discovery / "standstill.json"
 
     @property
     def set_aside(self) -> Path:

@@ -105,4 +105,5 @@ def written_at(source: Source) -> int:
         with suppress(OSError), LocalDisk().open(source.path) as file:
             file.seek(max(0, source.size - _DATED_BYTES))
             times = re.findall(_TIME, file.read(_DATED_BYTES))
-    return min((times and recorded_time(times[-1].decode())) or source.modified_at, source.modified_at)
+    stated = recorded_time(times[-1].decode()) if times else None
+    return min(stated or source.modified_at, source.modified_at)

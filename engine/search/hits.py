@@ -4,28 +4,28 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, islice
-from typing import Any, Literal, NamedTuple
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 from ...schemas import times
 from ...schemas.errors import UsageError
-from ...schemas.facts import Place, SourceState
-from ...schemas.recall import MOST_HITS
-from ...schemas.text import counted
+from ...schemas.facts import Place
+from ...schemas.search import MOST_HITS
 from ..model.filters import Results, Subset
-from ..model.projects import NO_PROJECT
-from ..model.sessions import AT_TOP, Session, main_session, session_at
-from ..store import events, terms
+from ..model.sessions import Session, main_session, session_at
+from ..store import events
 from ..store.events import Event
-from ..store.snapshot import LISTED
 from .lookup import HistoryLookup, Where
-from .passages import Snippet, read_passage
+from .passages import Snippet, lacks_one_of, read_passage
 from .question import Part, Question
 from .ranking import Candidate, Ranking
+from .searched import searched_text
 from .words import Words
 
 # The index cannot propose for bare punctuation, so such a search reads the newest texts for this long.
 _SECONDS = 10
 _EXACT_AT_ONCE, _EVENTS_OF_A_SESSION, _SHORT_TEXT = 3000, 3, 64 << 10
+_READ_AT_ONCE = 2000
 # Enough documents to tell that a word occurs, although a lookup for a tool lists only a part of those asked for.
 _SOME = 50
 _EVERY_PLACE = "prompts, answers, thinking, tool input and output"
@@ -144,27 +144,6 @@ def _with_completions(
     return merged[:limit], len(merged) + (found_total > len(found))
 
 
-def searched_text(subset: Subset, what: str, **further: str | None) -> str:
-    """Say what was searched, and how fresh it is."""
-    snapshot, filters = subset.snapshot, subset.filters
-    chosen = " AND ".join([LISTED, *subset.conditions])
-    every, at_top, windowed = snapshot.value(
-        f"""SELECT count(*), count(*) FILTER (WHERE {AT_TOP}), sum(source_state = {SourceState.WINDOWED})
-            FROM sessions s WHERE {chosen}"""
-    )
-    # Lists leave sub-agents out, so they are counted apart.
-    sessions = counted(at_top or every, "session")
-    sessions += f" and {counted(every - at_top, 'sub-agent')}" if 0 < at_top < every else ""
-    project = "none" if filters.project == NO_PROJECT else getattr(filters.project, "path", filters.project)
-    limits: dict[str, Any] = filters._asdict() | further | {"project": project}
-    limits |= {name: limits[name] and times.local_text(limits[name])[:16] for name in ("since", "until")}
-    only = ", ".join(name if value is True else f"{name} {value}" for name, value in limits.items() if value)
-    text = f"Searched {what} of {sessions}{f' ({only})' if only else ''}."
-    if windowed:
-        text += f" Of {windowed:,} remote ones only the start and the end are held."
-    return f"{text} The store was last synced {times.age_text(snapshot.synced_at, snapshot.clock)}."
-
-
 class _Page:
     """A page reads candidates in their order until it is full."""
 
@@ -219,21 +198,39 @@ class _Page:
         return [hits[candidate] for candidate in sorted(hits, key=rank, reverse=True)]
 
     def _first(self, candidates: Iterable[Candidate], wanted: set[Match]) -> list[Candidate]:
-        """Return the first candidates that match in a wanted way, one more than the page holds."""
-        found = []
-        for candidate in candidates:
-            if candidate not in self._hits:
-                if time.monotonic() > self._deadline:
-                    self.gave_up = True
-                    break
-                if wanted == {"exact"} and self._lacks_a_literal(candidate):
-                    continue
-                self._hits[candidate] = self._read(candidate)
-            if (hit := self._hits[candidate]) and hit.match in wanted:
-                found.append(candidate)
-                if len(found) > self._limit:
-                    break
+        """Return the first candidates that match in a wanted way, one more than the page holds.
+
+        They are read in batches, each in the archive's order, so that a block is unpacked once for all its texts.
+        """
+        found, tried, waiting = list[Candidate](), 0, iter(candidates)
+        while (lacking := self._limit + 1 - len(found)) > 0 and not self.gave_up:
+            # As many as it takes if they fit as seldom as those before.
+            likely = lacking * (tried + 1) // (len(found) + 1)
+            if not (batch := list(islice(waiting, min(likely, _READ_AT_ONCE)))):
+                break
+            tried += len(batch)
+            kept = self._read_together(batch, lacking, only_exact=wanted == {"exact"})
+            fitting = (one for one in batch if one in kept and (hit := self._hit(one)) and hit.match in wanted)
+            found += islice(fitting, lacking)
         return found
+
+    def _read_together(self, batch: list[Candidate], most: int, *, only_exact: bool) -> set[Candidate]:
+        """Return the candidates that may fit, and make hits of up to so many while their blocks are at hand."""
+        kept = {one for one in batch if one in self._hits}
+        for one in sorted(set(batch) - kept, key=attrgetter("event")):
+            if time.monotonic() > self._deadline:
+                self.gave_up = True
+                break
+            if not (only_exact and self._lacks_a_literal(one)):
+                kept.add(one)
+                if (most := most - 1) >= 0:
+                    self._hit(one)
+        return kept
+
+    def _hit(self, candidate: Candidate) -> Hit | None:
+        if candidate not in self._hits:
+            self._hits[candidate] = self._read(candidate)
+        return self._hits[candidate]
 
     def _lacks_a_literal(self, candidate: Candidate) -> bool:
         """Rule out a short text as an exact hit, at a fraction of the cost of choosing its passage."""
@@ -241,8 +238,7 @@ class _Page:
         event = events.event_at(self._snapshot, candidate.event) if literals else None
         if not event or (event.size or 0) > _SHORT_TEXT:
             return False
-        folded = terms.fold("".join(events.content_of(self._snapshot, event).texts()))
-        return not all(part.pattern.search(folded) for part in literals)
+        return lacks_one_of("".join(events.content_of(self._snapshot, event).texts()), literals)
 
     def _may_be_close(self, one: Candidate) -> bool:
         return self._ranking.is_exact(one) or self.words.are_close(one.bits, self._ranking.talked[one.main])

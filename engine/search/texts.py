@@ -16,7 +16,7 @@ def fitting_texts(texts: Iterable[str], asked: str) -> set[int]:
     question = Question(asked)
     with closing(database.scratch()) as db:
         db.execute("CREATE VIRTUAL TABLE prose_text USING fts5(terms, text UNINDEXED, tokenize=ascii)")
-        rows = ((number, terms.document(text, Place.PROMPT), text) for number, text in enumerate(texts))
+        rows = ((number, terms.document(text, text.encode(), Place.PROMPT), text) for number, text in enumerate(texts))
         db.executemany("INSERT INTO prose_text (rowid, terms, text) VALUES (?, ?, ?)", rows)
         words = Words(question, lookup := Lookup(db, question))
         expressions = [part.expression for part in question.wanted if part.expression]

@@ -1,14 +1,14 @@
 """This module writes for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
-import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...schemas.patterns import regex
 from ...schemas.system import find_program
-from ...schemas.text import UNSAFE, Cell, clean
+from ...schemas.text import UNSAFE, Cell, clean, counted
 
 _STYLES = {
     "bold": "1",
@@ -72,6 +72,10 @@ def size_text(size: int) -> str:
     return f"{size} B"
 
 
+def up_to_date_text(sessions: int, milliseconds: int) -> str:
+    return f"Up to date: {counted(sessions, 'session')}, checked in {milliseconds / 1000:.1f} s."
+
+
 def when(at: int) -> str:
     """Return an age at a terminal, and a local time in a pipe, where it may be read later."""
     from ...schemas import times
@@ -116,7 +120,7 @@ _LONGEST = 200
 # Room for a session's name with a position, which is of no use when cut.
 _NEVER_CUT = 30
 _LEAST = 12
-_AMOUNT = re.compile(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
+_AMOUNT = regex(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
 
 
 def table_lines(
