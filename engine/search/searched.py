@@ -29,4 +29,4 @@ def searched_text(subset: Subset, what: str, **further: str | None) -> str:
     text = f"Searched {what} of {sessions}{f' ({only})' if only else ''}."
     if windowed:
         text += f" Of {windowed:,} remote ones only the start and the end are held."
-    return f"{text} The store was last synced {times.age_text(snapshot.synced_at, snapshot.clock)}."
+    return f"{text} {snapshot.sync_age}"
