@@ -1,21 +1,21 @@
 """This module lets one process at a time write to the store."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..engine.store import layout
 from ..schemas import system
 from ..schemas.errors import BackloreError, WriterLocked
+from ..schemas.patterns import regex
 from ..schemas.places import Places, private_folder
 from ..schemas.remotes import fragment_folder
 
 _WAIT_SECONDS = 10
 # As `replacing` names the file that it writes.
-_DRAFT = re.compile(r".+\.([0-9]{1,9})\.tmp")
+_DRAFT = regex(r".+\.([0-9]{1,9})\.tmp")
 # The lock's file, while this process holds it.
 descriptors: list[int] = []
 
@@ -32,6 +32,8 @@ def writer_lock(places: Places) -> Iterator[None]:
             next_step = "In an agent's sandbox, go on without a sync: reading works. Otherwise check its permissions."
         raise BackloreError(f"The store's folder cannot be used: {error.strerror}.", next_step) from None
     try:
+        with suppress(OSError):
+            places.standstill.unlink()
         shutil.rmtree(places.staging, ignore_errors=True)
         _remove_abandoned_drafts(places)
         if layout.current_index(places):

@@ -9,9 +9,10 @@ from itertools import groupby, pairwise, product
 
 import apsw
 
+from ...schemas.patterns import regex
 from ..store import terms
 from .language import CHINESE_PARTICLES, CHINESE_STOP_WORDS, STOP_WORDS, one_edit_away, other_forms, synonyms
-from .lookup import Lookup, Matches
+from .lookup import Lookup, Matches, any_of
 from .question import Part, Question
 
 # Of a long paste, so many words at each end count. An error's message stands first or last.
@@ -26,13 +27,13 @@ _DOCUMENTS, _DOCUMENTS_OF_A_WORD = 32_000, 8000
 # of its words are then mere wording, and less again if the session's other messages make up for it.
 _CLOSE, _CLOSE_SENTENCE, _CLOSE_WITH_SESSION = 0.7, 0.6, 0.45
 _SHORTEST_HASH, _HASH_FACTOR = 7, 4
-_HASH = re.compile(r"(?=.*\d)[0-9a-f]{4,64}")
-_CONTRACTION = re.compile(r"^\w+n['’]t$|['’](?:s|re|ll|ve|d|m)$", re.IGNORECASE)
+_HASH = regex(r"(?=.*\d)[0-9a-f]{4,64}")
+_CONTRACTION = regex(r"^\w+n['’]t$|['’](?:s|re|ll|ve|d|m)$", re.IGNORECASE)
 # What differs between two occurrences of an error: a path, a number, or an id of letters and digits.
-_CHANGING = re.compile(r"[/\\]|(?<![a-z\d])\d|\d[a-z]+\d", re.IGNORECASE)
-_ERROR_CODE = re.compile(r"[A-Z]+(?:-?\d+)+|0x[89a-fA-F][\da-fA-F]{7}")
+_CHANGING = regex(r"[/\\]|(?<![a-z\d])\d|\d[a-z]+\d", re.IGNORECASE)
+_ERROR_CODE = regex(r"[A-Z]+(?:-?\d+)+|0x[89a-fA-F][\da-fA-F]{7}")
 # The index knows only the letter of these names.
-_WITH_SYMBOLS = re.compile(r"[a-z]+(?:\+\+|#)", re.IGNORECASE)
+_WITH_SYMBOLS = regex(r"[a-z]+(?:\+\+|#)", re.IGNORECASE)
 _BETWEEN_TERMS = r"[\W_]*"
 
 
@@ -155,10 +156,9 @@ class Words:
     def _word(self, typed: str, spellings: list[str], beginnings: int = 0, expression: str = "") -> Word:
         """Look a word up. The first so many of its spellings may be the beginning of a longer word."""
         choices = [terms.phrase(spelling) + ("*" if n < beginnings else "") for n, spelling in enumerate(spellings)]
-        expression = expression or f"({' OR '.join(choices)})"
-        return Word(
-            typed, spellings, expression, self._lookup.find([expression], self.most_documents), self._lookup.size
-        )
+        choices = [expression] if expression else choices
+        matches = self._lookup.find_any(choices, self.most_documents)
+        return Word(typed, spellings, any_of(choices), matches, self._lookup.size)
 
     def _with_forms(self, token: str) -> list[str]:
         inflected, derived = other_forms(self._lookup.db, token) if self._is_typed else ([], [])

@@ -1,13 +1,14 @@
 """This module writes for people: colour at a terminal, plain text in a pipe, and never a log's control characters."""
 
 import os
-import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...schemas.text import UNSAFE, Cell, clean
+from ...schemas.patterns import regex
+from ...schemas.system import find_program
+from ...schemas.text import UNSAFE, Cell, clean, counted
 
 _STYLES = {
     "bold": "1",
@@ -71,6 +72,10 @@ def size_text(size: int) -> str:
     return f"{size} B"
 
 
+def up_to_date_text(sessions: int, milliseconds: int) -> str:
+    return f"Up to date: {counted(sessions, 'session')}, checked in {milliseconds / 1000:.1f} s."
+
+
 def when(at: int) -> str:
     """Return an age at a terminal, and a local time in a pipe, where it may be read later."""
     from ...schemas import times
@@ -93,7 +98,7 @@ def print_json(value: object) -> None:
 def page(lines: Iterable[str]) -> None:
     """Print the lines, through $PAGER if they overflow a terminal."""
     text = "".join(f"{line}\n" for line in lines)
-    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    pager = os.environ.get("PAGER", [less] if (less := find_program("less")) else "")
     if not (pager and is_terminal() and sys.stdin.isatty() and text.count("\n") >= shutil.get_terminal_size().lines):
         sys.stdout.write(text)
         return
@@ -102,7 +107,9 @@ def page(lines: Iterable[str]) -> None:
 
     # Ctrl-C belongs to the pager while it runs.
     handler = signal.signal(signal.SIGINT, lambda *_: None)
-    shown = subprocess.run(pager, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ}, check=False)
+    # The second variable keeps cmd.exe from looking for $PAGER in the current folder.
+    env = {"LESS": "FRX", "NoDefaultCurrentDirectoryInExePath": "1", **os.environ}
+    shown = subprocess.run(pager, shell=isinstance(pager, str), input=text.encode(), env=env, check=False)
     signal.signal(signal.SIGINT, handler)
     if shown.returncode == 127:
         sys.stdout.write(text)
@@ -113,7 +120,7 @@ _LONGEST = 200
 # Room for a session's name with a position, which is of no use when cut.
 _NEVER_CUT = 30
 _LEAST = 12
-_AMOUNT = re.compile(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
+_AMOUNT = regex(r"\$[0-9][0-9,.]*\S?|[0-9.]+ [kMG]?B")
 
 
 def table_lines(
