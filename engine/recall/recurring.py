@@ -137,8 +137,8 @@ def _counted(subset: Subset, topic: str | None = None) -> str:
         return conditions
     if topic:
         return f"{conditions} AND {topic} NOT IN ({noise})"
-    topics = "(SELECT 1) LEFT JOIN json_each(b.topics) topic"
-    return f"{conditions} AND EXISTS (SELECT 1 FROM {topics} WHERE ifnull(topic.value, '') NOT IN ({noise}))"
+    any_topic = f"EXISTS (SELECT 1 FROM json_each(b.topics) WHERE value NOT IN ({noise}))"
+    return f"{conditions} AND (ifnull(b.topics ->> 0, '') NOT IN ({noise}) OR {any_topic})"
 
 
 def _topics(subset: Subset, kind: FailureGrouping) -> str:
