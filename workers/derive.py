@@ -14,6 +14,7 @@ from ..engine.store import records
 from ..engine.store.archive import SessionBytes
 from ..engine.store.checkpoints import Checkpoints, Seen
 from ..engine.store.content import SessionContent
+from ..engine.store.packing import packed, unpacked
 from ..schemas.errors import SessionTooLarge
 from ..schemas.facts import Completeness, Eligibility, Kind, SourceState
 from ..schemas.sources import HEAD_BYTES, LOG_ROLES, Job, Version, by_name
@@ -142,7 +143,7 @@ class Derivation:
         self, checkpoints: Checkpoints | None, logs: list[Part], side_logs: list[Part]
     ) -> tuple[int | None, Checkpoint]:
         if checkpoints and not self._provider.adapter().is_replayed and (stored := checkpoints.of(self._job.session)):
-            checkpoint = msgspec.msgpack.decode(stored[1], type=Checkpoint)
+            checkpoint = msgspec.msgpack.decode(unpacked(stored[1]), type=Checkpoint)
             attachments = self._attachments
             if (
                 checkpoint.premises == _digest(self._premises)
@@ -204,7 +205,7 @@ class Derivation:
 
     def _end(self, serial: int, checkpoint: Checkpoint, parts: list[Part], *, partial: bool) -> End:
         logs, recording = [version for version in self._followed if version.role in LOG_ROLES], checkpoint.recording
-        saved = msgspec.msgpack.encode(checkpoint)
+        saved = packed(msgspec.msgpack.encode(checkpoint))
         copies = [version for group in self._files if group[0] in logs for version in group if version.is_live]
         main = max(logs, key=lambda log: (log.form != "extract", log.name), default=None)
         if any(version.gap_at is not None for version in self._followed):

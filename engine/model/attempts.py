@@ -164,7 +164,7 @@ def turn_end(snapshot: Snapshot, id_: int) -> int:
 def turn_text(snapshot: Snapshot, id_: int, column: str) -> str | None:
     """Return the `problem` or the `final_answer` of this event's turn."""
     return snapshot.value(
-        f"""SELECT x.{column} FROM events e CROSS JOIN turn_texts x ON x.id = (e.id & ~{POSITION_MASK}) + e.turn
-            WHERE e.id = ?""",
+        f"""SELECT unpacked(x.{column})
+            FROM events e CROSS JOIN turn_texts x ON x.id = (e.id & ~{POSITION_MASK}) + e.turn WHERE e.id = ?""",
         (id_,),
     )

@@ -204,7 +204,7 @@ _RESOURCES = (
             Field("revision", "key", revisions.turn_revision("b"), "Changes when the content does."),
             Field("problem", "str", "(SELECT problem FROM turn_texts WHERE id = b.id)",
                   "The prompt: at most its first 48 and last 16 KiB.", uses="SF"),
-            Field("finalAnswer", "str", "(SELECT final_answer FROM turn_texts WHERE id = b.id)",
+            Field("finalAnswer", "str", "(SELECT unpacked(final_answer) FROM turn_texts WHERE id = b.id)",
                   "The last answer: at most its first 6 and last 2 KiB.", nullable=True, uses="SF"),
             _enum("turn.providerTerminal", "b.terminal", {code: Lifecycle.names[code] for code in (0, 1)},
                   "How the provider says that it ended.", nullable=True),

@@ -1,6 +1,5 @@
 """The archive holds every source's bytes, in zstd blocks that never mix sessions."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -20,6 +19,7 @@ from ...schemas.sources import Version
 from ...schemas.staging import Captured, Extent, Frame, Row
 from . import database
 from .layout import ARCHIVE_VERSION
+from .packing import unpacked
 
 LONGEST_BLOCK = 1 << 20
 # For each table, the columns that its checksum covers, which are all the others.
@@ -34,16 +34,6 @@ _HIGHEST_PLAUSIBLE_VERSION = 200
 _LOST_MARK = b"lost"
 _DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError, apsw.TooBigError, UnicodeError)
 _pack = msgspec.msgpack.Encoder().encode
-
-
-class _Decompressor(threading.local):
-    """Each thread has its own decompressor, since one keeps state and works without the GIL."""
-
-    def __init__(self) -> None:
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_DECOMPRESSOR = _Decompressor()
 
 
 def id_range(session: int) -> tuple[int, int]:
@@ -67,7 +57,7 @@ def placed_digest(offset: int, digest: bytes) -> int:
 def decompress(data: Any) -> bytes:
     try:
         if type(data) is bytes and 0 <= zstandard.frame_content_size(data) <= LONGEST_BLOCK:
-            return _DECOMPRESSOR.decompress(data)
+            return unpacked(data)
     except zstandard.ZstdError:
         pass
     raise BytesLost("A block of the archive is damaged or gone.")

@@ -67,7 +67,7 @@ CREATE TABLE session_details (
     extra TEXT NOT NULL,  -- JSON object, the adapter's own
     counters TEXT NOT NULL,  -- JSON object
     drift TEXT,  -- JSON array of schemas.sync.Drift; NULL if every record was understood
-    checkpoint BLOB NOT NULL
+    checkpoint BLOB NOT NULL  -- packed
 );
 
 CREATE TABLE spans (
@@ -138,7 +138,7 @@ CREATE TABLE turns (
 CREATE TABLE turn_texts (
     id INTEGER PRIMARY KEY,
     problem TEXT NOT NULL,
-    final_answer TEXT
+    final_answer  -- packed (engine/store/packing.py); a snapshot reads it with unpacked()
 );
 
 CREATE TABLE uses (

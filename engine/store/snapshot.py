@@ -18,6 +18,7 @@ from . import database, keys, layout
 from .archive import Archive, SessionBytes
 from .content import SessionContent
 from .marks import read_marks
+from .packing import unpacked_text
 
 TIME_LIMIT_SECONDS = 120
 # In SQL, `s` is always a row of sessions, `p` one of spans, and `b` one of the table that is asked about.
@@ -51,6 +52,7 @@ class Snapshot:
             raise
         self.db.create_scalar_function("sha256", _sha256, 1, deterministic=True)
         self.db.create_scalar_function("capability_key", keys.capability_key, 3, deterministic=True)  # pyright: ignore
+        self.db.create_scalar_function("unpacked", unpacked_text, 1, deterministic=True)  # pyright: ignore
         self.db.set_progress_handler(lambda: time.monotonic() > self._deadline, 200_000)
         self._content: SessionContent | None = None
         self._temporary: list[str] = []

@@ -13,6 +13,7 @@ from ...engine.store import records
 from ...engine.store.checkpoints import Seen
 from ...engine.store.content import Content, SessionContent, literal
 from ...engine.store.keys import digest, short_hash
+from ...engine.store.packing import packed_text
 from ...schemas.facts import Completeness, Form, Kind, Lifecycle, Role, Scope
 from ...schemas.sources import Version
 from . import drift
@@ -347,7 +348,7 @@ class Recorder(EventLog):
                 self.base + turn.position, self.base + turn.last, turn.at, turn.scope, turn.completeness,
                 turn.terminal, followed, turn.prompt, turn.answer, turn.mark, turn.signature,
             ))  # fmt: skip
-            self.rows.turn_texts.append((self.base + turn.position, turn.problem, turn.final_answer))
+            self.rows.turn_texts.append((self.base + turn.position, turn.problem, packed_text(turn.final_answer)))
 
 
 def _detail(content: Content, form: int | None = None) -> dict[str, int] | None:

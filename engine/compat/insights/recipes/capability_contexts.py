@@ -58,7 +58,7 @@ class CapabilityTurns:
             if turn not in self._revisions:
                 self._revisions[turn] = str(turn_revision(self._snapshot, turn))
             key = keys.row_key("turn", session_key, turn)
-            texts = self._snapshot.value("SELECT problem, final_answer FROM turn_texts WHERE id = ?", (turn,))
+            texts = self._snapshot.value("SELECT problem, unpacked(final_answer) FROM turn_texts WHERE id = ?", (turn,))
             used_at = timestamp(None if -last_at == UNDATED else -last_at)
             target = TurnTarget(key, self._revisions[turn])
             yield RepresentativeTurn(key, used_at, str(-uses), TurnContext(*texts), target)

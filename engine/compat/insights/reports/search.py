@@ -109,7 +109,8 @@ def _most_relevant(snapshot: Snapshot, turns: TurnSet, ranking: Ranking) -> tupl
 def _result(snapshot: Snapshot, match: Match, groups: DedupeGroups) -> wire.SearchResult:
     *identity, problem, answer, closure, outcome = snapshot.value(
         f"""
-        SELECT s.key, {revisions.turn_revision("t")}, s.provider, s.project_key, x.problem, ifnull(x.final_answer, ''),
+        SELECT s.key, {revisions.turn_revision("t")}, s.provider, s.project_key, x.problem,
+               ifnull(unpacked(x.final_answer), ''),
                {CLOSURE}, {OUTCOME}
         FROM turns t CROSS JOIN {SESSION_OF_TURN} CROSS JOIN turn_texts x ON x.id = t.id WHERE t.id = :turn
         """,

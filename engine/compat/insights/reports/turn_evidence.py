@@ -102,8 +102,9 @@ def _facts(snapshot: Snapshot, turn: _Turn) -> wire.TurnFacts:
     size = f"(SELECT size FROM events WHERE id = {BASE} + t.{{}})"
     revision, problem, answer, at, terminal, source_state, problem_cut, answer_cut = snapshot.value(
         f"""
-        SELECT {revisions.turn_revision("t")}, x.problem, x.final_answer, t.at, t.terminal, s.source_state,
-               {size.format("prompt")} > octet_length(x.problem), {size.format("answer")} > octet_length(x.final_answer)
+        SELECT {revisions.turn_revision("t")}, x.problem, unpacked(x.final_answer), t.at, t.terminal, s.source_state,
+               {size.format("prompt")} > octet_length(x.problem),
+               {size.format("answer")} > octet_length(unpacked(x.final_answer))
         FROM turns t CROSS JOIN {SESSION_OF_TURN} CROSS JOIN turn_texts x ON x.id = t.id WHERE t.id = ?
         """,
         (turn.id,),
