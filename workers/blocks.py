@@ -62,8 +62,9 @@ class Cutting(NamedTuple):
         return found.end() if found else self.longest
 
 
-# A log repeats itself over long distances, so long blocks make it a third smaller. One takes 0.3 ms to read.
-_OF_GROWING = Cutting(640 << 10, LONGEST_BLOCK, 32)
+# A log repeats itself over long distances, so long blocks make it a third smaller. Longer ones gain little more,
+# and each hit that is read unpacks a whole block.
+_OF_GROWING = Cutting(448 << 10, LONGEST_BLOCK, 32)
 # Each state of a source that is written anew costs the blocks in which it differs.
 _OF_REWRITTEN = Cutting(48 << 10, 256 << 10, 8)
 

@@ -105,7 +105,7 @@ def noise_of(snapshot: Snapshot) -> frozenset[str]:
         rows = snapshot.db.execute(
             f"""SELECT DISTINCT gists FROM (
                     SELECT gists FROM failures b CROSS JOIN sessions s ON s.id = b.id >> {POSITION_BITS}
-                    WHERE harmless = {Harmless.NOISE} AND {VISIBLE} ORDER BY b.id DESC LIMIT {_NOISY_RUNS})"""
+                    WHERE harmless = {Harmless.NOISE} AND {VISIBLE} ORDER BY b.at DESC LIMIT {_NOISY_RUNS})"""
         )
         _NOISE[snapshot] = frozenset(one for (gists,) in rows for one in split_gists(gists))
     return _NOISE[snapshot]

@@ -235,7 +235,7 @@ class Ranking:
                     SELECT {TITLE} AS named, (SELECT (s.id << {POSITION_BITS}) + prompt FROM turns
                                    WHERE id {OF_SESSION} AND prompt NOT NULL AND NOT copied) AS event
                     FROM sessions s WHERE named NOT NULL AND ({" OR ".join(["named LIKE ?"] * len(starts))})
-                    ORDER BY id DESC LIMIT {_TITLES})
+                    ORDER BY ended_at DESC, key LIMIT {_TITLES})
                 SELECT named, event, p.slot, p.id
                 FROM titled CROSS JOIN spans p ON p.id = (SELECT max(id) FROM spans WHERE id <= event)""",
             [f"%{start}%" for start in starts],
