@@ -10,10 +10,10 @@ import apsw
 from msgspec.structs import replace
 
 from ..engine.store import database, health, layout
-from ..engine.store.archive import Archive, HeldSession, Piece, SessionBytes
+from ..engine.store.archive import Archive, Piece, SessionBytes
 from ..engine.store.health import Loss
 from ..schemas.config import Config
-from ..schemas.errors import ArchiveDamaged, BackloreError, DiskFull, StoreDamaged
+from ..schemas.errors import ArchiveDamaged, BackloreError, BytesLost, DiskFull, StoreDamaged
 from ..schemas.places import Places
 from ..schemas.sources import LOCAL, Version
 from ..schemas.sync import ARCHIVE_DAMAGED, STORE_DAMAGED
@@ -93,7 +93,7 @@ def repair_blocks(places: Places, backup: Archive | None = None) -> int:
         for loss in list(health.losses(archive)):
             versions = archive.versions(loss.session.id)
             for piece in (piece for piece in loss.pieces if piece.block):
-                candidates = [_in_backup(backup, loss.session, piece)] if backup else _in_files(versions, loss, piece)
+                candidates = _in_backup(backup, loss, piece) if backup else _in_files(versions, loss, piece)
                 if data := next((data for data in candidates if sha256(data).digest() == piece.digest), None):
                     archive.replace_block(piece.block, data)
                     repaired += 1
@@ -123,11 +123,16 @@ def _is_replaced(archive: Archive, loss: Loss) -> bool:
     )
 
 
-def _in_backup(backup: Archive, session: HeldSession, piece: Piece) -> bytes:
-    for namesake in list(backup.sessions("provider = ? AND native_id = ?", session[1:3])):
+def _in_backup(backup: Archive, loss: Loss, piece: Piece) -> Iterator[bytes]:
+    """Yield the backup's block of that digest, and then what it has in the piece's place, as its cuts may differ."""
+    for namesake in list(backup.sessions("provider = ? AND native_id = ?", loss.session[1:3])):
         if block := backup.block_with(namesake.id, piece.digest):
-            return backup.block(block)
-    return b""
+            yield backup.block(block)
+        held = SessionBytes(backup, namesake.id)
+        for version in backup.versions(namesake.id):
+            if version.name == loss.version.name:
+                with suppress(BytesLost):
+                    yield held.read(version.number, piece.offset, piece.offset + piece.length)
 
 
 def _in_files(versions: list[Version], loss: Loss, piece: Piece) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ import apsw
 import msgspec
 
 from ..engine.store import health, layout
-from ..engine.store.archive import Archive, HeldSession
+from ..engine.store.archive import Archive, HeldSession, SessionBytes
 from ..engine.store.checkpoints import Checkpoints
 from ..engine.store.database import storage_errors, transaction
 from ..engine.store.purge import Purge
@@ -131,6 +131,8 @@ def erase_versions(places: Places, name: str, numbers: list[int], *, force: bool
         with closing(Archive(places.archive, write=True)) as archive, closing(Checkpoints(index)) as indexed:
             session = find_held(archive, name)
             versions = _to_erase(session, archive.trusted_versions(session.id), numbers, indexed, force=force)
+            if not force:
+                _require_others_whole(archive, session, versions)
             with transaction(archive.db):
                 for version in versions:
                     archive.erase_version(session, version)
@@ -163,6 +165,15 @@ def _to_erase(
             next_step = f"Save it with `backlore restore --version {number} --to DIR`, then add --force."
             raise BackloreError(problem, next_step)
     return [by_number[number] for number in dict.fromkeys(numbers)]
+
+
+def _require_others_whole(archive: Archive, session: HeldSession, erased: list[Version]) -> None:
+    """Raise if a version that would stay is damaged, since one that would go may have its lost bytes."""
+    held, names = SessionBytes(archive, session.id), {version.name for version in erased}
+    for version in archive.versions(session.id):
+        if version.name in names and version.role != "erased" and version not in erased and not held.is_whole(version):
+            problem = f"Version {version.number} is damaged, and the others may have what it lost. Nothing was erased."
+            raise BackloreError(problem, "Mend it with `backlore reindex` or `backlore import`, or add --force.")
 
 
 def _add(places: Places, rules: Exclusions, kind: str, value: str, whole: WholeProject | None) -> bool:

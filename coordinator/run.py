@@ -14,7 +14,7 @@ from ..engine.store.database import DISK_IS_FULL
 from ..schemas import times
 from ..schemas.config import Config
 from ..schemas.disk import LocalDisk
-from ..schemas.errors import BackloreError, DiskFull
+from ..schemas.errors import BackloreError, DiskFull, EngineUnavailable
 from ..schemas.exclusions import Excluded, Rules
 from ..schemas.places import Places, private_folder
 from ..schemas.sources import Job, Trouble
@@ -28,6 +28,8 @@ from .roots import local_roots, root_warnings
 Listener = Callable[[Progress], None]
 # Tells a plan what a sync is to cover.
 Discovery = Callable[[Plan], None]
+# The codes of failures whose cause lies in the store, so that the next sync may well add their sessions.
+_NOT_WRITTEN = (DISK_FULL, EngineUnavailable.code, "store-unwritable")
 
 
 class Run:
@@ -79,6 +81,8 @@ class Run:
             if self._is_local:
                 self.outcome.warnings += root_warnings(self._places, self._config)
                 self.outcome.warnings += rule_warnings(self._places, self._config, index)
+                if all(failure.code not in _NOT_WRITTEN for failure in self.outcome.failures):
+                    self._places.filling.unlink(missing_ok=True)
         except KeyboardInterrupt:
             self.outcome.interrupted = True
 
@@ -144,8 +148,6 @@ class Run:
             if (last.failures, last.warnings) == (outcome.failures, outcome.warnings):
                 outcome.published = last.published
             self._save_outcome()
-            if self._is_local or outcome.initialized:
-                self._places.filling.unlink(missing_ok=True)
             if publish_index and outcome.published != (snapshot := self._snapshot_name()):
                 self._publish_index(snapshot)
             progress.phase = "ready"

@@ -14,11 +14,8 @@ from typing import IO, Any
 from zlib import crc32
 
 from ..schemas import system
-from ..schemas.disk import LOCAL, FileInfo, LocalDisk
+from ..schemas.disk import LOCAL, SETTLING_MS, FileInfo, LocalDisk
 from ..schemas.places import Places, replacing
-
-# A file's time moves in ticks, and a database's commit shows only after its write.
-_SETTLING_MS = 2000
 
 
 class _Environment(Mapping[str, str]):
@@ -46,7 +43,7 @@ class Listing:
     def __init__(self) -> None:
         self._disk = LocalDisk()
         self.unreachable, self.environment = self._disk.unreachable, _Environment()
-        self._settled_at = time.time_ns() // 1_000_000 - _SETTLING_MS
+        self._settled_at = time.time_ns() // 1_000_000 - SETTLING_MS
         self._is_settled = True
         # By the method and the path. None stands for a walk that was not finished.
         self._answers: dict[tuple[str, str], int | None] = {}

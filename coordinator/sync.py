@@ -86,7 +86,9 @@ def _note_standstill(places: Places, config: Config, listing: Listing, outcome: 
     """Let the next sync be short, unless that would have something to try again or to tell."""
     found = outcome.progress.discovered
     is_quiet = not (outcome.interrupted or outcome.failures or outcome.warnings or outcome.progress.excluded)
-    if not (found and is_quiet and outcome.purge.state == "idle"):
+    has_chores = outcome.purge.state != "idle" or layout.other_generations(places)
+    # Whether a project's rule still matches is asked of the disk in other ways.
+    if not (found and is_quiet) or has_chores or config.exclude.projects:
         return
     databases = [f"{file}{end}" for file in (places.archive, layout.current_index(places)) for end in ("", "-wal")]
     program = [module.__file__ for name, module in list(sys.modules.items()) if name.startswith("backlore.")]

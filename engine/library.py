@@ -463,9 +463,9 @@ class Library:
 
     @staticmethod
     def total(parts: "Iterable[Spending]") -> "Spending":
-        from .usage.cost import Spending
+        from .usage.cost import total_of
 
-        return sum(parts, Spending())
+        return total_of(parts)
 
     def quota(self, *, agent: str | None = None, since: Time = None, until: Time = None, limit: int = 10) -> "Quota":
         """Return each agent's current windows of five hours and of a week, and the newest past ones."""

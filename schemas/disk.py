@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # The name of this machine as a host.
 LOCAL = ""
+# A newer file may change and keep its stamp: its time moves in ticks, and a database's commit shows after its write.
+SETTLING_MS = 2000
 NOT_UTF8 = "Its name is not UTF-8"
 
 

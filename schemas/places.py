@@ -84,7 +84,7 @@ class Places(NamedTuple):
 
     @property
     def filling(self) -> Path:
-        """Return the empty file that is there from the start of a first sync until a sync has run to its end."""
+        """Return the empty file that is there from the making of an index until it has this machine's sessions."""
         return self.state / "filling"
 
     @property

@@ -31,7 +31,8 @@ output = 15
 
 def what_users_stored(lore, scratch):
     """All of it as the commands give it back. Derived figures are left out, since a later release may correct them."""
-    names = sorted(f"{s['agent']}:{s['id']}" for s in lore.json("list", "--json", "--limit", 500)["sessions"])
+    listed = {f"{s['agent']}:{s['id']}": s for s in lore.json("list", "--json", "--limit", 500)["sessions"]}
+    names = sorted(listed)
     [rewritten] = {hit["session"] for hit in lore.search("rewritten afterwards")}
     with_logs = [next(name for name in names if name.startswith(agent)) for agent in ("codex", "claude", "dsh")]
     restores = [*([name] for name in with_logs), [rewritten], [rewritten, "--version", "0"]]
@@ -43,6 +44,7 @@ def what_users_stored(lore, scratch):
         "keys": {name: (key, project) for name, key, project in _keys(lore)},
         "board": [(entry["id"], entry["title"], entry["body"]) for entry in lore.json("context", "--json")["entries"]],
         "exclusions": lore.json("exclude", "list", "--json"),
+        "marks": {name: (one["title"], one["tags"]) for name, one in listed.items() if one.get("starred")},
     }
 
 
@@ -63,9 +65,13 @@ def pack(folder):
     lore = Lore(shutil.copytree(SAMPLES / "home", folder / "home"), folder / "state")
     lore.configure(_CONFIG)
     log, _ = lore.claude().prompt("first draft"), lore.codex(cwd="/home/dev/private").prompt("keep this out")
+    # It fills more than one of the archive's blocks.
+    log.row("progress", data="0123456789\n" * 150_000)
     lore.sync()
     log.path.write_text(log.path.read_text().replace("first draft", "rewritten afterwards"))
     lore.run("exclude", "add", "project", "/home/dev/private")
+    for command, *words in (["star"], ["tag", "release"], ["rename", "Drafts 草稿"]):
+        lore.run(command, log.id, *words)
     lore.run("share", "--title", "Use pnpm 在这里", "--body", "npm breaks the lock file.", cwd="/")
     lore.sync()
     shutil.rmtree(lore.home)

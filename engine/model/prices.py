@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from threading import Lock
+from zlib import crc32
 
 import msgspec
 
@@ -21,13 +22,22 @@ class _Memo(msgspec.Struct):
     tariffs: dict[str, Tariff | None] = {}
 
 
+class _Sealed(msgspec.Struct):
+    """A memo is kept with its checksum, since a changed digit would give a wrong figure."""
+
+    checksum: int
+    memo: msgspec.Raw
+
+
 class Prices:
     def __init__(self, places: Places) -> None:
         self._file = places.discovery / "prices.json"
         self._configured = {name.strip().lower(): price for name, price in reversed(load_config(places).prices.items())}
         self._memo = _Memo(_edition())
         with suppress(OSError, ValueError, msgspec.DecodeError):
-            if (kept := msgspec.json.decode(self._file.read_bytes(), type=_Memo)).edition == self._memo.edition:
+            sealed = msgspec.json.decode(self._file.read_bytes(), type=_Sealed)
+            kept = msgspec.json.decode(sealed.memo, type=_Memo)
+            if sealed.checksum == crc32(bytes(sealed.memo)) and kept.edition == self._memo.edition:
                 self._memo = kept
 
     def tariff(self, model: str | None, billing: str | None) -> Tariff | None:
@@ -37,7 +47,8 @@ class Prices:
             self._memo.tariffs[key] = price_list.tariff_of(*asked)
             # A store that cannot be written does without the memo.
             with _WRITING, suppress(OSError), replacing(self._file, durable=False) as file:
-                file.write(msgspec.json.encode(self._memo))
+                memo = msgspec.json.encode(self._memo)
+                file.write(msgspec.json.encode(_Sealed(crc32(memo), msgspec.Raw(memo))))
         return self._memo.tariffs[key]
 
 

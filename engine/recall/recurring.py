@@ -175,8 +175,8 @@ def _newest_first(snapshot: Snapshot, ids: str) -> list[Any]:
     )
 
 
-def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, members: str) -> FailureGroup:
-    at, ids, mains, providers, keys = zip(*(newest := _newest_first(snapshot, members)), strict=True)
+def _group(snapshot: Snapshot, episodes: Episodes, kind: FailureGrouping, topic: str, listed_ids: str) -> FailureGroup:
+    at, ids, mains, providers, keys = zip(*(newest := _newest_first(snapshot, listed_ids)), strict=True)
     followed = _follow(snapshot, episodes, kind, topic, newest)
     usual, count = _usual(followed)
     last, cure = attempt_at(snapshot, ids[0]), usual and usual.cure(snapshot)

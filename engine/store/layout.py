@@ -17,7 +17,7 @@ from ...schemas.sync import Outcome, Progress
 from . import database, keys
 
 ARCHIVE_VERSION = 2
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 _SECRET_BYTES = 32
 
 

@@ -110,7 +110,7 @@ def split_camel_case(text: str) -> str:
 
 
 def document(text: str, data: bytes, place: int) -> bytes:
-    """Return what the text index is given for a text, whose UTF-8 is `data`."""
+    """Return what the text index is given for a text. `data` is its UTF-8, which the caller needs as well."""
     if len(data) != len(text):
         data = _spelled_quickly(text, data)
     if len(data) > 512:

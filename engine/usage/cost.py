@@ -97,7 +97,7 @@ def _plus(one: _Number | None, other: _Number | None) -> _Number | None:
     return other if one is None else one if other is None else one + other
 
 
-def _sum(parts: Iterable[Spending]) -> Spending:
+def total_of(parts: Iterable[Spending]) -> Spending:
     total = Spending()
     for part in parts:
         total.add(part)
@@ -127,7 +127,7 @@ def costs(subset: Subset, by: str | Sequence[str], limit: int | None, within: Ma
             ranks = {key: (-(one.dollars or 0), -one.tokens, key) for key, one in sums.items()}
             keys.sort(key=lambda key, ranks=ranks, depth=depth: ranks[key[:depth]])
     rows = {key if len(names) > 1 else key[0]: groups[key] for key in keys[:limit]}
-    return Costs(",".join(names), rows, len(groups), _sum(groups.values()))
+    return Costs(",".join(names), rows, len(groups), total_of(groups.values()))
 
 
 def _sums_at(depth: int, groups: dict[tuple[str, ...], Spending]) -> dict[tuple[str, ...], Spending]:

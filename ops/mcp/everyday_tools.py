@@ -46,14 +46,14 @@ class Reply(NamedTuple):
     notes: str = ""
     next_cursor: str | None = None
 
-    def text(self, age: str | None) -> str:
+    def text(self, about_store: str | None) -> str:
         return "\n".join(
             filter(
                 None,
                 (
                     self.quoted and quoted(self.quoted),
                     clean(self.notes),
-                    age if age and age not in self.notes else None,
+                    about_store if about_store and about_store not in self.notes else None,
                 ),
             )
         )

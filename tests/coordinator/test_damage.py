@@ -136,3 +136,28 @@ def test_a_store_on_read_only_media_can_be_read(only_copy, template, tmp_path):
     assert "are intact" in only_copy.run("status", "--verify").stdout
     assert only_copy.search("short")
     assert salvaged(only_copy, tmp_path / "out") == logs_below(template / "logs")
+
+
+def test_a_backup_mends_a_block_although_its_own_are_cut_otherwise(only_copy, template, tmp_path):
+    whole, other = logs_below(template / "logs"), Lore(template / "logs", tmp_path / "other")
+    # Release 1.0.0 cut every log as documents are cut now.
+    patch = "import backlore.workers.blocks as blocks; blocks._OF_GROWING = blocks._OF_REWRITTEN"
+    (tmp_path / "sitecustomize.py").write_text(patch)
+    other.run("sync", env={"PYTHONPATH": str(tmp_path)})
+    other.run("backup", tmp_path / "backup")
+    assert sql(other, "SELECT count(*) FROM blocks") > sql(only_copy, "SELECT count(*) FROM blocks")
+    sql(only_copy, "UPDATE blocks SET data = x'00' WHERE id = (SELECT block FROM extents WHERE offset)")
+    only_copy.run("import", tmp_path / "backup")
+    assert len(sql(only_copy, "SELECT DISTINCT session, number FROM sources WHERE size")) == 3
+    assert salvaged(only_copy, tmp_path / "mended") == whole
+
+
+def test_an_earlier_version_is_not_erased_while_the_later_one_is_damaged(lore):
+    log = lore.claude().prompt("first draft").prompt("more")
+    lore.sync()
+    log.path.write_text(log.path.read_text().replace("first draft", "second draft"))
+    lore.sync()
+    sql(lore, "UPDATE blocks SET data = x'00' WHERE id = (SELECT max(id) FROM blocks)")
+    assert "is damaged" in lore.run("erase", log.id, status=1).stderr
+    lore.run("reindex")
+    lore.run("erase", log.id)

@@ -26,7 +26,8 @@ def test_a_released_store_opens_whole_and_survives_a_rebuild(lore, tmp_path, sto
     for command in ("sync", "reindex"):
         lore.run(command)
         lore.run("status", "--verify")
-        assert json.loads(json.dumps(what_users_stored(lore, tmp_path / command))) == expected
+        # Release 1.0.0 had no marks.
+        assert json.loads(json.dumps(what_users_stored(lore, tmp_path / command))) == {"marks": {}} | expected
         assert lore.search("分页") and not lore.search("keep this out")
 
 

@@ -97,3 +97,19 @@ def test_a_changed_store_is_mended(lore, settled, damaged):
 def test_a_warning_is_repeated(lore, settled):
     lore.configure("[roots]\nclaude = ['nowhere']")
     assert all("nowhere" in lore.run("sync").stdout for _ in range(2))
+
+
+def test_a_link_that_comes_to_life_within_a_source_s_pattern_is_noticed(lore, settled, tmp_path):
+    (logs := lore.home / "logs").mkdir()
+    (logs / "drive").symlink_to(drive := tmp_path / "drive")
+    source = {"id": "mine", "glob": "~/logs/*/a.jsonl"}
+    (logs / "here").mkdir()
+    (logs / "here/a.jsonl").write_text('{"session": "first", "text": "a note"}\n')
+    (lore.places.hub / "sources.json").write_text(json.dumps({"sources": [source]}))
+    for path in (logs, logs / "here", logs / "here/a.jsonl", lore.places.hub / "sources.json"):
+        os.utime(path, (1_700_000_000, 1_700_000_000))
+    assert [ends_early(lore), ends_early(lore)] == [False, True]
+    drive.mkdir()
+    (drive / "a.jsonl").write_text('{"session": "s", "role": "user", "text": "a quokka"}\n')
+    assert not ends_early(lore)
+    assert len(lore.search("quokka")) == 1

@@ -233,6 +233,9 @@ def test_answers_say_that_the_store_is_filling_until_a_sync_has_ended(lore):
     process.communicate()
     for command in (["search", "--json", "question"], ["cost"], ["list"]):
         assert "still filling" in lore.run(*command).stderr
+    lore.run("backup", lore.home / "backup")
+    lore.run("import", lore.home / "backup")
+    assert "still filling" in lore.run("list").stderr
     lore.sync()
     assert lore.run("search", "question").stderr == ""
 

@@ -200,3 +200,13 @@ def test_the_price_list_has_no_condition_that_a_tariff_cannot_hold():
     conditions += [variant for model in models for variant in model.price_variants or ()]
     bounds = {name for one in conditions if one.constraint for name in vars(one.constraint)}
     assert bounds == {"start_date", "start_time", "end_time"}
+
+
+def test_a_changed_digit_in_the_memo_of_prices_changes_no_figure(lore):
+    respond(lore.claude(start="2026-03-06T00:00:00Z").prompt("Go"), "claude-opus-4-6", 0, 0, 0, 1_000_000)
+    lore.sync()
+    lore.run("cost")
+    memo = lore.state / "discovery/prices.json"
+    assert "0.000025" in memo.read_text()
+    memo.write_text(memo.read_text().replace("0.000025", "0.000075"))
+    assert lore.json("cost", "--json")["total"]["usd"] == 25

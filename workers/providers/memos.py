@@ -8,13 +8,11 @@ from typing import Generic, TypeVar
 import msgspec
 
 from ...schemas import times
-from ...schemas.disk import FileInfo
+from ...schemas.disk import SETTLING_MS, FileInfo
 from ...schemas.places import replacing
 from .base import Record, Search, parsed_dict
 
 T = TypeVar("T")
-# A file's time moves in ticks, and a database's commit shows only after its write.
-_SETTLING_MS = 2000
 
 
 class Memo(Generic[T]):
@@ -25,7 +23,7 @@ class Memo(Generic[T]):
 
     def __init__(self, folder: Path | None, key: str, type_: type[T], stamp: str, modified_at: int) -> None:
         self._path = folder and folder / sha256(key.encode()).hexdigest()[:32]
-        self._stamp = "" if 0 <= times.now() - modified_at < _SETTLING_MS else stamp
+        self._stamp = "" if 0 <= times.now() - modified_at < SETTLING_MS else stamp
         self.found: T | None = None
         self.is_current = False
         if self._path:

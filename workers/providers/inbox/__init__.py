@@ -107,12 +107,12 @@ def _below(search: Search, path: str, steps: list[str]) -> Iterator[str]:
     elif steps[0] == "**":
         yield from _below(search, path, steps[1:])
         for child in search.children(path):
-            if os.path.isdir(child) and not os.path.islink(child):
+            if search.disk.names(child) and not os.path.islink(child):
                 yield from _below(search, child, steps)
     else:
         wanted = re.sub(r"[?[]", r"[\g<0>]", steps[0])
         for child in search.children(path):
-            if fnmatchcase(os.path.basename(child), wanted) and (len(steps) == 1 or os.path.isdir(child)):
+            if fnmatchcase(os.path.basename(child), wanted) and (len(steps) == 1 or search.disk.names(child)):
                 yield from _below(search, child, steps[1:])
 
 
