@@ -150,7 +150,7 @@ class _Page:
     def __init__(self, subset: Subset, question: Question, where: Where, limit: int, *, only_exact: bool) -> None:
         self._snapshot, self._question, self._limit, self._only_exact = subset.snapshot, question, limit, only_exact
         self._lookup = lookup = HistoryLookup(subset, question, where)
-        self._expressions = [part.expression for part in question.wanted if part.expression]
+        self._expressions = [part.as_it_stands for part in question.wanted if part.expression]
         # A pasted path is seldom known, and ruling it out alone is much cheaper than looking all the words up together.
         paths = [part.expression for part in question.wanted if part.expression and "/" in part.text]
         self._exact = lookup.find(paths[:1] or self._expressions, _EXACT_AT_ONCE)

@@ -67,7 +67,7 @@ class Lookup:
 
     def __init__(self, db: apsw.Connection, question: Question) -> None:
         self.db = db
-        self._required = [part.expression for part in question.quoted if part.expression]
+        self._required = [part.as_it_stands for part in question.quoted if part.expression]
         self._unwanted = [part.expression for part in question.unwanted if not part.literal]
         self.is_strict = bool(question.quoted or question.unwanted)
 

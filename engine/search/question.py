@@ -17,7 +17,7 @@ _PART = re.compile(
     r'(-?)["“]([^"“”]*\S[^"“”]*)["”](?:[?!.,;？！。，；]*(?!\S)|(?=[^\x00-\x7f]))'
     r'|(\S*?[^\x00-\x7f\s](?=["“][^"“”]+["”](?![!-~]))|\S+)'
 )
-_MOST_STRICT_PARTS = 100
+_MOST_STRICT_PARTS, _MOST_SIGNED = 100, 2
 _QUESTION_WORDS = frozenset({"why", "how", "what", "when", "where", "which", "who"})
 _SENTENCE_MARKS = "?!.,;:()'\"“”‘’？！。，；：、"
 
@@ -34,6 +34,12 @@ class Part(NamedTuple):
     is_quoted: bool
     # The person is still typing it.
     is_unfinished: bool
+
+    @property
+    def as_it_stands(self) -> str:
+        """This is the expression for the texts that may hold the part literally."""
+        signed = [f"{terms.phrase(term)}*" for term in terms.signed_terms(self.text)[:_MOST_SIGNED]]
+        return f"({' AND '.join([self.expression, *signed])})" if signed else self.expression
 
     @property
     def bare(self) -> str:

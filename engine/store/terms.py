@@ -2,7 +2,7 @@
 
 FTS5's ascii tokenizer splits and lower-cases ASCII in C, so most text passes through as it is. What is added here:
 other scripts are normalised, each CJK character becomes a term (a run is found as a phrase), and the parts of
-camel-case words follow the text.
+camel-case words follow the text, as do the words that stand behind `--` or `__`.
 """
 
 import re
@@ -34,6 +34,9 @@ _SHAPES = bytes(
     ord("U" if 65 <= c <= 90 else "l" if 97 <= c <= 122 else "0" if 48 <= c <= 57 else " ") for c in range(256)
 )
 _CAMEL_TAIL = re.compile(rb"U(?<=[Ul0]U)(?:l|(?<!UU))[^ ]*")
+# Flags and special names are common words behind signs. A term of their own spares a search reading each text.
+_SIGNED = (re.compile(rb"--([0-9A-Za-z]+)"), re.compile(rb"__([0-9A-Za-z]+)"))
+_SIGN = f" {WORD_END * 2}".encode()
 _CAMEL_BOUNDARY = re.compile(rb"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -105,6 +108,16 @@ def camel_parts(text: str) -> list[str]:
     return _camel_parts(_spelled(text).encode()).decode().lower().replace(WORD_END, "").split()
 
 
+def _signed_words(data: bytes) -> bytes:
+    words = _SIGNED[0].findall(data) + _SIGNED[1].findall(data)
+    return _SIGN + _SIGN.join(dict.fromkeys(words)) if words else b""
+
+
+def signed_terms(text: str) -> list[str]:
+    """Return the terms of a text's words behind `--` or `__`. A text that holds it has terms that begin with these."""
+    return _signed_words(_spelled(text).encode()).decode().lower().split()
+
+
 def split_camel_case(text: str) -> str:
     return _CAMEL_BOUNDARY.sub(b" ", text.encode()).decode()
 
@@ -117,7 +130,7 @@ def document(text: str, data: bytes, place: int) -> bytes:
         middle = len(data) >> 1
         if data.find(b" ", middle - 100, middle + 100) < 0 or b";base64," in data:
             data = _BASE64.sub(b" ", data)
-    return b"%s%s %s" % (data, _PLACE_SUFFIXES[place], _camel_parts(data))
+    return b"%s%s %s%s" % (data, _PLACE_SUFFIXES[place], _camel_parts(data), _signed_words(data))
 
 
 def tokens(text: str) -> list[str]:

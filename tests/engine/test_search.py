@@ -241,3 +241,15 @@ def test_an_old_error_is_found_by_its_file_s_name_among_newer_ones(crowded):
 
 def test_the_one_literal_occurrence_is_found_also_in_wide_characters(crowded):
     assert [hit.session.native_id for hit in found(crowded, "__ledger__")] == ["wide"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [("__init__", 2), ('"git push --force"', 1), ("--force", 3), ("--FORCE-with", 1), ("a--b", 1), ("--init", 0)],
+)
+def test_a_word_behind_signs_is_told_from_the_bare_word(lore, typed, found):
+    texts = ["def __init__(self)", "pkg/__INIT__.py", "git init, then force it", "git push --force", "→ ---forceAll"]
+    for text in (*texts, "use --force-with-lease", "a--b"):
+        lore.claude().prompt("go").call("cat", text)
+    lore.sync()
+    assert len(lore.search(typed)) == found
