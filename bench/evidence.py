@@ -9,7 +9,7 @@ from workload import MEASURED, WARM_UP, Workload
 
 from backlore.engine.compat.insights.evidence import chain_revision, run_evidence, turn_revision
 from backlore.engine.store import events, keys
-from backlore.engine.store.snapshot import Snapshot
+from backlore.engine.store.snapshot import VISIBLE, Snapshot
 from backlore.schemas.evidence import ChainTarget, EvidenceRequest, EvidenceResponse, SessionTarget, Target, TurnTarget
 
 _SMALL_TARGET = 4 << 20
@@ -21,13 +21,16 @@ def _page(load: Workload, target: Target, cursor: str | None = None) -> Evidence
 
 
 def _targets(snapshot: Snapshot) -> dict[str, list[Target]]:
-    def sample(table: str, condition: str = "1") -> list[tuple[int, str]]:
-        rows = f"SELECT b.id, s.key FROM {table} b CROSS JOIN sessions s ON s.id = b.id >> 32 WHERE {condition}"
-        return snapshot.rows(f"{rows} ORDER BY substr(s.key, 1 + b.id % 50), b.id LIMIT {WARM_UP + MEASURED}")
+    def sample(table: str, condition: str = "NOT b.copied") -> list[tuple[int, str]]:
+        rows = f"SELECT b.id, s.key FROM {table} b CROSS JOIN sessions s ON s.id = b.id >> 32"
+        spread = f"ORDER BY substr(s.key, 1 + b.id % 50), b.id LIMIT {WARM_UP + MEASURED}"
+        return snapshot.rows(f"{rows} WHERE {VISIBLE} AND {condition} {spread}")
 
     results = [event for id_, _ in sample("errors") if (event := events.event_at(snapshot, id_))]
     small = f"SELECT id FROM session_details WHERE size <= {_SMALL_TARGET}"
-    sessions = snapshot.rows(f"SELECT key, revision FROM sessions WHERE id IN ({small}) ORDER BY key LIMIT 500")
+    sessions = snapshot.rows(
+        f"SELECT key, revision FROM sessions s WHERE {VISIBLE} AND id IN ({small}) ORDER BY key LIMIT 500"
+    )
     return {
         "payload": [event.target(event.content_kind) for event in results],
         "event": [event.target() for event in results],
@@ -36,7 +39,8 @@ def _targets(snapshot: Snapshot) -> dict[str, list[Target]]:
             for id_, key in sample("turns")
         ],
         "chain": [
-            ChainTarget(keys.row_key("chain", key, id_), chain_revision(snapshot, id_)) for id_, key in sample("chains")
+            ChainTarget(keys.row_key("chain", key, id_), chain_revision(snapshot, id_))
+            for id_, key in sample("chains", "1")
         ],
         "session": [SessionTarget(*row) for row in sessions],
     }
