@@ -21,7 +21,8 @@ class Requests:
         [(self._longest,)] = load.rows("SELECT key FROM sessions ORDER BY stored_events DESC LIMIT 1")
         self._tools = load.rows("SELECT DISTINCT kind, tool FROM use_counts LIMIT 64")
         self._errors = [line for (line,) in load.rows("SELECT line FROM failures WHERE line IS NOT NULL LIMIT 20")]
-        busiest = "SELECT relative_path FROM (SELECT * FROM files LIMIT 5000) GROUP BY 1 ORDER BY count(*) DESC LIMIT 8"
+        some = "SELECT ifnull(relative_path, path) AS path FROM files LIMIT 5000"
+        busiest = f"SELECT path FROM ({some}) GROUP BY 1 ORDER BY count(*) DESC LIMIT 8"
         self._paths = [path for (path,) in load.rows(busiest)]
 
     def unfiltered(self, name: str) -> dict[str, Any]:

@@ -24,7 +24,7 @@ Search = tuple[str, Filters, Where]
 def _kinds(load: Workload, needles: list[str]) -> dict[str, Callable[[], Search]]:
     pick = load.pick
     tools = [tool for (tool,) in load.rows("SELECT DISTINCT tool FROM use_counts")]
-    files = [path for (path,) in load.rows("SELECT DISTINCT relative_path FROM files LIMIT 50")]
+    files = [path for (path,) in load.rows("SELECT DISTINCT ifnull(relative_path, path) FROM files LIMIT 50")]
 
     prompts = [text for (text,) in load.rows("SELECT problem FROM turn_texts LIMIT 2000")]
     errors = [line for (line,) in load.rows("SELECT DISTINCT line FROM failures WHERE line NOT NULL LIMIT 500")]
