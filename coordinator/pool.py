@@ -146,7 +146,8 @@ class Pool:
             worker.busy, self._queued = True, self._queued - 1
             worker.send(TakeJob())
         reading = any(worker.busy for worker in self._workers)
-        due = staged_bytes > _BATCH_BYTES // 2 or not self._queued or time.monotonic() > self._commit_by
+        little_follows = not (reading and self._queued)
+        due = staged_bytes > _BATCH_BYTES // 2 or little_follows or time.monotonic() > self._commit_by
         if self._staged and not self._committing and due:
             self._committer = self._committer or Child("committer", self._setup)
             self._committing, self._staged, self._committer.busy = self._staged, [], True

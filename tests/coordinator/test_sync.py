@@ -262,3 +262,12 @@ def test_a_sync_whose_workers_never_fit_names_the_ceiling(lore, tmp_path):
     done = lore.run("sync", env=heavy_workers(tmp_path, slowly), status=None)
     assert "the memory ceiling of 128 MiB" in " ".join((done.stdout + done.stderr).split())
     assert "reindex" not in done.stdout + done.stderr
+
+
+def test_a_batch_that_is_full_of_small_sessions_is_committed_and_the_rest_follow(lore, tmp_path):
+    for n in range(400):
+        lore.claude().prompt(f"question {n}")
+    # However slow the machine, the batch is then full before its time is up.
+    (tmp_path / "sitecustomize.py").write_text("import backlore.coordinator.pool as pool; pool._BATCH_SECONDS = 600")
+    lore.run("sync", env={"PYTHONPATH": str(tmp_path)})
+    assert lore.json("list", "--json")["total"] == 400
