@@ -14,7 +14,6 @@ _SNIPPET_BEFORE, _SNIPPET_LENGTH = 60, 200
 # In a tool's output, words that lie further apart have nothing to do with each other.
 _REACH = 400
 _PASSAGES_TRIED = 12
-_ASCII = bytes(range(128))
 
 
 class Snippet(NamedTuple):
@@ -85,9 +84,9 @@ def lacks_one_of(text: str, parts: list[Part]) -> bool:
     """Tell whether a text surely lacks one of the parts. Folding it is spared unless that could give their letters."""
     if not text.isascii() and (letters := "".join(part.text for part in parts)).isascii():
         data = text.encode()
-        others = "".join(map(terms.fold, set(data.translate(None, _ASCII).decode())))
+        others = "".join(map(terms.fold, terms.beyond_ascii(data)))
         if set(others).isdisjoint(letters.lower()):
-            text = data.translate(_ASCII.ljust(256)).decode()
+            text = terms.only_ascii(data).decode()
     folded = terms.fold(text)
     return not all(part.pattern.search(folded) for part in parts)
 

@@ -79,13 +79,23 @@ def _spelled_alone(character: str) -> bytes | None:
     return None if joins else _spelled(character).encode()
 
 
+def beyond_ascii(data: bytes) -> set[str]:
+    """Return the characters of a UTF-8 text that are not ASCII."""
+    return set(data.translate(None, _ASCII).decode())
+
+
+def only_ascii(data: bytes) -> bytes:
+    """Put blanks in place of all that is not ASCII."""
+    return data.translate(_ONLY_ASCII)
+
+
 def _spelled_quickly(text: str, data: bytes) -> bytes:
     """Spell a text whose UTF-8 is `data`. Most have only a few kinds of arrows, dashes and lines, many times over."""
-    characters = set(data.translate(None, _ASCII).decode())
+    characters = beyond_ascii(data)
     if len(characters) > _FEW_CHARACTERS or None in (spellings := {c: _spelled_alone(c) for c in characters}).values():
         return _spelled(text).encode()
     if all(spelling == b" " for spelling in spellings.values()):
-        return data.translate(_ONLY_ASCII)
+        return only_ascii(data)
     for character, spelling in spellings.items():
         data = data.replace(character.encode(), spelling or b"")
     return data

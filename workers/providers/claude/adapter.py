@@ -78,15 +78,14 @@ class ClaudeAdapter(Adapter):
             out.identity = short_hash(uuid)
             if out.seen.get(out.identity) is not None:
                 return out.count("ignored-duplicate-uuid")
-        if out.scope == facts.scope and (branch := record.get("gitBranch")) and type(branch) is str:
+        if out.scope == facts.scope and (branch := text_or_none(record.get("gitBranch"))):
             out.state.logs_its_branch = True
-            if branch != out.state.branch:
-                out.milestone(Milestone.BRANCH, text_or_none(branch) or "")
+            out.milestone(Milestone.BRANCH, branch)
         if kind == "assistant":
             self._read_assistant(record)
         elif kind == "user":
             self._read_user(record)
-        elif kind != "progress":
+        else:
             self._read_other(kind, record)
         if out.identity is not None:
             turn = out.state.turn
